@@ -1,0 +1,31 @@
+version: "2"
+
+run:
+  build-tags: [integration, vm]
+  # Every clone shares one lock, and a second run should wait for it.
+  allow-serial-runners: true
+
+linters:
+  default: standard
+  enable:
+    - errorlint
+    - misspell
+    - revive
+    - unconvert
+  settings:
+    revive:
+      rules:
+        - name: exported
+        - name: package-comments
+  exclusions:
+    presets:
+      - std-error-handling
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,38 @@
+PREFIX ?= /usr/local
+DESTDIR ?=
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+.PHONY: build lint test bench demo install uninstall deb test-vm clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
+		./cmd/sandboxd ./cmd/sandboxctl ./cmd/sandbox-agent
+
+lint:
+	scripts/lint
+
+test:
+	scripts/test
+
+bench:
+	exports=$$(scripts/dev-env base) && eval "$$exports" && go run ./integration/bench
+
+demo:
+	scripts/demo
+
+# sudo often has no Go on its PATH, so "make && sudo make install" must not need it.
+install: $(if $(shell command -v go),build)
+	PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" scripts/package/install
+
+uninstall:
+	PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" scripts/package/uninstall
+
+deb: build
+	scripts/package/build-deb "$(VERSION)"
+
+test-vm: deb
+	CGO_ENABLED=0 go test -c -tags vm -o dist/vm.test ./integration/vm
+	scripts/vm/test dist/sandboxd_*.deb dist/vm.test
+
+clean:
+	rm -rf bin dist
