@@ -1,0 +1,56 @@
+# sandboxd's configuration. Every key is optional, and an unknown key is an error.
+# Check it with "sandboxd check-config" and apply it with "systemctl reload
+# sandboxd". A reload leaves live sandboxes alone.
+#
+# Every caller is in the group sandboxd. If you put a password here, make the file
+# readable by the user sandboxd alone, not by that group.
+#
+# To use a block, remove the first "#" from each of its lines.
+
+# Root and this group see and manage everyone's sandboxes.
+#admin_group: sandboxd-admin
+
+# A caller at a quota gets quota_exceeded at once.
+#quotas:
+#  sandboxes: 256
+#  sandboxes_per_user: 64
+#  sandboxes_per_tenant: 16
+#  memory: 64GiB
+#  snapshots_per_user: 10GiB
+
+# How long events and the records of ended sandboxes are kept.
+#retention: 168h
+
+# A Redis server to keep snapshots in, besides the state directory.
+#snapshots:
+#  redis: "redis://127.0.0.1:6379/0"
+#  redis_prefix: sandboxd
+#  redis_ttl: 24h
+
+# A profile gives defaults and the most that a request may ask for. What it leaves
+# out comes from the built-in values, not from another profile. Build the images
+# with "sandboxd-build-image base data".
+#profiles:
+#  # The built-in values. They permit no network.
+#  default:
+#    image: sandboxd/base
+#    images: [sandboxd/data]              # others that a request may name
+#    limits: {memory: 1GiB, cpus: 1, pids: 256}
+#    max_limits: {memory: 8GiB, cpus: 4, pids: 2048}
+#    ttl: 1h
+#    max_ttl: 24h
+#
+#  # An example. Even here a sandbox has no network unless its request asks.
+#  research:
+#    image: sandboxd/data
+#    groups: [analysts]                   # who may use it; or "users"
+#    env: {TZ: UTC}
+#    tmpfs: {/sandbox: 64MiB}             # more writable places
+#    network:
+#      allow: ["api.example.com", "10.1.0.0/16"]
+#      allow_open: false
+#      hosts: {api.example.com: 10.1.0.7} # fixed answers, tried before DNS
+#    filesystem:
+#      read_only: [/usr, /lib, /etc, /proc]
+#      read_write: [/workspace, /sandbox, /tmp, /dev/null]
+#      landlock: hard_requirement
