@@ -1,0 +1,99 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Info describes the daemon, as far as the caller may use it.
+type Info struct {
+	Version  string    `json:"version"`
+	Instance string    `json:"instance"`
+	Draining bool      `json:"draining"`
+	Profiles []Profile `json:"profiles"`
+	Host     Host      `json:"host"`
+}
+
+// Profile gives a sandbox's defaults and the most that a request may ask for.
+type Profile struct {
+	Name          string   `json:"name"`
+	Image         string   `json:"image"`
+	Images        []string `json:"images"`
+	Limits        Limits   `json:"limits"`
+	MaxLimits     Limits   `json:"max_limits"`
+	TTLSeconds    float64  `json:"ttl_seconds"`
+	MaxTTLSeconds float64  `json:"max_ttl_seconds"`
+	Allow         []string `json:"allow"`
+	AllowOpen     bool     `json:"allow_open"`
+}
+
+// Host says what this machine can enforce. All but LandlockABI come from
+// Docker, and are zero while it does not answer.
+type Host struct {
+	DockerVersion string `json:"docker_version"`
+	APIVersion    string `json:"api_version"`
+	CgroupVersion string `json:"cgroup_version"`
+	CPUs          int    `json:"cpus"`
+	MemoryLimit   bool   `json:"memory_limit"`
+	SwapLimit     bool   `json:"swap_limit"`
+	CPULimit      bool   `json:"cpu_limit"`
+	PidsLimit     bool   `json:"pids_limit"`
+	Seccomp       bool   `json:"seccomp"`
+	AppArmor      bool   `json:"apparmor"`
+	LandlockABI   int    `json:"landlock_abi" doc:"0 where the kernel has no Landlock."`
+}
+
+// HealthStatus grades a health check.
+type HealthStatus string
+
+// The grades. Only a failure makes the daemon unhealthy.
+const (
+	HealthOK      HealthStatus = "ok"
+	HealthWarning HealthStatus = "warning"
+	HealthFailed  HealthStatus = "failed"
+)
+
+// Health says whether the default profile can run.
+type Health struct {
+	Healthy bool          `json:"healthy"`
+	Checks  []HealthCheck `json:"checks"`
+}
+
+// HealthCheck is one finding, with its fix unless it is ok.
+type HealthCheck struct {
+	Name   string       `json:"name"`
+	Status HealthStatus `json:"status"`
+	Detail string       `json:"detail"`
+	Fix    string       `json:"fix,omitempty"`
+}
+
+// Drain says whether the daemon refuses new sandboxes, and how many remain.
+type Drain struct {
+	Draining  bool `json:"draining"`
+	Sandboxes int  `json:"sandboxes"`
+}
+
+// EventType names what an Event reports.
+type EventType string
+
+// The event types.
+const (
+	EventSandboxCreated     EventType = "sandbox.created"
+	EventSandboxAttestation EventType = "sandbox.attestation"
+	EventSandboxCleanup     EventType = "sandbox.cleanup"
+	EventCommandEnded       EventType = "command.ended"
+	EventEgressAllowed      EventType = "egress.allowed"
+	EventEgressDenied       EventType = "egress.denied"
+	EventsDropped           EventType = "events.dropped"
+)
+
+// Event is one entry of the event log. Seq only ever grows.
+type Event struct {
+	Seq       uint64          `json:"seq"`
+	Time      time.Time       `json:"time"`
+	Type      EventType       `json:"type"`
+	UID       uint32          `json:"uid"`
+	Tenant    string          `json:"tenant,omitempty"`
+	SandboxID string          `json:"sandbox_id"`
+	Data      json.RawMessage `json:"data"`
+}

@@ -1,0 +1,60 @@
+package api
+
+// Policy is all that confines one sandbox. It holds no secret. Its hash is the
+// SHA-256 of its JSON, as the daemon writes it, with network.locked left out.
+type Policy struct {
+	Version    int         `json:"version"`
+	ImageID    string      `json:"image_id"`
+	UID        uint32      `json:"uid"`
+	GID        uint32      `json:"gid"`
+	Seccomp    string      `json:"seccomp" doc:"The digest of the syscall policy."`
+	Limits     Limits      `json:"limits"`
+	Writable   []Tmpfs     `json:"writable"`
+	Network    Network     `json:"network"`
+	Egress     *Egress     `json:"egress,omitempty"`
+	Filesystem *Filesystem `json:"filesystem,omitempty"`
+}
+
+// Tmpfs is a writable place in memory.
+type Tmpfs struct {
+	Path      string `json:"path"`
+	SizeBytes int64  `json:"size_bytes"`
+}
+
+// Egress is what the profile adds to a sandbox's network.
+type Egress struct {
+	Private []string          `json:"private,omitempty" doc:"The CIDRs in which an allowed name may have a non-public address."`
+	Hosts   map[string]string `json:"hosts,omitempty" doc:"Fixed answers, tried before DNS."`
+}
+
+// LandlockMode says what happens when a Filesystem cannot be enforced whole.
+type LandlockMode string
+
+// The Landlock modes.
+const (
+	LandlockRequired   LandlockMode = "hard_requirement"
+	LandlockBestEffort LandlockMode = "best_effort"
+)
+
+// Filesystem lists the only paths that a sandbox may open.
+type Filesystem struct {
+	ReadOnly  []string     `json:"read_only"`
+	ReadWrite []string     `json:"read_write"`
+	Landlock  LandlockMode `json:"landlock"`
+}
+
+// Attestation holds what was observed of a sandbox against its policy.
+type Attestation struct {
+	Passed     bool    `json:"passed"`
+	PolicyHash string  `json:"policy_hash"`
+	Policy     Policy  `json:"policy"`
+	Checks     []Check `json:"checks"`
+}
+
+// Check is one comparison in an Attestation.
+type Check struct {
+	Name     string `json:"name"`
+	Expected string `json:"expected"`
+	Observed string `json:"observed"`
+	Passed   bool   `json:"passed"`
+}

@@ -1,0 +1,183 @@
+package tree
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// ErrInvalid means that a stream is not a tar archive that can be unpacked safely.
+var ErrInvalid = errors.New("invalid tar archive")
+
+// Walk calls visit for each entry of a tar stream, with the entry's name made
+// relative and clean. It fails on a name that leads out of the archive's root.
+func Walk(r io.Reader, visit func(header *tar.Header, content io.Reader) error) error {
+	in := tar.NewReader(r)
+	for {
+		header, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return invalid(err)
+		}
+		if header.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		if header.Name, err = local(header.Name); err != nil {
+			return err
+		}
+		if header.Typeflag == tar.TypeLink {
+			if header.Linkname, err = local(header.Linkname); err != nil {
+				return err
+			}
+		}
+		if err := visit(header, in); err != nil {
+			return invalid(err)
+		}
+	}
+}
+
+func invalid(err error) error {
+	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: it is cut short, damaged or of another format (%w)", ErrInvalid, err)
+	}
+	return err
+}
+
+// local drops a leading slash, as tar does.
+func local(name string) (string, error) {
+	if len(name) > MaxPathBytes {
+		return "", fmt.Errorf("%w: a name is longer than %d bytes", ErrInvalid, MaxPathBytes)
+	}
+	clean := path.Clean(strings.TrimLeft(name, "/"))
+	if !filepath.IsLocal(clean) {
+		return "", fmt.Errorf("%w: the entry %q leads out of the target directory", ErrInvalid, name)
+	}
+	return clean, nil
+}
+
+type pendingDir struct {
+	name    string
+	mode    fs.FileMode
+	modTime time.Time
+}
+
+type unpacker struct {
+	root    *os.Root
+	buffer  []byte
+	dirs    []pendingDir
+	skipped skipList
+}
+
+// Unpack writes a tar stream's entries under root, replacing files that are
+// there. Whatever the stream holds, it changes nothing outside root, and makes
+// no device and no setuid or setgid file. It returns the number of entries
+// made, and the names of those skipped.
+func Unpack(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
+	u := unpacker{root: root, buffer: make([]byte, bufferBytes)}
+	err = Walk(r, func(header *tar.Header, content io.Reader) error {
+		if header.Name == "." {
+			return nil // the target keeps its own mode
+		}
+		made, err := u.entry(header, content)
+		if made {
+			entries++
+		}
+		return describe(header.Name, err)
+	})
+	if err != nil {
+		return entries, nil, err
+	}
+	// Last, and children first: a directory may be read-only, and filling one changes its time.
+	slices.SortStableFunc(u.dirs, func(a, b pendingDir) int { return strings.Compare(b.name, a.name) })
+	for _, dir := range u.dirs {
+		if err := errors.Join(root.Chtimes(dir.name, dir.modTime, dir.modTime), root.Chmod(dir.name, dir.mode)); err != nil {
+			return entries, nil, describe(dir.name, err)
+		}
+	}
+	return entries, u.skipped.report(), nil
+}
+
+func describe(name string, err error) error {
+	_, onPath := errors.AsType[*fs.PathError](err)
+	_, onLink := errors.AsType[*os.LinkError](err)
+	if !onPath && !onLink {
+		return err
+	}
+	if _, fromKernel := errors.AsType[syscall.Errno](err); !fromKernel {
+		// os.Root's own refusal, for which it exports no value.
+		return fmt.Errorf("%w: the entry %q leads out of the target directory through a link", ErrInvalid, name)
+	}
+	return at(name, err)
+}
+
+func (u *unpacker) entry(header *tar.Header, content io.Reader) (made bool, err error) {
+	name, mode := header.Name, fs.FileMode(header.Mode).Perm()
+	switch header.Typeflag {
+	case tar.TypeDir:
+		if info, statErr := u.root.Lstat(name); statErr != nil || !info.IsDir() {
+			err = u.create(name, func() error { return u.root.Mkdir(name, 0o700) })
+		} else if info.Mode().Perm()&0o700 != 0o700 {
+			err = u.root.Chmod(name, info.Mode().Perm()|0o700)
+		}
+		u.dirs = append(u.dirs, pendingDir{name, mode, header.ModTime})
+	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
+		err = u.file(header, mode, content)
+	case tar.TypeSymlink:
+		err = u.create(name, func() error { return u.root.Symlink(header.Linkname, name) })
+	case tar.TypeLink:
+		// GNU tar writes a file that was named twice as a link to itself.
+		if header.Linkname != name {
+			err = u.create(name, func() error { return u.root.Link(header.Linkname, name) })
+		}
+	default:
+		u.skipped.add(name)
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader) error {
+	var file *os.File
+	err := u.create(header.Name, func() (err error) {
+		file, err = u.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// The wrapper hides ReadFrom, which would allocate a buffer for each file.
+	_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
+	if err = errors.Join(err, file.Chmod(mode), file.Close()); err != nil {
+		_ = u.root.Remove(header.Name) // a part of a file must not pass for the whole
+		return err
+	}
+	return u.root.Chtimes(header.Name, header.ModTime, header.ModTime)
+}
+
+// create runs add, which must refuse an existing name, after clearing its way
+// if need be. Replacing, not overwriting, keeps a write from going through a link.
+func (u *unpacker) create(name string, add func() error) error {
+	err := add()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = u.root.MkdirAll(path.Dir(name), 0o755)
+	case errors.Is(err, fs.ErrExist):
+		err = u.root.Remove(name)
+	default:
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	return add()
+}
