@@ -1,0 +1,132 @@
+// Package agent is the code that runs inside a sandbox, as its PID 1. It is not
+// a public API.
+//
+// The agent shares the workload's user and limits, so it is no security
+// boundary. It is written to outlive careless code: see threads.go and spawn.go.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"path"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+type agent struct {
+	session  *link.Session
+	threads  *threads
+	cgroup   *cgroup
+	children *children
+	egress   egress
+	// ruleset is the descriptor of the Landlock ruleset, or 0 if there is none.
+	ruleset atomic.Int32
+}
+
+// Run serves the daemon until the link closes. When the process then exits,
+// the kernel kills everything else in the sandbox.
+func Run() error {
+	// Anywhere else, ending a command would kill unrelated processes of this user.
+	if os.Getpid() != 1 {
+		return errors.New("this program runs only as PID 1 of a sandbox; sandboxd starts it")
+	}
+	if err := harden(); err != nil {
+		return err
+	}
+	a := &agent{cgroup: openCgroup(), children: startReaper()}
+	a.threads = startThreads()
+
+	conn, err := net.Dial("unix", path.Join(link.Dir, link.SocketName))
+	if err != nil {
+		return fmt.Errorf("reach the daemon: %w", err)
+	}
+	if a.session, err = link.NewAgentSession(conn); err != nil {
+		return err
+	}
+	a.session.Serve(a.handle)
+	return nil
+}
+
+func harden() error {
+	// Catch every signal and drop it. Commands would inherit an ignored one.
+	signal.Notify(make(chan os.Signal, 1))
+	unix.Umask(0o022)
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("become non-dumpable: %w", err)
+	}
+	// A core limit of 0 still starts the host's crash handler, as root; 1 does not.
+	// Some engines allow a billion descriptors, and programs loop over them all.
+	for resource, most := range map[int]uint64{unix.RLIMIT_CORE: 1, unix.RLIMIT_NOFILE: 65536} {
+		var limit unix.Rlimit
+		if err := unix.Getrlimit(resource, &limit); err != nil {
+			return fmt.Errorf("read limit %d: %w", resource, err)
+		}
+		most = min(most, limit.Max)
+		if err := unix.Setrlimit(resource, &unix.Rlimit{Cur: most, Max: most}); err != nil {
+			return fmt.Errorf("set limit %d: %w", resource, err)
+		}
+	}
+	// Occupy the numbers that a child moves its descriptors to, so that none is overwritten first.
+	for fd := 0; fd < childFDs; {
+		var err error
+		if fd, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+			return fmt.Errorf("open %s: %w", os.DevNull, err)
+		}
+	}
+	return nil
+}
+
+func (a *agent) handle(request link.Request, stream *link.Stream) {
+	reply, err := a.perform(request, stream)
+	if err == nil && reply != nil {
+		err = stream.SendJSON(link.KindReply, reply)
+	}
+	if err != nil {
+		_ = stream.SendJSON(link.KindError, classify(request.Path, err))
+	}
+}
+
+// done is the reply of an operation that has nothing more to say.
+type done struct{}
+
+// perform returns the operation's last reply, or nil if none is due.
+func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) {
+	switch request.Op {
+	case link.OpSetup:
+		return a.setup(request.Filesystem, request.Writable)
+	case link.OpUsage:
+		return a.cgroup.usage(), nil
+	case link.OpExec:
+		return a.exec(request.Exec, stream)
+	case link.OpStdin:
+		return done{}, a.input(request, stream)
+	case link.OpRead:
+		return nil, a.readFile(request, stream)
+	case link.OpWrite:
+		return a.writeFile(request, stream)
+	case link.OpMkdir:
+		return done{}, a.threads.quick.do(func() error { return os.MkdirAll(request.Path, 0o755) })
+	case link.OpRemove:
+		return done{}, a.remove(request)
+	case link.OpStat:
+		return a.stat(request.Path)
+	case link.OpList, link.OpGlob:
+		return a.list(request, stream)
+	case link.OpPack:
+		return a.pack(request.Path, stream)
+	case link.OpUnpack:
+		return a.unpack(request.Path, stream)
+	case link.OpDial:
+		return nil, a.dial(request.Port, stream)
+	case link.OpEgress:
+		return done{}, a.enableEgress()
+	}
+	return nil, api.Errorf(api.CodeInternal, "the agent has no operation %q; install sandboxd and sandbox-agent from one release", request.Op)
+}

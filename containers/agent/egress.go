@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+const (
+	maxNames = 2048
+	// maxRelays is above the daemon's cap on connections, so that the daemon
+	// refuses the excess with a reason, and below the link's cap on streams.
+	maxRelays = 192
+	resolvers = 2
+)
+
+// egress gives programs two ways to the link: a resolver that hands out
+// loopback addresses on which the agent listens, and an HTTP proxy. It decides
+// nothing. The daemon judges every name and connection.
+type egress struct {
+	mu        sync.Mutex
+	relays    chan struct{} // nil until enabled
+	addresses map[string]netip.Addr
+	listening map[netip.AddrPort]bool
+}
+
+func (a *agent) enableEgress() error {
+	e := &a.egress
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.relays != nil {
+		return nil
+	}
+	resolver, err := net.ListenPacket("udp4", "127.0.0.1:53")
+	if err != nil {
+		return api.Errorf(api.CodeConflict, "the sandbox's resolver cannot start: %v", err)
+	}
+	proxy, err := net.Listen("tcp4", link.ProxyAddress)
+	if err != nil {
+		_ = resolver.Close()
+		return api.Errorf(api.CodeConflict, "the sandbox's proxy cannot start: %v", err)
+	}
+	e.relays, e.addresses, e.listening = make(chan struct{}, maxRelays), map[string]netip.Addr{}, map[netip.AddrPort]bool{}
+	go a.relayFrom(proxy, link.Request{Op: link.OpProxy})
+	for range resolvers {
+		go a.resolve(resolver)
+	}
+	return nil
+}
+
+// relayFrom passes a listener's connections to the daemon, for the agent's life.
+func (a *agent) relayFrom(listener net.Listener, request link.Request) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			time.Sleep(50 * time.Millisecond) // out of descriptors or memory, for now
+			continue
+		}
+		a.egress.relays <- struct{}{}
+		go func() {
+			defer func() { <-a.egress.relays }()
+			stream, err := a.session.Open(request)
+			if err != nil {
+				_ = conn.Close()
+				return
+			}
+			link.Relay(newRawTCP(conn), stream)
+		}()
+	}
+}
+
+func (a *agent) resolve(conn net.PacketConn) {
+	packet := make([]byte, 1500)
+	for {
+		n, client, err := conn.ReadFrom(packet)
+		var query dnsmessage.Message
+		if err != nil || query.Unpack(packet[:n]) != nil || query.Response || len(query.Questions) != 1 {
+			continue
+		}
+		if reply, err := a.answer(query).Pack(); err == nil {
+			_, _ = conn.WriteTo(reply, client)
+		}
+	}
+}
+
+func (a *agent) answer(query dnsmessage.Message) *dnsmessage.Message {
+	question := query.Questions[0]
+	reply := &dnsmessage.Message{Questions: query.Questions, Header: dnsmessage.Header{
+		ID: query.ID, Response: true, Authoritative: true, RecursionDesired: query.RecursionDesired, RecursionAvailable: true,
+	}}
+	if question.Type != dnsmessage.TypeA {
+		return reply // no such record; the A query that goes with it gets the verdict
+	}
+	address, err := a.addressOf(strings.ToLower(strings.TrimSuffix(question.Name.String(), ".")))
+	switch {
+	case err != nil:
+		reply.RCode = dnsmessage.RCodeServerFailure
+	case !address.IsValid():
+		reply.RCode = dnsmessage.RCodeNameError
+	default:
+		reply.Answers = []dnsmessage.Resource{{
+			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET},
+			Body:   &dnsmessage.AResource{A: address.As4()},
+		}}
+	}
+	return reply
+}
+
+// addressOf returns the loopback address that stands for a name, or the zero
+// address if the daemon refuses the name.
+func (a *agent) addressOf(name string) (netip.Addr, error) {
+	stream, err := a.session.Open(link.Request{Op: link.OpLookup, Host: name})
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer stream.Close()
+	var ports []uint16
+	if err := stream.Receive(link.KindReply, &ports); err != nil || len(ports) == 0 {
+		return netip.Addr{}, err
+	}
+
+	e := &a.egress
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	address, known := e.addresses[name]
+	if !known {
+		n := len(e.addresses)
+		if n >= maxNames {
+			return netip.Addr{}, errors.New("too many names")
+		}
+		address = netip.AddrFrom4([4]byte{127, 64, byte(n / 250), byte(n%250 + 1)})
+		e.addresses[name] = address
+	}
+	for _, port := range ports {
+		place := netip.AddrPortFrom(address, port)
+		if e.listening[place] {
+			continue
+		}
+		// This fails while a program in the sandbox holds the port on all addresses.
+		// The proxy still works then, and the next lookup tries again.
+		if listener, err := net.Listen("tcp4", place.String()); err == nil {
+			e.listening[place] = true
+			go a.relayFrom(listener, link.Request{Op: link.OpConnect, Host: name, Port: port})
+		}
+	}
+	return address, nil
+}

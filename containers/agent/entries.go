@@ -1,0 +1,174 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+const (
+	globPatience = 20 * time.Second
+	// entriesPerFrame keeps a frame in bounds even if every name is as long as can be, and all escapes.
+	entriesPerFrame = 16
+)
+
+func describe(name string) (api.Entry, error) {
+	info, err := os.Lstat(name)
+	if err != nil {
+		return api.Entry{}, err
+	}
+	entry := api.Entry{
+		Name: info.Name(), Path: path.Clean(name), Type: api.EntryOther, Size: info.Size(),
+		Mode: fmt.Sprintf("%04o", info.Sys().(*syscall.Stat_t).Mode&0o7777),
+		// RFC 3339 ends with the year 9999, and a file's time need not.
+		ModifiedAt: time.Unix(min(max(info.ModTime().Unix(), 0), 253402300799), int64(info.ModTime().Nanosecond())).UTC(),
+	}
+	switch info.Mode().Type() {
+	case 0:
+		entry.Type = api.EntryFile
+	case fs.ModeDir:
+		entry.Type = api.EntryDirectory
+	case fs.ModeSymlink:
+		entry.Type = api.EntrySymlink
+		entry.Target, _ = os.Readlink(name) // some links in /proc cannot be read, and are still entries
+	}
+	return entry, nil
+}
+
+func (a *agent) stat(name string) (entry api.Entry, err error) {
+	err = a.threads.quick.do(func() (err error) {
+		entry, err = describe(name)
+		return err
+	})
+	return entry, err
+}
+
+// firstPaths keeps the lowest paths above a cursor, in memory that follows the
+// page and not the directory.
+type firstPaths struct {
+	after string
+	keep  int
+	paths []string
+}
+
+func (f *firstPaths) add(name string) {
+	if name > f.after {
+		if f.paths = append(f.paths, name); len(f.paths) > 2*f.keep {
+			f.settle()
+		}
+	}
+}
+
+func (f *firstPaths) settle() {
+	slices.Sort(f.paths)
+	f.paths = slices.Compact(f.paths)
+	f.paths = f.paths[:min(len(f.paths), f.keep)]
+}
+
+// list sends a page of a directory or of a pattern's matches.
+func (a *agent) list(request link.Request, stream *link.Stream) (link.Page, error) {
+	found := &firstPaths{after: string(request.After), keep: request.Limit + 1}
+	gather := readDirectory
+	if request.Op == link.OpGlob {
+		gather = glob
+	}
+	if err := a.threads.walks.do(func() error { return gather(request, found) }); err != nil {
+		return link.Page{}, err
+	}
+	found.settle()
+	last := link.Page{Last: true}
+	if len(found.paths) > request.Limit {
+		found.paths = found.paths[:request.Limit]
+		last.Next = []byte(found.paths[request.Limit-1])
+	}
+	for names := range slices.Chunk(found.paths, entriesPerFrame) {
+		var batch link.Page
+		err := a.threads.quick.do(func() error {
+			for _, name := range names {
+				if entry, err := describe(name); err == nil {
+					batch.Entries = append(batch.Entries, entry)
+				} else if !errors.Is(err, fs.ErrNotExist) { // deleted since the listing
+					return classify(name, err)
+				}
+			}
+			return nil
+		})
+		if err == nil && len(batch.Entries) > 0 {
+			err = stream.SendJSON(link.KindReply, batch)
+		}
+		if err != nil {
+			return last, err
+		}
+	}
+	return last, nil
+}
+
+func readDirectory(request link.Request, found *firstPaths) error {
+	dir, err := os.OpenFile(request.Path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for {
+		names, err := dir.Readdirnames(1024)
+		for _, name := range names {
+			found.add(request.Path + "/" + name)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// hurriedFS finds nothing after its deadline, which unwinds a walk.
+type hurriedFS struct {
+	fs.FS
+	deadline time.Time
+}
+
+func (h hurriedFS) late() bool { return time.Now().After(h.deadline) }
+
+func (h hurriedFS) Stat(name string) (fs.FileInfo, error) {
+	if h.late() {
+		return nil, fs.ErrNotExist
+	}
+	return fs.Stat(h.FS, name)
+}
+
+func (h hurriedFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	if h.late() {
+		return nil, fs.ErrNotExist
+	}
+	return fs.ReadDir(h.FS, name)
+}
+
+func glob(request link.Request, found *firstPaths) error {
+	base, pattern := doublestar.SplitPattern(path.Clean(request.Pattern))
+	if !path.IsAbs(base) {
+		base = path.Join(request.Path, base)
+	}
+	root := hurriedFS{os.DirFS(base), time.Now().Add(globPatience)}
+	err := doublestar.GlobWalk(root, pattern, func(name string, entry fs.DirEntry) error {
+		if name != "." && (!request.FilesOnly || !entry.IsDir()) {
+			found.add(path.Join(base, name))
+		}
+		return nil
+	}, doublestar.WithNoFollow())
+	if root.late() {
+		return api.Errorf(api.CodeInvalidRequest, "the pattern took more than %s to match; start it at a deeper directory", globPatience)
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"errors"
+	"io"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// exec runs one command to its end. The command has ended when its first
+// process has, whatever that left running.
+func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error) {
+	before, began := a.cgroup.counters(), time.Now()
+	process, err := a.spawn(command)
+	if err != nil {
+		err = stream.SendJSON(link.KindReply, link.Started{Failure: err.Error(), Counters: before})
+		return link.Exit{Wall: time.Since(began), Counters: a.cgroup.counters()}, err
+	}
+	// If this fails the stream has ended, and obey cancels the command.
+	_ = stream.SendJSON(link.KindReply, link.Started{Number: process.number, Counters: before})
+
+	pumps := []*pump{startPump(process.stdio.stdout, link.KindData, stream, process.stdio.tty)}
+	if process.stdio.stderr != nil {
+		pumps = append(pumps, startPump(process.stdio.stderr, link.KindStderr, stream, false))
+	}
+	cancelled := make(chan struct{})
+	go a.obey(process, stream, cancelled)
+
+	exit := link.Exit{Stopped: a.await(process, command, began, cancelled)}
+	if exit.Stopped != "" {
+		exit.Survivors = !a.children.kill(process, a.threads.gate)
+	}
+	if !exit.Survivors {
+		<-process.exited
+		if process.status.Signaled() {
+			exit.Signal = int(process.status.Signal())
+		} else {
+			exit.Code = process.status.ExitStatus()
+		}
+	}
+	exit.Wall, exit.CPU, exit.PeakBytes = time.Since(began), time.Duration(process.cpu.Load()), process.peakBytes.Load()
+	exit.Counters = a.cgroup.counters()
+	exit.Exhausted = exit.Counters.OOMKills > before.OOMKills && a.cgroup.exhausted()
+
+	a.children.forget(process)
+	if process.stdio.stdin != nil && !process.stdio.tty {
+		_ = process.stdio.stdin.Close()
+	}
+	for _, p := range pumps {
+		p.finish()
+	}
+	return exit, nil
+}
+
+// await returns when the process exits, or with the reason to end it.
+func (a *agent) await(process *child, command *link.Exec, began time.Time, cancelled <-chan struct{}) api.Outcome {
+	var timeout, checkCPU <-chan time.Time
+	if command.Timeout > 0 {
+		timeout = time.After(command.Timeout - time.Since(began))
+	}
+	for used := time.Duration(0); ; {
+		if command.CPU > 0 {
+			// Look again when it could first have used up the rest.
+			checkCPU = time.After(max((command.CPU-used)/time.Duration(runtime.NumCPU()), 2*clockTick))
+		}
+		var outcome api.Outcome
+		select {
+		case <-process.exited:
+			return ""
+		case <-cancelled:
+			outcome = api.OutcomeCancelled
+		case <-timeout:
+			outcome = api.OutcomeTimedOut
+		case <-checkCPU:
+			a.threads.gate.do(func() { used = a.children.cpuTime(process) })
+			if used < command.CPU {
+				continue
+			}
+			outcome = api.OutcomeCPUExceeded
+		}
+		select {
+		case <-process.exited:
+			return ""
+		default:
+			return outcome
+		}
+	}
+}
+
+// obey acts on the daemon's control frames. The stream's end is a cancel too.
+func (a *agent) obey(process *child, stream *link.Stream, cancelled chan<- struct{}) {
+	defer close(cancelled)
+	for {
+		var control link.Control
+		if stream.Receive(link.KindControl, &control) != nil || control.Cancel {
+			return
+		}
+		if control.Signal != 0 {
+			a.children.signalGroup(process, unix.Signal(control.Signal))
+		}
+		if control.Resize != nil && process.stdio.tty {
+			_ = resize(process.stdio.stdout, *control.Resize) // fails only once the terminal has closed
+		}
+	}
+}
+
+// input copies a request's data to a command's standard input.
+func (a *agent) input(request link.Request, stream *link.Stream) error {
+	closed := api.Errorf(api.CodeConflict, "the process has ended, or its standard input is closed")
+	process := a.children.find(request.Number)
+	if process == nil || process.stdio.stdin == nil {
+		return closed
+	}
+	process.input.Lock()
+	defer process.input.Unlock()
+	stdin := newRawIO(process.stdio.stdin)
+	_, err := io.Copy(stdin, stream)
+	if err == nil && request.Close {
+		if process.stdio.tty {
+			_, err = stdin.Write([]byte{4}) // Ctrl-D: a terminal has no end of its own
+		} else {
+			_ = process.stdio.stdin.Close()
+		}
+	}
+	if err != nil && !errors.Is(err, link.ErrClosed) {
+		return closed
+	}
+	return err
+}

@@ -1,0 +1,235 @@
+package agent
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client/tree"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+const (
+	// maxUnsizedBytes bounds a file that holds more than its size says, as in /proc.
+	maxUnsizedBytes = 4 << 20
+	maxLinkHops     = 40
+)
+
+// laneFile does each step on an open file in a lane, so that a slow caller
+// holds no thread between steps.
+type laneFile struct {
+	*os.File
+	lane lane
+}
+
+func (f laneFile) Read(p []byte) (n int, err error) {
+	err = f.lane.do(func() (err error) {
+		n, err = f.File.Read(p)
+		return err
+	})
+	return n, err
+}
+
+func (f laneFile) Write(p []byte) (n int, err error) {
+	err = f.lane.do(func() (err error) {
+		n, err = f.File.Write(p)
+		return err
+	})
+	return n, err
+}
+
+func (f laneFile) Close() error { return f.lane.do(f.File.Close) }
+
+// copyChunks hides both sides' own copy methods, which would bypass the lane.
+func copyChunks(to io.Writer, from io.Reader) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, link.ChunkBytes))
+}
+
+func procPath(fd uintptr) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }
+
+func requireRegular(name string, info fs.FileInfo) error {
+	switch {
+	case info.IsDir():
+		return unix.EISDIR
+	case !info.Mode().IsRegular():
+		return api.Errorf(api.CodeNotRegularFile, "%q is a FIFO, a socket or a device, not a regular file", name)
+	}
+	return nil
+}
+
+// openRegular looks before it opens, since opening a FIFO would wake its writer.
+func openRegular(name, beneath string) (*os.File, int64, error) {
+	handle, err := os.OpenFile(name, unix.O_PATH, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer handle.Close()
+	if beneath != "" {
+		base, err := filepath.EvalSymlinks(beneath)
+		if err != nil {
+			return nil, 0, classify(beneath, err)
+		}
+		// The descriptor's own path: a link swapped in after this check changes nothing.
+		location, err := os.Readlink(procPath(handle.Fd()))
+		if err != nil || !strings.HasPrefix(location+"/", strings.TrimSuffix(base, "/")+"/") {
+			return nil, 0, api.Errorf(api.CodeInvalidPath, "%q leads outside %q", name, beneath)
+		}
+	}
+	info, err := handle.Stat()
+	if err == nil {
+		err = requireRegular(name, info)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	file, err := os.OpenFile(procPath(handle.Fd()), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	return file, info.Size(), err
+}
+
+func (a *agent) readFile(request link.Request, stream *link.Stream) error {
+	file, size := laneFile{lane: a.threads.quick}, int64(0)
+	if err := file.lane.do(func() (err error) {
+		file.File, size, err = openRegular(request.Path, request.Beneath)
+		return err
+	}); err != nil {
+		return err
+	}
+	defer file.Close()
+
+	var content io.Reader = file
+	if size <= int64(os.Getpagesize()) {
+		// Files in /proc and /sys claim to hold nothing or one page. Only reading tells.
+		whole, err := io.ReadAll(io.LimitReader(file, maxUnsizedBytes+1))
+		if err != nil {
+			return err
+		}
+		content, size = bytes.NewReader(whole), int64(len(whole))
+		if size > maxUnsizedBytes && (request.MaxBytes == nil || *request.MaxBytes > maxUnsizedBytes) {
+			request.MaxBytes = new(int64(maxUnsizedBytes))
+		}
+	}
+	if request.MaxBytes != nil && size > *request.MaxBytes {
+		return api.TooLarge(strconv.Quote(request.Path), size, *request.MaxBytes)
+	}
+	if err := stream.SendJSON(link.KindReply, size); err != nil {
+		return err
+	}
+	if n, err := copyChunks(untilAbandoned(stream), io.LimitReader(content, size)); err != nil {
+		return err
+	} else if n < size {
+		return tree.ErrChanged
+	}
+	return stream.CloseWrite()
+}
+
+// untilAbandoned makes writes to a stream fail once the daemon has closed its
+// end. The daemon must have nothing more to send on it.
+func untilAbandoned(stream *link.Stream) io.Writer {
+	go func() {
+		_, _, _ = stream.Next()
+		_ = stream.Close()
+	}()
+	return stream
+}
+
+// writeFile fills a file that has no name, and only then puts it in place. So
+// nobody sees a part of it, and a cut upload leaves nothing.
+func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.Entry, err error) {
+	file, target := laneFile{lane: a.threads.quick}, ""
+	if err := file.lane.do(func() (err error) {
+		if target, err = followLinks(request.Path); err == nil {
+			file.File, err = createUnnamed(target, request.Mode)
+		}
+		return err
+	}); err != nil {
+		return entry, err
+	}
+	defer file.Close()
+	if _, err := copyChunks(file, stream); err != nil {
+		return entry, err
+	}
+	if err := file.lane.do(func() error {
+		dir, _ := path.Split(target)
+		temporary := dir + ".sandboxd-" + rand.Text()
+		if err := unix.Linkat(unix.AT_FDCWD, procPath(file.Fd()), unix.AT_FDCWD, temporary, unix.AT_SYMLINK_FOLLOW); err != nil {
+			return err
+		}
+		err := unix.Rename(temporary, target)
+		if err != nil {
+			_ = unix.Unlink(temporary)
+		}
+		return err
+	}); err != nil {
+		return entry, err
+	}
+	return a.stat(target)
+}
+
+// followLinks finds the file that a shell's redirection would write, which need not exist.
+func followLinks(name string) (string, error) {
+	for range maxLinkHops {
+		target, err := os.Readlink(name)
+		if err != nil {
+			return name, nil //nolint:nilerr // Not a link. Any other fault shows when it is opened.
+		}
+		if dir, _ := path.Split(name); !path.IsAbs(target) {
+			target = dir + target
+		}
+		name = target
+	}
+	return "", unix.ELOOP
+}
+
+func createUnnamed(target string, mode *uint32) (*os.File, error) {
+	dir, name := path.Split(target)
+	if name == "" {
+		return nil, unix.EISDIR
+	}
+	permissions := uint32(0o644)
+	if info, err := os.Stat(target); err == nil {
+		// A rename would replace a file that this user may not write.
+		if err := errors.Join(requireRegular(target, info), unix.Access(target, unix.W_OK)); err != nil {
+			return nil, err
+		}
+		permissions = uint32(info.Mode().Perm())
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if mode != nil {
+		permissions = *mode
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Chmod(fs.FileMode(permissions)); err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func (a *agent) remove(request link.Request) error {
+	if !request.Recursive {
+		return a.threads.quick.do(func() error { return os.Remove(request.Path) })
+	}
+	return a.threads.walks.do(func() error {
+		if _, err := os.Lstat(request.Path); err != nil {
+			return err
+		}
+		return os.RemoveAll(request.Path)
+	})
+}

@@ -1,0 +1,114 @@
+package agent
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// setup applies the filesystem policy and reports what the kernel says of this
+// process. The daemon calls it once, before anything else has run.
+func (a *agent) setup(filesystem *api.Filesystem, writable []api.Tmpfs) (link.Report, error) {
+	report := link.Report{RootWrite: tryRootWrite(), Ptrace: tryPtrace(), RealPaths: map[string]string{}}
+	for _, place := range writable {
+		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
+	}
+	a.cgroup.reportLimits(&report)
+	if filesystem != nil {
+		report.Landlock = a.confine(filesystem)
+	}
+	var failures [4]error
+	report.Status, failures[0] = readStatus()
+	report.Mounts, failures[1] = readMounts()
+	report.Interfaces, failures[2] = readInterfaces()
+	report.Routes, failures[3] = readRoutes()
+	return report, errors.Join(failures[:]...)
+}
+
+func errnoName(err error) string {
+	if errno, ok := errors.AsType[unix.Errno](err); ok && errno != 0 {
+		return unix.ErrnoName(errno)
+	}
+	return "allowed"
+}
+
+// tryRootWrite expects EROFS. A root that merely is not ours gives EACCES.
+func tryRootWrite() string {
+	const probe = "/.sandboxd-probe"
+	defer func() { _ = unix.Rmdir(probe) }()
+	return errnoName(unix.Mkdir(probe, 0o700))
+}
+
+// tryPtrace expects EPERM. Under Docker's own profile, pid 0 gives ESRCH.
+func tryPtrace() string {
+	_, _, errno := unix.RawSyscall(unix.SYS_PTRACE, unix.PTRACE_CONT, 0, 0)
+	return errnoName(errno)
+}
+
+func readStatus() (map[string]string, error) {
+	text, err := os.ReadFile("/proc/self/status")
+	status := map[string]string{}
+	for line := range strings.Lines(string(text)) {
+		key, value, _ := strings.Cut(line, ":")
+		if strings.HasPrefix(key, "Cap") || slices.Contains([]string{"Uid", "Gid", "Groups", "NoNewPrivs", "Seccomp"}, key) {
+			status[key] = strings.Join(strings.Fields(value), " ")
+		}
+	}
+	return status, err
+}
+
+func readMounts() ([]link.Mount, error) {
+	table, err := mountinfo.GetMounts(nil)
+	mounts := make([]link.Mount, 0, len(table))
+	for _, line := range table {
+		mount := link.Mount{Path: line.Mountpoint, Type: line.FSType}
+		mount.Writable = strings.HasPrefix(line.Options, "rw") && strings.HasPrefix(line.VFSOptions, "rw")
+		var stat unix.Statfs_t
+		if mount.Writable && mount.Type == "tmpfs" && unix.Statfs(mount.Path, &stat) == nil {
+			mount.SizeBytes = int64(stat.Blocks) * stat.Bsize
+		}
+		mounts = append(mounts, mount)
+	}
+	return mounts, err
+}
+
+func readInterfaces() ([]string, error) {
+	interfaces, err := net.Interfaces()
+	var up []string
+	for _, candidate := range interfaces {
+		if candidate.Flags&net.FlagUp != 0 {
+			up = append(up, candidate.Name)
+		}
+	}
+	return up, err
+}
+
+func readRoutes() ([]string, error) {
+	var routes []string
+	for _, table := range []struct {
+		path   string
+		column int
+	}{{"/proc/net/route", 0}, {"/proc/net/ipv6_route", 9}} {
+		text, err := os.ReadFile(table.path)
+		if err != nil && !errors.Is(err, os.ErrNotExist) { // a kernel without that protocol
+			return nil, err
+		}
+		for line := range strings.Lines(string(text)) {
+			if fields := strings.Fields(line); len(fields) > table.column {
+				if name := fields[table.column]; name != "lo" && name != "Iface" {
+					routes = append(routes, name)
+				}
+			}
+		}
+	}
+	return routes, nil
+}

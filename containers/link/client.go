@@ -1,0 +1,186 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// stall is how long a transfer or a file operation may make no progress.
+const stall = time.Minute
+
+// ErrUnresponsive is the fault of an agent that missed a deadline.
+var ErrUnresponsive = errors.New("the sandbox stopped answering")
+
+// Client is the daemon's end of a link.
+type Client struct {
+	Session
+	operations chan struct{}
+	archives   chan struct{}
+}
+
+// NewClient makes conn the daemon's end of a link. Call Serve on it, or the
+// streams that the agent opens are never closed.
+func NewClient(conn io.ReadWriteCloser) (*Client, error) {
+	config := muxConfig(Patience)
+	config.StreamOpenTimeout = Patience
+	mux, err := yamux.Client(conn, config)
+	return &Client{
+		Session:    Session{mux: mux, maxFrame: maxAgentFrame},
+		operations: make(chan struct{}, MaxOperations),
+		archives:   make(chan struct{}, ArchiveWorkers),
+	}, err
+}
+
+// Operation is a stream that the daemon opened. Closing it frees its place.
+type Operation struct {
+	*Stream
+	ctx     context.Context
+	release func()
+}
+
+// open starts an operation that is abandoned when ctx ends.
+func (c *Client) open(ctx context.Context, request Request) (*Operation, error) {
+	select {
+	case c.operations <- struct{}{}:
+	default:
+		return nil, api.Errorf(api.CodeQuotaExceeded,
+			"the sandbox already has %d commands, transfers and connections under way; wait for one to end", MaxOperations)
+	}
+	stream, err := c.Open(request)
+	if err != nil {
+		<-c.operations
+		if isTimeout(err) {
+			c.Break(ErrUnresponsive)
+			return nil, ErrClosed
+		}
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
+	return &Operation{Stream: stream, ctx: ctx, release: sync.OnceFunc(func() {
+		stop()
+		<-c.operations
+	})}, nil
+}
+
+// Close abandons the operation if it has not ended.
+func (o *Operation) Close() error {
+	o.release()
+	return o.Stream.Close()
+}
+
+// reply waits for the next reply. A zero patience waits as long as the context.
+func (o *Operation) reply(patience time.Duration, value any) error {
+	if patience > 0 {
+		_ = o.SetReadDeadline(time.Now().Add(patience))
+		defer func() { _ = o.SetReadDeadline(time.Time{}) }()
+	}
+	return o.explain(o.Receive(KindReply, value))
+}
+
+// explain names the cause of a failed read or write.
+func (o *Operation) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case o.ctx.Err() != nil:
+		return o.ctx.Err()
+	case isTimeout(err):
+		o.violate(ErrUnresponsive)
+		return ErrClosed
+	}
+	return err
+}
+
+func call[T any](ctx context.Context, c *Client, patience time.Duration, request Request) (T, error) {
+	var value T
+	op, err := c.open(ctx, request)
+	if err != nil {
+		return value, err
+	}
+	defer op.Close()
+	err = op.reply(patience, &value)
+	return value, err
+}
+
+// upload sends body as an operation's data. The agent may refuse before the end
+// of it. If body fails, the agent sees no end frame and so commits nothing.
+func (c *Client) upload(ctx context.Context, request Request, body io.Reader, patience time.Duration, value any) error {
+	op, err := c.open(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer op.Close()
+	replied := make(chan error, 1)
+	go func() { replied <- op.Receive(KindReply, value) }()
+	abandon := func(err error) error {
+		_ = op.Close()
+		<-replied
+		return err
+	}
+	extend := func(set func(time.Time) error) {
+		if patience > 0 {
+			_ = set(time.Now().Add(patience))
+		}
+	}
+
+	buffer := frameBuffers.Get().(*[headerBytes + ChunkBytes]byte)
+	defer frameBuffers.Put(buffer)
+	for len(replied) == 0 {
+		n, readErr := body.Read(buffer[:ChunkBytes])
+		extend(op.SetWriteDeadline)
+		if _, err := op.Write(buffer[:n]); err != nil {
+			return abandon(op.explain(err))
+		}
+		if errors.Is(readErr, io.EOF) {
+			if err := op.CloseWrite(); err != nil {
+				return abandon(op.explain(err))
+			}
+			break
+		} else if readErr != nil {
+			return abandon(readErr)
+		}
+	}
+	extend(op.SetReadDeadline)
+	return op.explain(<-replied)
+}
+
+// Setup applies the policy's filesystem rules, if any, and returns what the agent sees.
+func (c *Client) Setup(ctx context.Context, policy api.Policy) (Report, error) {
+	return call[Report](ctx, c, Patience, Request{Op: OpSetup, Filesystem: policy.Filesystem, Writable: policy.Writable})
+}
+
+// Usage returns what the sandbox uses now.
+func (c *Client) Usage(ctx context.Context) (Usage, error) {
+	return call[Usage](ctx, c, Patience, Request{Op: OpUsage})
+}
+
+// EnableEgress starts the agent's resolver and proxy. It can be repeated.
+func (c *Client) EnableEgress(ctx context.Context) error {
+	_, err := call[struct{}](ctx, c, Patience, Request{Op: OpEgress})
+	return err
+}
+
+// Dial connects to a port on the sandbox's loopback. The connection ends with ctx.
+func (c *Client) Dial(ctx context.Context, port uint16) (*Operation, error) {
+	return c.begin(ctx, Request{Op: OpDial, Port: port}, nil)
+}
+
+// begin opens an operation and waits for its first reply.
+func (c *Client) begin(ctx context.Context, request Request, value any) (*Operation, error) {
+	op, err := c.open(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	if err := op.reply(stall, value); err != nil {
+		_ = op.Close()
+		return nil, err
+	}
+	return op, nil
+}

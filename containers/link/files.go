@@ -1,0 +1,172 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// maxListingBytes bounds the names in one listing, whatever the agent sends.
+const maxListingBytes = 64 << 20
+
+// Download is the data of a file or an archive on its way out of a sandbox.
+type Download struct {
+	op      *Operation
+	release func()
+	// Size is a file's size, and -1 for an archive.
+	Size int64
+	// Skipped lists what an archive left out, once it has been read to its end.
+	Skipped []string
+
+	received int64
+	ended    bool
+}
+
+func (d *Download) Read(p []byte) (int, error) {
+	if d.ended {
+		return 0, io.EOF
+	}
+	_ = d.op.SetReadDeadline(time.Now().Add(stall))
+	n, err := d.op.Read(p)
+	d.received += int64(n)
+	d.ended = errors.Is(err, io.EOF)
+	switch {
+	case d.Size >= 0 && (d.received > d.Size || d.ended && d.received < d.Size):
+		return 0, d.op.broken("a file that is not of the size announced")
+	case !d.ended:
+		return n, d.op.explain(err)
+	case d.Size < 0:
+		if err := d.op.reply(stall, &d.Skipped); err != nil {
+			return n, err
+		}
+	}
+	return n, io.EOF
+}
+
+// Close abandons what has not been read.
+func (d *Download) Close() error {
+	if d.release != nil {
+		d.release()
+		d.release = nil
+	}
+	return d.op.Close()
+}
+
+// ReadFile opens a regular file. If beneath is set, the file's real location
+// must be in that directory. A nil maxBytes sets no limit.
+func (c *Client) ReadFile(ctx context.Context, path, beneath string, maxBytes *int64) (*Download, error) {
+	var size int64
+	op, err := c.begin(ctx, Request{Op: OpRead, Path: path, Beneath: beneath, MaxBytes: maxBytes}, &size)
+	if err != nil {
+		return nil, err
+	}
+	if size < 0 || maxBytes != nil && size > *maxBytes {
+		defer op.Close()
+		return nil, op.broken("a file size out of range")
+	}
+	return &Download{op: op, Size: size}, nil
+}
+
+// WriteFile replaces a file atomically. With a nil mode, a file keeps its mode
+// and a new one gets 0644.
+func (c *Client) WriteFile(ctx context.Context, path string, mode *uint32, content io.Reader) (api.Entry, error) {
+	var entry api.Entry
+	err := c.upload(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, content, stall, &entry)
+	return entry, err
+}
+
+// Mkdir makes sure that a directory and its parents exist.
+func (c *Client) Mkdir(ctx context.Context, path string) error {
+	_, err := call[struct{}](ctx, c, stall, Request{Op: OpMkdir, Path: path})
+	return err
+}
+
+// Remove deletes a file, a link or an empty directory, or with recursive any directory.
+func (c *Client) Remove(ctx context.Context, path string, recursive bool) error {
+	_, err := call[struct{}](ctx, c, 0, Request{Op: OpRemove, Path: path, Recursive: recursive})
+	return err
+}
+
+// Stat describes a path without following a link at its end.
+func (c *Client) Stat(ctx context.Context, path string) (api.Entry, error) {
+	return call[api.Entry](ctx, c, stall, Request{Op: OpStat, Path: path})
+}
+
+// List returns up to limit entries of a directory that sort after after.
+func (c *Client) List(ctx context.Context, path string, after []byte, limit int) (Page, error) {
+	return c.entries(ctx, Request{Op: OpList, Path: path, After: after, Limit: limit})
+}
+
+// Glob is List for the matches of a pattern, which if relative starts at dir.
+func (c *Client) Glob(ctx context.Context, dir, pattern string, filesOnly bool, after []byte, limit int) (Page, error) {
+	return c.entries(ctx, Request{Op: OpGlob, Path: dir, Pattern: pattern, FilesOnly: filesOnly, After: after, Limit: limit})
+}
+
+func (c *Client) entries(ctx context.Context, request Request) (Page, error) {
+	op, err := c.open(ctx, request)
+	if err != nil {
+		return Page{}, err
+	}
+	defer op.Close()
+	all := Page{Entries: []api.Entry{}}
+	size := 0
+	for !all.Last {
+		var batch Page
+		// No deadline: the walk may be queued behind others, and the caller can hang up.
+		if err := op.reply(0, &batch); err != nil {
+			return Page{}, err
+		}
+		all = Page{Entries: append(all.Entries, batch.Entries...), Last: batch.Last, Next: batch.Next}
+		if len(all.Entries) > request.Limit || len(batch.Entries) == 0 && !batch.Last {
+			return Page{}, op.broken("a listing past its limit")
+		}
+		for _, entry := range batch.Entries {
+			size += len(entry.Name) + len(entry.Path) + len(entry.Target) + len(entry.Mode) + len(entry.Type)
+		}
+		if size > maxListingBytes {
+			return Page{}, api.TooLarge("the listing (ask for a lower limit)", int64(size), maxListingBytes)
+		}
+	}
+	return all, nil
+}
+
+// Pack streams a directory's contents as tar.
+func (c *Client) Pack(ctx context.Context, path string) (*Download, error) {
+	release, err := c.archiveTurn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	op, err := c.begin(ctx, Request{Op: OpPack, Path: path}, nil)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return &Download{op: op, release: release, Size: -1}, nil
+}
+
+// Unpack unpacks a tar stream into a directory, which it makes if need be.
+func (c *Client) Unpack(ctx context.Context, path string, archive io.Reader) (api.Unpacked, error) {
+	var unpacked api.Unpacked
+	release, err := c.archiveTurn(ctx)
+	if err != nil {
+		return unpacked, err
+	}
+	defer release()
+	err = c.upload(ctx, Request{Op: OpUnpack, Path: path}, archive, stall, &unpacked)
+	return unpacked, err
+}
+
+// archiveTurn queues here and not in the agent, where the wait would look like a stall.
+func (c *Client) archiveTurn(ctx context.Context) (release func(), err error) {
+	select {
+	case c.archives <- struct{}{}:
+		return func() { <-c.archives }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-c.Done():
+		return nil, ErrClosed
+	}
+}

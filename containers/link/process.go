@@ -1,0 +1,108 @@
+package link
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// Process is a command that the agent was asked to start.
+type Process struct {
+	Started
+	client *Client
+	op     *Operation
+
+	mu       sync.Mutex
+	deadline time.Time // by when the agent must report the end; zero if never
+}
+
+// Start starts a command. The caller must call Wait, also after a Failure.
+func (c *Client) Start(command Exec) (*Process, error) {
+	op, err := c.open(context.Background(), Request{Op: OpExec, Exec: &command})
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{client: c, op: op}
+	if err := op.reply(Patience, &p.Started); err != nil {
+		_ = op.Close()
+		return nil, err
+	}
+	if p.Failure != "" {
+		p.expectEnd(0)
+	} else if command.Timeout > 0 {
+		p.expectEnd(command.Timeout)
+	}
+	return p, nil
+}
+
+// Wait passes the command's output to sink until it ends. The bytes are valid
+// only during the call. An agent that misses the timeout or ignores a cancel
+// loses its link, so no limit rests on its good behaviour.
+func (p *Process) Wait(sink func(api.Stream, []byte)) (Exit, error) {
+	defer p.op.Close()
+	for {
+		kind, payload, err := p.op.Next()
+		if err != nil {
+			return Exit{}, p.op.explain(err)
+		}
+		received := time.Now()
+		switch kind {
+		case KindData:
+			sink(api.Stdout, payload)
+		case KindStderr:
+			sink(api.Stderr, payload)
+		case KindReply:
+			var exit Exit
+			err := p.op.decode(payload, &exit)
+			return exit, err
+		default:
+			return Exit{}, p.op.broken("a frame of kind %d in a command's output", kind)
+		}
+		if p.overdue(time.Since(received)) {
+			p.client.Break(ErrUnresponsive)
+			return Exit{}, ErrClosed
+		}
+	}
+}
+
+func (p *Process) expectEnd(after time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if deadline := time.Now().Add(after + Patience); p.deadline.IsZero() || deadline.Before(p.deadline) {
+		p.deadline = deadline
+		_ = p.op.SetReadDeadline(deadline)
+	}
+}
+
+// overdue excuses the time that a slow sink took, which is not the agent's fault.
+func (p *Process) overdue(excused time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.deadline.IsZero() {
+		return false
+	}
+	p.deadline = p.deadline.Add(excused)
+	_ = p.op.SetReadDeadline(p.deadline)
+	return time.Now().After(p.deadline)
+}
+
+// Cancel ends all that the command started. After its end, it does nothing.
+func (p *Process) Cancel() {
+	p.expectEnd(0)
+	p.Control(Control{Cancel: true})
+}
+
+// Control signals the command or resizes its terminal. After its end, it does nothing.
+func (p *Process) Control(control Control) {
+	_ = p.op.SetWriteDeadline(time.Now().Add(Patience))
+	_ = p.op.SendJSON(KindControl, control)
+}
+
+// Input writes to the command's standard input, for as long as the command
+// takes to read it, and then closes that if asked.
+func (p *Process) Input(ctx context.Context, input io.Reader, thenClose bool) error {
+	return p.client.upload(ctx, Request{Op: OpStdin, Number: p.Number, Close: thenClose}, input, 0, nil)
+}

@@ -1,0 +1,114 @@
+package link
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+const (
+	// Patience is how long the daemon waits for an answer that is due at once.
+	// A sandbox at its CPU limit answers in well under a second.
+	Patience = 10 * time.Second
+	// MaxOperations is how many operations the daemon runs at once in a sandbox.
+	MaxOperations = 256
+	// maxStreams counts both sides' streams and those that are still closing.
+	maxStreams = 1024
+)
+
+// Session is one end of a link.
+type Session struct {
+	mux      *yamux.Session
+	maxFrame int
+	fault    atomic.Pointer[error]
+}
+
+// NewAgentSession makes conn the agent's end of a link.
+func NewAgentSession(conn io.ReadWriteCloser) (*Session, error) {
+	// The agent outwaits a daemon that is stopped: only a close ends its sandbox.
+	mux, err := yamux.Server(conn, muxConfig(24*time.Hour))
+	return &Session{mux: mux, maxFrame: maxDaemonFrame}, err
+}
+
+func muxConfig(writeTimeout time.Duration) *yamux.Config {
+	return &yamux.Config{
+		AcceptBacklog:          MaxOperations,
+		KeepAliveInterval:      time.Hour, // must be set, though keepalive is off
+		ConnectionWriteTimeout: writeTimeout,
+		MaxStreamWindowSize:    512 << 10,
+		// No StreamCloseTimeout: its reset would drop data that a slow caller
+		// has yet to read. maxStreams bounds half-closed streams instead.
+		LogOutput: io.Discard,
+	}
+}
+
+// Open starts an operation on the other side.
+func (s *Session) Open(request Request) (*Stream, error) {
+	if s.mux.NumStreams() >= maxStreams {
+		return nil, s.tooManyStreams()
+	}
+	conn, err := s.mux.OpenStream()
+	if err != nil {
+		return nil, transportError(err)
+	}
+	stream := newStream(conn, s.maxFrame, s.Break)
+	_ = stream.SetWriteDeadline(time.Now().Add(Patience))
+	if err := stream.SendJSON(KindRequest, request); err != nil {
+		_ = stream.Close()
+		return nil, err
+	}
+	_ = stream.SetWriteDeadline(time.Time{})
+	return stream, nil
+}
+
+// Serve calls handle, each time in a new goroutine, for the operations that the
+// other side starts. It closes each stream afterwards, and returns when the link ends.
+func (s *Session) Serve(handle func(Request, *Stream)) {
+	for {
+		conn, err := s.mux.AcceptStream()
+		if err != nil {
+			return
+		}
+		if s.mux.NumStreams() > maxStreams {
+			_ = s.tooManyStreams()
+			return
+		}
+		go func() {
+			stream := newStream(conn, s.maxFrame, s.Break)
+			defer stream.Close()
+			var request Request
+			if stream.Receive(KindRequest, &request) == nil {
+				handle(request, stream)
+			}
+		}()
+	}
+}
+
+func (s *Session) tooManyStreams() error {
+	err := fmt.Errorf("%w: more than %d streams", ErrProtocol, maxStreams)
+	s.Break(err)
+	return err
+}
+
+// Break ends the link because of a fault on the other side.
+func (s *Session) Break(fault error) {
+	s.fault.CompareAndSwap(nil, &fault)
+	_ = s.Close()
+}
+
+// Fault returns what the link was broken for, or nil.
+func (s *Session) Fault() error {
+	if fault := s.fault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
+
+// Close ends the link, and with it the sandbox.
+func (s *Session) Close() error { return s.mux.Close() }
+
+// Done is closed when the link has ended.
+func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }
