@@ -1,0 +1,79 @@
+// Command sandboxd runs untrusted code in hardened containers, behind a Unix socket.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/client/places"
+	"github.com/sandboxd/sandboxd/daemon"
+	"github.com/sandboxd/sandboxd/systemd"
+)
+
+// version is set by the linker. `go install` leaves it to the module's version.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	err := newCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "sandboxd:", err)
+		os.Exit(1)
+	}
+}
+
+func newCommand() *cobra.Command {
+	options := daemon.Options{Version: version, Log: logrus.New(), Socket: places.SystemSocket, StateDir: places.SystemState}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		options.Version = cmp.Or(version, build.Main.Version)
+	}
+	if !places.IsSystem() {
+		options.Socket, options.StateDir = places.UserSocket(), places.UserState()
+	}
+	systemd.UseJournal(options.Log)
+
+	root := &cobra.Command{
+		Use: "sandboxd", Short: "Run untrusted code in hardened containers, behind a Unix socket",
+		Version: options.Version, Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reloads := make(chan os.Signal, 1)
+			signal.Notify(reloads, syscall.SIGHUP)
+			return daemon.Run(cmd.Context(), options, reloads)
+		},
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&options.Config, "config", "", "the configuration `FILE` (default "+daemon.DefaultConfig+", if it exists)")
+	flags.StringVar(&options.Socket, "socket", options.Socket, "the `PATH` to listen on, unless systemd passes a socket")
+	flags.StringVar(&options.StateDir, "state-dir", options.StateDir, "the `DIR` for records, events and snapshots")
+
+	root.AddCommand(&cobra.Command{
+		Use: "check-config [FILE]", Short: "Check the configuration, and name each fault with its line", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				options.Config = args[0]
+			}
+			warnings, err := daemon.CheckConfig(options.Config)
+			if err != nil {
+				return err
+			}
+			for _, warning := range warnings {
+				cmd.PrintErrln("sandboxd: warning:", warning)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "The configuration is valid.")
+			return err
+		},
+	}, &cobra.Command{
+		Use: "sweep", Short: "Remove the containers that a stopped daemon left", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.Sweep(cmd.Context(), options) },
+	})
+	return root
+}

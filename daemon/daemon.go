@@ -1,0 +1,256 @@
+// Package daemon turns a configuration into a running service, and stops it.
+// It is not a public API.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/health"
+	"github.com/sandboxd/sandboxd/daemon/internal/runs"
+	"github.com/sandboxd/sandboxd/daemon/internal/server"
+	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
+	"github.com/sandboxd/sandboxd/systemd"
+)
+
+// DefaultConfig is read if it exists and no other file is named.
+const DefaultConfig = "/etc/sandboxd/config.yaml"
+
+const (
+	// stopPatience is how long a stop waits for Docker to confirm the removals.
+	stopPatience = 20 * time.Second
+	// replyPatience is how long the last replies then have to go out.
+	replyPatience = 2 * time.Second
+)
+
+// Options say where a daemon keeps its things.
+type Options struct {
+	// Config names a file that must exist. If empty, DefaultConfig or none is used.
+	Config   string
+	Socket   string
+	StateDir string
+	Version  string
+	Log      *logrus.Logger
+}
+
+func loadConfig(path string) (*config.Config, error) {
+	if path != "" {
+		return config.Load(path)
+	}
+	loaded, err := config.Load(DefaultConfig)
+	if errors.Is(err, fs.ErrNotExist) {
+		return config.Parse("")
+	}
+	return loaded, err
+}
+
+// CheckConfig reads a configuration as the daemon would, and returns its warnings.
+func CheckConfig(path string) (warnings []string, err error) {
+	loaded, err := loadConfig(path)
+	if err != nil {
+		return nil, err
+	}
+	return loaded.Warnings, nil
+}
+
+// Sweep removes what a daemon that is no longer running has left.
+func Sweep(ctx context.Context, options Options) error {
+	// No configuration is read, so that a bad one cannot keep containers alive.
+	builtIn, err := config.Parse("")
+	if err != nil {
+		return err
+	}
+	state, err := openState(options, func() *config.Config { return builtIn })
+	if err != nil {
+		return err
+	}
+	if err = state.sandboxes.Sweep(ctx); err == nil {
+		err = state.engine.Clear()
+	}
+	return errors.Join(err, state.close())
+}
+
+type daemon struct {
+	Options
+	*state
+	config atomic.Pointer[config.Config]
+	// reloadFault is why the last reload was refused, for the status line.
+	reloadFault string
+}
+
+// Run serves until ctx ends, and then removes every sandbox. Each value on
+// reloads makes it read the configuration again.
+func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err error) {
+	d := &daemon{Options: options}
+	if err := errors.Join(checkSocketPath(options.Socket), d.load()); err != nil {
+		return err
+	}
+	if d.state, err = openState(options, d.config.Load); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.close()) }()
+	socket, err := listen(options.Socket)
+	if err != nil {
+		return err
+	}
+	defer socket.release()
+	api, err := d.newServer()
+	if err != nil {
+		return err
+	}
+
+	// Callers wait in the socket's backlog meanwhile. If Docker is away, they
+	// are served anyway, and told so.
+	if err := d.sandboxes.AwaitSweep(ctx); err != nil {
+		d.Log.WithError(err).Warn("cannot take work yet")
+	}
+	var workers sync.WaitGroup
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	workers.Go(func() { stop(api.HTTP.Serve(api.Listen(socket))) })
+	workers.Go(func() { d.sandboxes.Maintain(ctx) })
+	workers.Go(func() { systemd.Watchdog(ctx, func(ctx context.Context) error { return answers(ctx, socket.Addr()) }) })
+	d.Log.WithFields(logrus.Fields{"socket": socket.Addr().String(), "instance": d.registry.Instance(), "version": d.Version}).Info("listening")
+	d.supervise(ctx, reloads)
+
+	systemd.Stopping()
+	d.stop(api.HTTP)
+	workers.Wait()
+	if failure, ok := errors.AsType[*net.OpError](context.Cause(ctx)); ok {
+		return fmt.Errorf("serve: %w", failure)
+	}
+	return nil
+}
+
+func (d *daemon) load() error {
+	loaded, err := loadConfig(d.Config)
+	if err != nil {
+		return err
+	}
+	for _, warning := range loaded.Warnings {
+		d.Log.Warn("configuration: " + warning)
+	}
+	d.config.Store(loaded)
+	return nil
+}
+
+func (d *daemon) newServer() (*server.Server, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	if err := d.engine.Prepare(filepath.Join(filepath.Dir(self), "sandbox-agent")); err != nil {
+		return nil, err
+	}
+	store, err := snapshots.Open(filepath.Join(d.dir, "snapshots"), d.config.Load)
+	if err != nil {
+		return nil, err
+	}
+	d.telemetry.Watch(d.sandboxes.Stats)
+	return server.New(server.Services{
+		Runs:   runs.Service{Sandboxes: d.sandboxes, Snapshots: store},
+		Health: &health.Checker{Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe},
+		Events: d.events, Telemetry: d.telemetry, Config: d.config.Load, Log: d.Log,
+		Version: d.Version, Instance: d.registry.Instance(),
+	}), nil
+}
+
+// supervise reloads, and keeps systemd told, until ctx ends.
+func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
+	ticker := time.NewTicker(2 * time.Second)
+	defer ticker.Stop()
+	for swept, last := d.sandboxes.Swept(), ""; ; {
+		status := "Waiting for Docker, to remove what the last run left"
+		if swept == nil {
+			status = d.status()
+		}
+		if status != last {
+			systemd.Status(status)
+			last = status
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-swept:
+			swept = nil
+			systemd.Ready()
+			d.Log.Info("ready")
+		case <-reloads:
+			if err := d.load(); err != nil {
+				d.reloadFault = err.Error()
+				d.Log.WithError(err).Error("reload refused; keeping the old configuration")
+			} else {
+				d.reloadFault = ""
+				d.sandboxes.Reloaded()
+				d.Log.Info("configuration reloaded")
+			}
+		}
+	}
+}
+
+func (d *daemon) status() string {
+	stats := d.sandboxes.Stats()
+	status := fmt.Sprintf("Sandboxes: %d live, %d being removed, %d warm", stats.Admitted, stats.Stopping, stats.Pooled)
+	if stats.Draining {
+		status += "; draining"
+	}
+	if d.reloadFault != "" {
+		status += "; reload refused: " + d.reloadFault
+	}
+	return status
+}
+
+// answers is the watchdog's test: a real request, through the socket and the
+// manager's lock. It asks nothing of Docker, whose faults a restart would not mend.
+func answers(ctx context.Context, socket net.Addr) error {
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket.String())
+	}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://sandboxd/v1/sandboxes?label=sandboxd.watchdog", nil)
+	if err != nil {
+		return err
+	}
+	reply, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	return reply.Body.Close()
+}
+
+// stop closes the socket first, so that under systemd new callers wait for the next daemon.
+func (d *daemon) stop(api *http.Server) {
+	replies, cutOff := context.WithCancel(context.Background())
+	defer cutOff()
+	closing, closed := make(chan struct{}), make(chan struct{})
+	api.RegisterOnShutdown(func() { close(closing) })
+	go func() {
+		defer close(closed)
+		_ = api.Shutdown(replies)
+		_ = api.Close()
+	}()
+	<-closing
+
+	removals, cancel := context.WithTimeout(context.Background(), stopPatience)
+	defer cancel()
+	if err := d.sandboxes.Stop(removals); err != nil {
+		d.Log.Warn(err)
+	} else if err := d.engine.Clear(); err != nil {
+		d.Log.WithError(err).Warn("cannot tidy the state directory")
+	}
+	defer time.AfterFunc(replyPatience, cutOff).Stop()
+	<-closed
+	d.Log.Info("stopped")
+}

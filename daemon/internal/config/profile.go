@@ -1,0 +1,184 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+const (
+	defaultPool = 4
+	maxPool     = 256
+)
+
+type limits struct {
+	Memory size  `yaml:"memory"`
+	CPUs   cores `yaml:"cpus"`
+	Pids   count `yaml:"pids"`
+}
+
+type profile struct {
+	Image     string          `yaml:"image"`
+	Images    []string        `yaml:"images"`
+	Limits    limits          `yaml:"limits"`
+	MaxLimits limits          `yaml:"max_limits"`
+	TTL       duration        `yaml:"ttl"`
+	MaxTTL    duration        `yaml:"max_ttl"`
+	Pool      *int            `yaml:"pool"`
+	Users     []string        `yaml:"users"`
+	Groups    []string        `yaml:"groups"`
+	Env       map[string]text `yaml:"env"`
+	Tmpfs     map[string]size `yaml:"tmpfs"`
+	Network   struct {
+		Allow     []string          `yaml:"allow"`
+		AllowOpen bool              `yaml:"allow_open"`
+		Hosts     map[string]string `yaml:"hosts"`
+	} `yaml:"network"`
+	Filesystem *struct {
+		ReadOnly  []string         `yaml:"read_only"`
+		ReadWrite []string         `yaml:"read_write"`
+		Landlock  api.LandlockMode `yaml:"landlock"`
+	} `yaml:"filesystem"`
+}
+
+// bounded fills in a default and its maximum. One that is left out gives way to one that is written.
+func bounded[T cmp.Ordered](at place, value, most, builtIn, builtInMost T) (T, T) {
+	most = cmp.Or(most, max(builtInMost, value))
+	if value > most {
+		at.fail("is above the profile's maximum")
+	}
+	return cmp.Or(value, min(builtIn, most)), most
+}
+
+func (p profile) resolve(name string, at place) *policy.Profile {
+	if !policy.ValidName(name) {
+		at.fail("a profile's name is %s", policy.NameRule)
+	}
+	out := &policy.Profile{
+		Name: name, Image: cmp.Or(p.Image, "sandboxd/base"), Images: p.Images, Pool: defaultPool, Env: map[string]string{},
+		// A key with nothing after it closes the profile, as an empty list does.
+		Restricted: p.Users != nil || p.Groups != nil || at.at("users").node != nil || at.at("groups").node != nil,
+		Users:      at.at("users").ids(p.Users, UserID), Groups: at.at("groups").ids(p.Groups, groupID),
+	}
+	if p.Image == "" && p.Images == nil {
+		out.Images = []string{"sandboxd/data"}
+	}
+	checkImage(at.at("image"), out.Image)
+	for i, image := range p.Images {
+		checkImage(at.at("images").item(i), image)
+	}
+	if p.Pool != nil {
+		if out.Pool = *p.Pool; out.Pool < 0 || out.Pool > maxPool {
+			at.at("pool").fail("must be from 0 to %d", maxPool)
+		}
+	}
+	for key, value := range p.Env {
+		out.Env[key] = string(value)
+	}
+	if problem, bad := errors.AsType[*api.Error](policy.CheckEnv(out.Env)); bad {
+		at.at("env").fail("%s", strings.TrimPrefix(problem.Detail, "env: "))
+	}
+	p.resolveLimits(out, at)
+	p.resolveNetwork(out, at.at("network"))
+	p.resolveTmpfs(out, at.at("tmpfs"))
+	p.resolveFilesystem(out, at.at("filesystem"))
+	return out
+}
+
+func checkImage(at place, name string) {
+	if err := containers.CheckImageName(name); err != nil {
+		at.fail("%q is not an image's name: %v", name, err)
+	}
+}
+
+func (p profile) resolveLimits(out *policy.Profile, at place) {
+	out.TTL, out.MaxTTL = bounded(at.at("ttl"), time.Duration(p.TTL), time.Duration(p.MaxTTL), time.Hour, 24*time.Hour)
+	usual, most, in := &out.Limits, &out.MaxLimits, at.at("limits")
+	usual.MemoryBytes, most.MemoryBytes = bounded(in.at("memory"), int64(p.Limits.Memory), int64(p.MaxLimits.Memory), 1<<30, 8<<30)
+	usual.CPUs, most.CPUs = bounded(in.at("cpus"), float64(p.Limits.CPUs), float64(p.MaxLimits.CPUs), 1, 4)
+	usual.Pids, most.Pids = bounded(in.at("pids"), int64(p.Limits.Pids), int64(p.MaxLimits.Pids), 256, 2048)
+	for key, asked := range map[string]limits{"limits": p.Limits, "max_limits": p.MaxLimits} {
+		if asked.Memory != 0 && asked.Memory < policy.MinMemoryBytes {
+			at.at(key).at("memory").fail("must be at least 32MiB; a number with no unit is bytes")
+		}
+		if asked.CPUs != 0 && asked.CPUs < policy.MinCPUs {
+			at.at(key).at("cpus").fail("must be at least %v", policy.MinCPUs)
+		}
+	}
+}
+
+func (p profile) resolveNetwork(out *policy.Profile, at place) {
+	out.AllowOpen, out.Hosts = p.Network.AllowOpen, map[string]netip.Addr{}
+	for i, entry := range p.Network.Allow {
+		rule, err := policy.ParseRule(entry)
+		if err != nil {
+			at.at("allow").item(i).fail("%v", err)
+		}
+		out.Allow = append(out.Allow, rule)
+	}
+	for host, answer := range p.Network.Hosts {
+		name, nameErr := policy.NormalizeHost(host)
+		address, addressErr := netip.ParseAddr(answer)
+		if nameErr != nil || addressErr != nil {
+			at.at("hosts").at(host).fail("expected a host name and one IP address")
+		} else if _, twice := out.Hosts[name]; twice {
+			at.at("hosts").at(host).fail("this host is listed twice")
+		}
+		out.Hosts[name] = address.Unmap()
+	}
+}
+
+func cleanPath(at place, name string) string {
+	if !path.IsAbs(name) || policy.CheckPath("", name) != nil || slices.Contains(strings.Split(name, "/"), "..") {
+		at.fail("%q is not an absolute path without ..", name)
+	}
+	return path.Clean(name)
+}
+
+func (p profile) resolveTmpfs(out *policy.Profile, at place) {
+	for _, name := range slices.Sorted(maps.Keys(p.Tmpfs)) {
+		where, bytes := cleanPath(at.at(name), name), int64(p.Tmpfs[name])
+		top, _, _ := strings.Cut(strings.TrimPrefix(where, "/"), "/")
+		switch {
+		case slices.Contains([]string{"/", "/etc", "/home", "/tmp", policy.Workspace, containers.Home}, where),
+			slices.Contains([]string{"proc", "sys", "dev", ".sandboxd"}, top):
+			at.at(name).fail("the sandbox has its own mounts there; choose another place")
+		case bytes < policy.MinTmpfsBytes:
+			at.at(name).fail("must be at least 64KiB")
+		}
+		out.Tmpfs = append(out.Tmpfs, api.Tmpfs{Path: where, SizeBytes: bytes})
+	}
+}
+
+func (p profile) resolveFilesystem(out *policy.Profile, at place) {
+	if p.Filesystem == nil {
+		return
+	}
+	paths := func(key string, names []string) []string {
+		cleaned := make([]string, len(names))
+		for i, name := range names {
+			cleaned[i] = cleanPath(at.at(key).item(i), name)
+		}
+		slices.Sort(cleaned)
+		return slices.Compact(cleaned)
+	}
+	out.Filesystem = &api.Filesystem{
+		ReadOnly: paths("read_only", p.Filesystem.ReadOnly), ReadWrite: paths("read_write", p.Filesystem.ReadWrite),
+		Landlock: cmp.Or(p.Filesystem.Landlock, api.LandlockRequired),
+	}
+	if mode := out.Filesystem.Landlock; mode != api.LandlockRequired && mode != api.LandlockBestEffort {
+		at.at("landlock").fail("must be hard_requirement or best_effort")
+	}
+	if len(p.Filesystem.ReadOnly)+len(p.Filesystem.ReadWrite) == 0 {
+		at.fail("lists no path, so nothing could run")
+	}
+}

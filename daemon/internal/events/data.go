@@ -1,0 +1,47 @@
+package events
+
+import "github.com/sandboxd/sandboxd/api"
+
+// The data of each type of event. None has a place for an environment value,
+// a command's text or its output.
+
+// Created is the data of sandbox.created.
+type Created struct {
+	Name         string  `json:"name"`
+	Profile      string  `json:"profile"`
+	Image        string  `json:"image"`
+	ContainerID  string  `json:"container_id"`
+	PolicyHash   string  `json:"policy_hash"`
+	Warm         bool    `json:"warm"`
+	StartSeconds float64 `json:"start_seconds"`
+}
+
+// Cleanup is the data of sandbox.cleanup.
+type Cleanup struct {
+	api.Cleanup
+	EndReason api.EndReason `json:"end_reason"`
+}
+
+// CommandEnded is the data of command.ended.
+type CommandEnded struct {
+	Outcome     api.Outcome `json:"outcome"`
+	ExitCode    *int        `json:"exit_code"`
+	Signal      *string     `json:"signal"`
+	StdoutBytes int64       `json:"stdout_bytes"`
+	StderrBytes int64       `json:"stderr_bytes"`
+	Usage       api.Usage   `json:"usage"`
+	LimitsHit   []string    `json:"limits_hit"`
+}
+
+// Egress is the data of egress.allowed and egress.denied. Port 0 is a name lookup.
+type Egress struct {
+	Host    string `json:"host"`
+	Port    uint16 `json:"port"`
+	Address string `json:"address,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// Dropped is the data of events.dropped.
+type Dropped struct {
+	Count int64 `json:"count"`
+}

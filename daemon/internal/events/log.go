@@ -1,0 +1,209 @@
+// Package events is the durable, bounded log of what happened.
+package events
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/store"
+)
+
+const (
+	version = "1"
+	bucket  = "events" // the sequence number, big-endian → api.Event
+
+	maxStored  = 200_000
+	maxPending = 20_000 // past this, while the disk fails or lags, events are counted and dropped
+	readBatch  = 256
+)
+
+// Subject is whose event it is.
+type Subject struct {
+	UID       uint32
+	Tenant    string
+	SandboxID string
+}
+
+// Entry is an event that has yet to be numbered and written.
+type Entry struct {
+	Subject
+	Time time.Time
+	Type api.EventType
+	Data any
+}
+
+// Log is safe for concurrent use.
+type Log struct {
+	db      *bolt.DB
+	behind  *store.Behind
+	observe func(Entry)
+
+	flushing sync.Mutex
+	observed int // how many of pending have been through observe
+
+	mu      sync.Mutex
+	pending []Entry
+	dropped int64
+	grown   chan struct{} // closed and replaced after each commit
+}
+
+// Open opens the log at path. observe sees each entry once, in order and off
+// the emitter's path, whether or not it can be written.
+func Open(path string, observe func(Entry)) (*Log, error) {
+	db, err := store.Open(path, version, bucket)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{db: db, observe: observe, grown: make(chan struct{})}
+	l.behind = store.WriteBehind(l.Flush)
+	return l, nil
+}
+
+// Close writes what is pending.
+func (l *Log) Close() error {
+	l.behind.Stop()
+	return errors.Join(l.Flush(), l.db.Close())
+}
+
+// Emit queues an event and never waits. data must not be changed afterwards.
+func (l *Log) Emit(subject Subject, eventType api.EventType, data any) {
+	l.mu.Lock()
+	if len(l.pending) < maxPending {
+		l.pending = append(l.pending, Entry{subject, time.Now().UTC(), eventType, data})
+	} else {
+		l.dropped++
+	}
+	l.mu.Unlock()
+	l.behind.Wake()
+}
+
+func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
+
+// Flush returns once every earlier event is on the disk.
+func (l *Log) Flush() error {
+	l.flushing.Lock()
+	defer l.flushing.Unlock()
+	l.mu.Lock()
+	batch := l.pending
+	l.mu.Unlock()
+	if len(batch) == 0 {
+		return nil
+	}
+	for _, entry := range batch[l.observed:] {
+		l.observe(entry)
+	}
+	l.observed = len(batch)
+	if err := l.db.Update(func(tx *bolt.Tx) error { return write(tx.Bucket([]byte(bucket)), batch) }); err != nil {
+		return store.Unavailable(err)
+	}
+	l.observed = 0
+
+	l.mu.Lock()
+	l.pending = slices.Clone(l.pending[len(batch):])
+	dropped := l.dropped
+	l.dropped = 0
+	close(l.grown)
+	l.grown = make(chan struct{})
+	l.mu.Unlock()
+	if dropped > 0 {
+		l.Emit(Subject{UID: uint32(os.Getuid())}, api.EventsDropped, Dropped{dropped})
+	}
+	return nil
+}
+
+func write(events *bolt.Bucket, batch []Entry) error {
+	events.FillPercent = 1 // keys only ever grow
+	for _, entry := range batch {
+		seq, err := events.NextSequence()
+		if err != nil {
+			return err
+		}
+		event := api.Event{Seq: seq, Time: entry.Time, Type: entry.Type, UID: entry.UID, Tenant: entry.Tenant, SandboxID: entry.SandboxID}
+		if event.Data, err = json.Marshal(entry.Data); err != nil {
+			return err
+		}
+		encoded, err := json.Marshal(event)
+		if err == nil && seq > maxStored {
+			err = events.Delete(seqKey(seq - maxStored))
+		}
+		if err = errors.Join(err, events.Put(seqKey(seq), encoded)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read passes the events after since to visit, in batches, until it returns an
+// error. With follow it then waits for more until ctx ends.
+func (l *Log) Read(ctx context.Context, since uint64, follow bool, visit func([]api.Event) error) error {
+	_ = l.Flush() // on a full disk, what was written is still worth reading
+	for ctx.Err() == nil {
+		l.mu.Lock()
+		grown := l.grown
+		l.mu.Unlock()
+		batch, err := l.after(since)
+		switch {
+		case err != nil:
+			return store.Unavailable(err)
+		case len(batch) > 0:
+			// Outside the transaction: a slow reader must not keep the file from growing.
+			if err := visit(batch); err != nil {
+				return err
+			}
+			since = batch[len(batch)-1].Seq
+		case !follow:
+			return nil
+		default:
+			select {
+			case <-grown:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *Log) after(seq uint64) (batch []api.Event, err error) {
+	err = l.db.View(func(tx *bolt.Tx) error {
+		cursor := tx.Bucket([]byte(bucket)).Cursor()
+		for key, stored := cursor.Seek(append(seqKey(seq), 0)); key != nil && len(batch) < readBatch; key, stored = cursor.Next() {
+			var event api.Event
+			if err := json.Unmarshal(stored, &event); err != nil {
+				return err
+			}
+			batch = append(batch, event)
+		}
+		return nil
+	})
+	return batch, err
+}
+
+// Prune deletes the events from before the cutoff.
+func (l *Log) Prune(cutoff time.Time) error {
+	for {
+		batch, err := l.after(0)
+		if kept := slices.IndexFunc(batch, func(event api.Event) bool { return !event.Time.Before(cutoff) }); kept >= 0 {
+			batch = batch[:kept]
+		}
+		if err != nil || len(batch) == 0 {
+			return err
+		}
+		if err := l.db.Update(func(tx *bolt.Tx) (err error) {
+			for _, event := range batch {
+				err = errors.Join(err, tx.Bucket([]byte(bucket)).Delete(seqKey(event.Seq)))
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package policy
+
+import (
+	"maps"
+	"math"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// Environment builds a command's whole environment. Later sources win: our
+// defaults, the image, what must match the sandbox, the profile, the sandbox's
+// env, the command's. Nothing comes from the daemon's own environment.
+func (p *Plan) Environment(image containers.Image, command map[string]string, tty bool) []string {
+	// Libraries count the host's cores, and would start a thread for each.
+	threads := strconv.Itoa(min(int(math.Ceil(p.Limits.CPUs)), runtime.NumCPU()))
+	env := map[string]string{
+		"PATH":             "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"LANG":             "C.UTF-8",
+		"PYTHONUNBUFFERED": "1",
+		"OMP_NUM_THREADS":  threads, "OPENBLAS_NUM_THREADS": threads, "MKL_NUM_THREADS": threads,
+		"NUMEXPR_NUM_THREADS": threads, "RAYON_NUM_THREADS": threads, "GOMAXPROCS": threads, "PYTHON_CPU_COUNT": threads,
+	}
+	if tty {
+		env["TERM"] = "xterm-256color"
+	}
+	for _, variable := range image.Env {
+		if name, value, found := strings.Cut(variable, "="); found {
+			env[name] = value
+		}
+	}
+	env["HOME"], env["USER"], env["LOGNAME"] = containers.Home, containers.User, containers.User
+	env["PATH"] = containers.Home + "/.local/bin:" + env["PATH"]
+	if p.Reach.Mode != api.NetworkNone {
+		for name, value := range map[string]string{
+			"http_proxy": "http://" + link.ProxyAddress, "https_proxy": "http://" + link.ProxyAddress,
+			"no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,sandbox",
+		} {
+			env[name], env[strings.ToUpper(name)] = value, value
+		}
+	}
+	for _, source := range []map[string]string{p.Profile.Env, p.Env, command} {
+		maps.Copy(env, source)
+	}
+	variables := make([]string, 0, len(env))
+	for name, value := range env {
+		variables = append(variables, name+"="+value)
+	}
+	slices.Sort(variables)
+	return variables
+}

@@ -1,0 +1,159 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+)
+
+// Workspace is the default working directory.
+const Workspace = "/workspace"
+
+// The least that the agent and a shell can run in.
+const (
+	MinMemoryBytes = 32 << 20
+	MinCPUs        = 0.05
+	MinTmpfsBytes  = 64 << 10
+)
+
+// Plan is a request that its profile allows, with every default filled in.
+type Plan struct {
+	Caller    Caller
+	Profile   *Profile
+	Image     string
+	Limits    api.Limits
+	Reach     Reach
+	Locked    bool
+	Workdir   string
+	Env       map[string]string
+	TTL, Idle time.Duration
+}
+
+// Seconds converts a number of seconds from the wire. A positive one stays positive.
+func Seconds(seconds float64) time.Duration {
+	return time.Duration(math.Ceil(seconds * float64(time.Second)))
+}
+
+// NewPlan checks a request against its profile. It refuses by name what it cannot grant.
+func NewPlan(profiles map[string]*Profile, caller Caller, spec api.Spec) (*Plan, error) {
+	name := cmp.Or(spec.Profile, DefaultProfile)
+	profile := profiles[name]
+	if profile == nil {
+		open := slices.DeleteFunc(slices.Sorted(maps.Keys(profiles)), func(name string) bool { return !profiles[name].OpenTo(caller) })
+		return nil, api.Errorf(api.CodeInvalidRequest, "profile: there is no profile %q; you may use: %s", name, strings.Join(open, ", "))
+	}
+	if !profile.OpenTo(caller) {
+		return nil, api.Errorf(api.CodeForbidden, "profile: %q is not open to uid %d; ask an admin to add you to its users or groups", name, caller.UID)
+	}
+	if err := cmp.Or(CheckEnv(spec.Env), CheckLabels(spec.Labels), CheckPath("workdir", cmp.Or(spec.Workdir, Workspace))); err != nil {
+		return nil, err
+	}
+	plan := &Plan{
+		Caller: caller, Profile: profile, Image: cmp.Or(spec.Image, profile.Image), Env: spec.Env,
+		Workdir: path.Clean(Absolute(Workspace, spec.Workdir)),
+		Locked:  spec.Network.Locked || spec.ExpectPolicy != "",
+		TTL:     cmp.Or(Seconds(spec.TTLSeconds), profile.TTL), Idle: Seconds(spec.IdleSeconds),
+	}
+	if listed := append([]string{profile.Image}, profile.Images...); !slices.Contains(listed, plan.Image) {
+		return nil, api.Errorf(api.CodeForbidden, "image: the profile %q does not list %q; it lists: %s", name, plan.Image, strings.Join(listed, ", "))
+	}
+	if plan.TTL > profile.MaxTTL {
+		return nil, profile.pastMost("ttl_seconds", spec.TTLSeconds, "max_ttl", profile.MaxTTL.Seconds())
+	}
+	var err error
+	if plan.Limits, err = profile.limits(spec.Limits); err != nil {
+		return nil, err
+	}
+	plan.Reach, err = profile.Reach(spec.Network)
+	return plan, err
+}
+
+func (p *Profile) pastMost(field string, asked any, key string, most any) error {
+	return api.Errorf(api.CodeForbidden, "%s: %v is more than the profile %q allows; its %s is %v", field, asked, p.Name, key, most)
+}
+
+func (p *Profile) limits(asked api.Limits) (api.Limits, error) {
+	memory := cmp.Or(asked.MemoryBytes, p.Limits.MemoryBytes)
+	limits := api.Limits{
+		MemoryBytes: memory, CPUs: cmp.Or(asked.CPUs, p.Limits.CPUs), Pids: cmp.Or(asked.Pids, p.Limits.Pids),
+		// Files count against memory. With these shares, one full place gives ENOSPC and not a kill.
+		WorkspaceBytes: cmp.Or(asked.WorkspaceBytes, memory/2), TmpBytes: cmp.Or(asked.TmpBytes, memory/4),
+	}
+	switch {
+	case memory > p.MaxLimits.MemoryBytes:
+		return limits, p.pastMost("limits.memory_bytes", memory, "max_limits.memory", p.MaxLimits.MemoryBytes)
+	case limits.CPUs > p.MaxLimits.CPUs:
+		return limits, p.pastMost("limits.cpus", limits.CPUs, "max_limits.cpus", p.MaxLimits.CPUs)
+	case limits.Pids > p.MaxLimits.Pids:
+		return limits, p.pastMost("limits.pids", limits.Pids, "max_limits.pids", p.MaxLimits.Pids)
+	case memory < MinMemoryBytes:
+		return limits, api.Errorf(api.CodeInvalidRequest, "limits.memory_bytes: a sandbox needs at least %d (32 MiB)", MinMemoryBytes)
+	case limits.CPUs < MinCPUs:
+		return limits, api.Errorf(api.CodeInvalidRequest, "limits.cpus: a sandbox needs at least %v", MinCPUs)
+	}
+	for field, size := range map[string]int64{"workspace_bytes": limits.WorkspaceBytes, "tmp_bytes": limits.TmpBytes} {
+		if size < MinTmpfsBytes || size > memory {
+			return limits, api.Errorf(api.CodeInvalidRequest,
+				"limits.%s: must be from %d up to memory_bytes (%d), since files are kept in memory", field, MinTmpfsBytes, memory)
+		}
+	}
+	limits.CPUs = math.Round(limits.CPUs*1000) / 1000 // finer than this is lost in the cgroup's quota
+	return limits, nil
+}
+
+// Network returns the plan's network as callers see it.
+func (p *Plan) Network() api.Network {
+	network := api.Network{Mode: p.Reach.Mode, Locked: p.Locked}
+	if network.Mode != api.NetworkNone {
+		network.Allow = ruleTexts(p.Reach.Allow)
+	}
+	return network
+}
+
+// Policy returns the plan's policy for the image that its name stands for now.
+func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
+	quarter := p.Limits.MemoryBytes / 4
+	sizes := map[string]int64{}
+	// Uncovered, a VOLUME would be unbounded space on the host's disk.
+	for _, volume := range image.Volumes {
+		sizes[path.Join("/", volume)] = quarter
+	}
+	for _, place := range p.Profile.Tmpfs {
+		sizes[place.Path] = place.SizeBytes
+	}
+	maps.Copy(sizes, map[string]int64{
+		Workspace: p.Limits.WorkspaceBytes, "/tmp": p.Limits.TmpBytes, containers.Home: quarter, "/dev/shm": quarter,
+	})
+	policy := api.Policy{
+		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccompDigest,
+		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem,
+	}
+	for _, place := range slices.Sorted(maps.Keys(sizes)) {
+		policy.Writable = append(policy.Writable, api.Tmpfs{Path: place, SizeBytes: sizes[place]})
+	}
+	return policy
+}
+
+// Hash names a policy. Locking is left out so that a hash read from any sandbox
+// can be pinned, which locks.
+func Hash(policy api.Policy) string {
+	policy.Network.Locked = false
+	canonical, _ := json.Marshal(policy) // its numbers are finite, so this cannot fail
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(canonical))
+}
+
+// DefaultPlan is the plan of a request that names only the profile.
+func (p *Profile) DefaultPlan() *Plan {
+	limits, _ := p.limits(api.Limits{}) // the configuration has checked the defaults
+	return &Plan{Profile: p, Image: p.Image, Limits: limits, Reach: Reach{Mode: api.NetworkNone}, Workdir: Workspace, TTL: p.TTL}
+}

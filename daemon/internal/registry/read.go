@@ -1,0 +1,83 @@
+package registry
+
+import (
+	"encoding/json"
+	"strings"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/store"
+)
+
+func read(tx *bolt.Tx, id string) (*Record, error) {
+	key := tx.Bucket([]byte(keys)).Get([]byte(id))
+	if key == nil {
+		return nil, nil
+	}
+	record := new(Record)
+	if stored := tx.Bucket([]byte(attestations)).Get([]byte(id)); stored != nil {
+		if err := json.Unmarshal(stored, &record.Attestation); err != nil {
+			return nil, err
+		}
+	}
+	return record, json.Unmarshal(tx.Bucket([]byte(records)).Get(key), &record.Sandbox)
+}
+
+// view reads what is written, with what could not be written laid over it. So
+// on a full disk the answers are still true.
+func (r *Registry) view(look func(tx *bolt.Tx, unwritten map[string]*Record) error) error {
+	_ = r.Flush()
+	unwritten := r.unwritten()
+	return store.Unavailable(r.db.View(func(tx *bolt.Tx) error { return look(tx, unwritten) }))
+}
+
+// Find returns the sandbox with the id ref, or else the last one that uid and
+// tenant named ref, or else nil.
+func (r *Registry) Find(uid uint32, tenant, ref string) (record *Record, err error) {
+	err = r.view(func(tx *bolt.Tx, unwritten map[string]*Record) (err error) {
+		if id := tx.Bucket([]byte(names)).Get(nameKey(uid, tenant, ref)); id != nil {
+			ref = string(id)
+		}
+		if record = unwritten[ref]; record == nil {
+			record, err = read(tx, ref)
+		}
+		return err
+	})
+	return record, err
+}
+
+// Scan visits the sandboxes whose Key is above after, oldest first, until visit returns false.
+func (r *Registry) Scan(after string, visit func(api.Sandbox) bool) error {
+	return r.view(func(tx *bolt.Tx, unwritten map[string]*Record) error {
+		cursor := tx.Bucket([]byte(records)).Cursor()
+		for key, stored := cursor.Seek([]byte(after + "\x00")); key != nil; key, stored = cursor.Next() {
+			var sandbox api.Sandbox
+			if err := json.Unmarshal(stored, &sandbox); err != nil {
+				return err
+			}
+			if newer := unwritten[sandbox.ID]; newer != nil {
+				sandbox = newer.Sandbox
+			}
+			if !visit(sandbox) {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+// Unfinished returns the sandboxes that are not recorded as gone.
+func (r *Registry) Unfinished() (found []Record, err error) {
+	err = r.view(func(tx *bolt.Tx, _ map[string]*Record) error {
+		return tx.Bucket([]byte(unfinished)).ForEach(func(key, _ []byte) error {
+			_, id, _ := strings.Cut(string(key), ".")
+			record, err := read(tx, id)
+			if record != nil {
+				found = append(found, *record)
+			}
+			return err
+		})
+	})
+	return found, err
+}

@@ -1,0 +1,106 @@
+package sandboxes
+
+import (
+	"context"
+	"crypto/subtle"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/attest"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+// Patch applies all of a change or none of it.
+func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
+	s.patching.Lock()
+	defer s.patching.Unlock()
+	lease, err := s.Use()
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	if err := policy.CheckLabels(patch.Labels); err != nil {
+		return err
+	}
+	expires, profile := time.Now().Add(policy.Seconds(patch.TTLSeconds)), lease.Plan.Profile
+	if last := s.created.Add(profile.MaxTTL); patch.TTLSeconds > 0 && expires.After(last) {
+		return api.Errorf(api.CodeForbidden, "ttl_seconds: the max_ttl of the profile %q counts from creation, and leaves %.0f seconds",
+			profile.Name, time.Until(last).Seconds())
+	}
+	var plan *policy.Plan
+	if patch.Network != nil {
+		if plan, err = s.prepareNetwork(ctx, lease, *patch.Network); err != nil {
+			return err
+		}
+	}
+	s.update(func() {
+		if err = s.unusable(); err != nil {
+			return
+		}
+		if patch.Labels != nil {
+			s.record.Labels = patch.Labels
+		}
+		if patch.TTLSeconds > 0 {
+			s.expires, s.record.ExpiresAt = expires, expires.UTC()
+		}
+		if plan != nil {
+			s.gate.Update(plan.Reach)
+			// The daemon enforces the network, and the container is as it was. So
+			// the evidence from before any untrusted code ran still stands.
+			attestation := attest.Attest(plan.Policy(s.machine.image, s.manager.Engine.Seccomp()), s.machine.evidence)
+			s.plan, s.attestation = plan, &attestation
+			s.record.Network, s.record.PolicyHash = plan.Network(), attestation.PolicyHash
+			s.Emit(api.EventSandboxAttestation, attestation)
+		}
+	})
+	return err
+}
+
+func (s *Sandbox) prepareNetwork(ctx context.Context, lease *Lease, network api.Network) (*policy.Plan, error) {
+	plan := *lease.Plan
+	if plan.Locked {
+		return nil, api.Errorf(api.CodeConflict, "network: this sandbox's network is locked for good; create a new sandbox")
+	}
+	// Today's profile, so that what an admin has withdrawn cannot be granted anew.
+	profile := s.manager.Config().Profiles[plan.Profile.Name]
+	if profile == nil || !profile.OpenTo(plan.Caller) {
+		profile = &policy.Profile{Name: plan.Profile.Name}
+	}
+	var err error
+	if plan.Reach, err = profile.Reach(network); err != nil {
+		return nil, err
+	}
+	plan.Locked = network.Locked
+	if plan.Reach.Mode != api.NetworkNone {
+		err = s.Explain(lease.Agent.EnableEgress(ctx))
+	}
+	return &plan, err
+}
+
+// Claim makes claimant the one claimant. The same one may claim again.
+func (s *Sandbox) Claim(claim api.Claim) (err error) {
+	s.update(func() {
+		switch err = s.unusable(); {
+		case err != nil:
+		case s.owner == "":
+			err = api.Errorf(api.CodeForbidden, "owner: the sandbox was created without one, so it cannot be claimed")
+		case subtle.ConstantTimeCompare([]byte(s.owner), []byte(claim.Owner)) != 1:
+			err = api.Errorf(api.CodeForbidden, "owner: does not match the one that the sandbox was created with")
+		case s.record.Claimant != "" && s.record.Claimant != claim.Claimant:
+			err = api.Errorf(api.CodeConflict, "the sandbox is claimed by %q, who must release it first", s.record.Claimant)
+		default:
+			s.record.Claimant = claim.Claimant
+		}
+	})
+	return err
+}
+
+// Unclaim ends claimant's claim. It can be repeated, and leaves another's claim alone.
+func (s *Sandbox) Unclaim(claimant string) (err error) {
+	s.update(func() {
+		if err = s.unusable(); err == nil && s.record.Claimant == claimant {
+			s.record.Claimant = ""
+		}
+	})
+	return err
+}

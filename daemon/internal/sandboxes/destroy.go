@@ -1,0 +1,145 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/events"
+)
+
+const (
+	// cleanupPatience is how long a caller waits to hear that a removal succeeded.
+	cleanupPatience = 2500 * time.Millisecond
+	// exitPatience is the agent's time to exit by itself, before Docker is told to kill it.
+	exitPatience = 500 * time.Millisecond
+	firstRetry   = 100 * time.Millisecond
+	longestRetry = 3 * time.Second
+)
+
+// live is the one goroutine that takes a sandbox from its launch to gone.
+func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
+	made, err := s.launch(request, warm)
+	launched <- err
+	if err == nil {
+		select {
+		case <-s.ctx.Done():
+		case <-s.machine.link.Done():
+			if s.ctx.Err() == nil {
+				s.End(s.diagnose())
+			}
+		}
+	}
+	<-s.ctx.Done() // after an error, Create ends it
+	if !made || s.manager.remove(s.ID, s.machine, s.noteFailure) {
+		s.finish()
+	}
+}
+
+// diagnose finds why a link closed that we did not close.
+func (s *Sandbox) diagnose() api.EndReason {
+	if fault := s.machine.link.Fault(); fault != nil {
+		s.manager.Log.WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
+		return api.EndFailed
+	}
+	if s.manager.Engine.OutOfMemory(s.ctx, s.machine.container.ID) {
+		return api.EndOOMKilled
+	}
+	return api.EndLost
+}
+
+// End begins to destroy the sandbox, and needs nothing from Docker to kill its
+// processes. It can be repeated: the first reason stands.
+func (s *Sandbox) End(reason api.EndReason) { s.endIf(func() api.EndReason { return reason }) }
+
+// endIf calls decide under the lock, and ends the sandbox unless it gives no reason.
+func (s *Sandbox) endIf(decide func() api.EndReason) {
+	m := s.manager
+	// Under the manager's lock too, so that whoever sees the ending finds the name and the quota free.
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s.update(func() {
+		if reason := decide(); reason != "" && s.advance(api.StateStopping) {
+			s.record.EndReason = reason
+			s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: "Docker has yet to confirm the removal"}
+			if s.timer != nil {
+				s.timer.Stop()
+			}
+			delete(m.admitted, s)
+			s.cancel()
+		}
+	})
+	m.pool.wake()
+}
+
+// remove asks Docker until it confirms that the container is gone, and says
+// whether it did before the manager stopped. box is nil if the launch failed.
+func (m *Manager) remove(id string, box *machine, failed func(error)) bool {
+	if box != nil && box.container.Exited != nil {
+		select {
+		case <-box.container.Exited:
+		case <-time.After(exitPatience):
+		}
+	}
+	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
+		err := m.Engine.Remove(m.ctx, id)
+		if err == nil {
+			return true
+		} else if m.ctx.Err() != nil {
+			return false
+		}
+		failed(err)
+		select {
+		case <-time.After(pause):
+		case <-m.ctx.Done():
+			return false
+		}
+	}
+}
+
+func (s *Sandbox) noteFailure(err error) {
+	cleanup := api.Cleanup{Status: api.CleanupPending, Reason: err.Error()}
+	if problem, ok := errors.AsType[*api.Error](err); ok {
+		cleanup.Reason = problem.Detail
+	}
+	if errors.Is(err, containers.ErrRefused) {
+		cleanup.Status = api.CleanupFailed
+	}
+	s.update(func() {
+		cleanup.ProcessesEnded = s.machine.dead()
+		if cleanup.Status == api.CleanupFailed && s.record.Cleanup.Status != api.CleanupFailed {
+			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: cleanup, EndReason: s.record.EndReason})
+		}
+		s.record.Cleanup = &cleanup
+	})
+}
+
+// finish records that nothing is left.
+func (s *Sandbox) finish() {
+	s.update(func() {
+		s.advance(api.StateGone)
+		s.record.Cleanup = &api.Cleanup{Status: api.CleanupSucceeded, ProcessesEnded: true, ContainerRemoved: true}
+		if s.recorded {
+			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: *s.record.Cleanup, EndReason: s.record.EndReason})
+		}
+	})
+	s.manager.mu.Lock()
+	delete(s.manager.live, s.ID)
+	s.manager.pool.wake()
+	s.manager.mu.Unlock()
+	s.cancel()
+	close(s.gone)
+}
+
+// AwaitCleanup waits a bounded time for the removal of a sandbox that has been
+// ended, and returns what is confirmed by then.
+func (s *Sandbox) AwaitCleanup(ctx context.Context) api.Cleanup {
+	select {
+	case <-s.gone:
+	case <-ctx.Done():
+	case <-time.After(cleanupPatience):
+	}
+	return *s.Describe().Cleanup
+}

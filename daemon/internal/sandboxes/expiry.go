@@ -1,0 +1,54 @@
+package sandboxes
+
+import (
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// expiry is guarded by the Sandbox's lock. Its times are monotonic, so setting
+// the host's clock ends nothing early.
+type expiry struct {
+	expires time.Time
+	active  time.Time
+	leases  int
+	timer   *time.Timer
+}
+
+// due needs s.mu. It returns the next ending, if nothing happens before it.
+func (s *Sandbox) due() (time.Time, api.EndReason) {
+	if idle := s.active.Add(s.plan.Idle); s.plan.Idle > 0 && s.leases == 0 && idle.Before(s.expires) {
+		return idle, api.EndIdle
+	}
+	return s.expires, api.EndExpired
+}
+
+// rearm needs s.mu.
+func (s *Sandbox) rearm() {
+	if s.record.State != api.StateRunning {
+		return
+	}
+	at, _ := s.due()
+	if s.timer == nil {
+		s.timer = time.AfterFunc(time.Until(at), s.expire)
+	} else {
+		s.timer.Reset(time.Until(at))
+	}
+}
+
+func (s *Sandbox) expire() {
+	s.endIf(func() api.EndReason {
+		if at, reason := s.due(); !time.Now().Before(at) {
+			return reason
+		}
+		s.rearm()
+		return ""
+	})
+}
+
+// touch only notes the time. The timer finds out when it fires.
+func (s *Sandbox) touch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active = time.Now()
+}

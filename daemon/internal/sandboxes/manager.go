@@ -1,0 +1,245 @@
+// Package sandboxes is the lifecycle: it admits, pools, launches, expires,
+// destroys and reconciles sandboxes.
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/egress"
+	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+)
+
+// Engine runs containers. [containers.Engine] gives each method's contract.
+type Engine interface {
+	Seccomp() string
+	FindImage(ctx context.Context, name string) (containers.Image, error)
+	Image(ctx context.Context, name string) (containers.Image, error)
+	Launch(ctx context.Context, spec containers.Spec) (*containers.Container, error)
+	OutOfMemory(ctx context.Context, containerID string) bool
+	Remove(ctx context.Context, sandboxID string) error
+	List(ctx context.Context) ([]containers.Listed, error)
+	RemoveListed(ctx context.Context, listed containers.Listed) error
+}
+
+// Options are a Manager's collaborators.
+type Options struct {
+	Engine   Engine
+	Registry *registry.Registry
+	Events   *events.Log
+	Network  egress.Network
+	Config   func() *config.Config
+	Log      logrus.FieldLogger
+}
+
+// Manager owns every sandbox of one daemon.
+type Manager struct {
+	Options
+	// ctx ends when the manager gives up on what is still being removed.
+	ctx     context.Context
+	abandon context.CancelFunc
+	workers sync.WaitGroup
+
+	sweeping chan struct{} // held for a sweep
+	swept    chan struct{} // closed by the first that succeeds
+
+	// mu may be taken before a Sandbox's own lock, never after it.
+	mu        sync.Mutex
+	live      map[string]*Sandbox // all that are not gone
+	admitted  map[*Sandbox]bool   // creating or running, so counted against quotas
+	inherited []*Sandbox          // left by an earlier daemon, until the first sweep
+	pool      pool
+	draining  bool
+	stopped   bool
+}
+
+// New takes over the registry. What an earlier daemon left unfinished has
+// ended, since its links are gone; the first Sweep confirms the removal.
+func New(options Options) (*Manager, error) {
+	left, err := options.Registry.Unfinished()
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{
+		Options: options, sweeping: make(chan struct{}, 1), swept: make(chan struct{}),
+		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, pool: newPool(),
+	}
+	m.ctx, m.abandon = context.WithCancel(context.Background())
+	for _, record := range left {
+		s := m.fromRecord(record)
+		if s.record.State != api.StateStopping {
+			s.record.State, s.record.EndReason = api.StateStopping, api.EndDaemonStopped
+		}
+		s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: "the daemon has restarted, and Docker has yet to confirm the removal"}
+		m.live[s.ID] = s
+		m.inherited = append(m.inherited, s)
+	}
+	return m, nil
+}
+
+// Find returns the caller's sandbox with that id or name, live or ended.
+// Another's is not found. Finding one counts as activity.
+func (m *Manager) Find(caller policy.Caller, ref string) (*Sandbox, error) {
+	s := m.findLive(caller, ref)
+	if s == nil {
+		record, err := m.Registry.Find(caller.UID, caller.Tenant, ref)
+		if err != nil {
+			return nil, err
+		}
+		if record != nil && record.Sandbox.State == api.StateGone {
+			s = m.fromRecord(*record)
+		}
+	}
+	if s == nil || !caller.Sees(s.subject.UID, s.subject.Tenant) {
+		return nil, api.Errorf(api.CodeNotFound, "there is no sandbox %.200q; GET /v1/sandboxes lists yours", ref)
+	}
+	s.touch()
+	return s, nil
+}
+
+// findLive takes a name to mean the last sandbox that had it, which may be stopping.
+func (m *Manager) findLive(caller policy.Caller, ref string) *Sandbox {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s := m.live[ref]; s != nil {
+		return s
+	}
+	var last *Sandbox
+	for _, s := range m.live {
+		if s.hasName(caller, ref) && (last == nil || s.created.After(last.created)) {
+			last = s
+		}
+	}
+	return last
+}
+
+func (s *Sandbox) hasName(caller policy.Caller, name string) bool {
+	return s.name == name && s.subject.UID == caller.UID && s.subject.Tenant == caller.Tenant
+}
+
+// named needs m.mu. It returns the sandbox that holds a name now.
+func (m *Manager) named(caller policy.Caller, name string) *Sandbox {
+	for s := range m.admitted {
+		if s.hasName(caller, name) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (m *Manager) liveNow() []*Sandbox {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.live))
+}
+
+// Query selects a page of sandboxes.
+type Query struct {
+	Match func(api.Sandbox) bool
+	All   bool   // those that have ended too
+	After string // a registry.Key
+	Limit int
+}
+
+// List returns up to Limit of the sandboxes that the caller sees, oldest first,
+// and whether there are more.
+func (m *Manager) List(ctx context.Context, caller policy.Caller, query Query) (page []api.Sandbox, more bool, err error) {
+	wanted := func(sandbox api.Sandbox) bool {
+		return caller.Sees(sandbox.UID, sandbox.Tenant) && registry.Key(sandbox) > query.After && query.Match(sandbox)
+	}
+	page = []api.Sandbox{}
+	live := map[string]*Sandbox{}
+	for _, s := range m.liveNow() {
+		live[s.ID] = s
+		if sandbox := s.Describe(); wanted(sandbox) && (query.All || sandbox.EndReason == "") {
+			page = append(page, sandbox)
+		}
+	}
+	if query.All {
+		stored := 0
+		if err := m.Registry.Scan(query.After, func(sandbox api.Sandbox) bool {
+			if live[sandbox.ID] == nil && wanted(sandbox) {
+				page, stored = append(page, sandbox), stored+1
+			}
+			return stored <= query.Limit
+		}); err != nil {
+			return nil, false, err
+		}
+	}
+	slices.SortFunc(page, func(a, b api.Sandbox) int { return strings.Compare(registry.Key(a), registry.Key(b)) })
+	page, more = page[:min(len(page), query.Limit)], len(page) > query.Limit
+
+	var asking sync.WaitGroup
+	for i := range page {
+		if s := live[page[i].ID]; s != nil {
+			asking.Go(func() { page[i].Usage = s.Usage(ctx) })
+		}
+	}
+	asking.Wait()
+	return page, more, nil
+}
+
+// Stats counts what the manager holds.
+type Stats struct {
+	Admitted, Stopping, Pooled int
+	MemoryBytes                int64 // the sum of the admitted sandboxes' limits
+	Draining                   bool
+}
+
+// Stats takes the manager's lock, so an answer also shows that it is not stuck.
+func (m *Manager) Stats() Stats {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stats := Stats{Admitted: len(m.admitted), Stopping: len(m.live) - len(m.admitted), Pooled: len(m.pool.ready), Draining: m.draining}
+	for s := range m.admitted {
+		stats.MemoryBytes += s.memoryBytes
+	}
+	return stats
+}
+
+// Drain turns the refusal of new sandboxes on or off. Those that exist keep working.
+func (m *Manager) Drain(on bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.draining = on
+	m.tendPool()
+}
+
+// Stop ends every sandbox, and waits for the removals until ctx ends. What it
+// cannot confirm stays in the registry for the next start.
+func (m *Manager) Stop(ctx context.Context) error {
+	m.mu.Lock()
+	m.stopped, m.draining = true, true
+	m.tendPool()
+	m.mu.Unlock()
+	m.pool.stop()
+	for _, s := range m.liveNow() {
+		s.End(api.EndDaemonStopped)
+	}
+	defer context.AfterFunc(ctx, m.abandon)()
+	done := make(chan struct{})
+	go func() {
+		m.workers.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done(): // a call to Docker is stuck, and cannot be called back
+	}
+	m.abandon()
+	if left := m.Stats().Stopping; left > 0 {
+		return errors.New("no workload is left running, but Docker has not confirmed every removal; the next start or `sandboxd sweep` will")
+	}
+	return nil
+}

@@ -1,0 +1,179 @@
+package snapshots
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/store"
+)
+
+// A local snapshot is one file, so that one rename publishes it: the zstd
+// stream, then a skippable zstd frame that holds the meta and ends with the
+// meta's length. `zstd -d` reads it as it is.
+const (
+	skippableFrame = 0x184D2A50
+	maxMetaBytes   = 1 << 20
+	suffix         = ".tar.zst"
+)
+
+// local keeps snapshots at DIR/UID/[TENANT IN HEX/]NAME.tar.zst.
+type local struct{ dir string }
+
+func openLocal(dir string) (*local, error) {
+	l := &local{dir}
+	if err := os.RemoveAll(l.drafts()); err != nil {
+		return nil, err
+	}
+	return l, os.MkdirAll(l.drafts(), 0o700)
+}
+
+func (l *local) Close() error   { return nil }
+func (l *local) drafts() string { return filepath.Join(l.dir, "drafts") }
+
+func (l *local) home(of owner) string {
+	return filepath.Join(l.dir, strconv.FormatUint(uint64(of.uid), 10))
+}
+
+func (l *local) path(at key) string {
+	return filepath.Join(l.home(at.owner), hex.EncodeToString([]byte(at.tenant)), at.name+suffix)
+}
+
+func diskError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return errMissing
+	}
+	return store.Unavailable(err)
+}
+
+type localDraft struct {
+	file   *os.File
+	store  *local
+	target string
+}
+
+func (l *local) create(_ context.Context, at key) (draft, error) {
+	file, err := os.CreateTemp(l.drafts(), "")
+	return localDraft{file, l, l.path(at)}, store.Unavailable(err)
+}
+
+func (d localDraft) Write(p []byte) (int, error) {
+	n, err := d.file.Write(p)
+	return n, store.Unavailable(err)
+}
+
+func (d localDraft) discard() {
+	_ = d.file.Close()
+	_ = os.Remove(d.file.Name())
+}
+
+func (d localDraft) commit(saved meta) error {
+	encoded, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	frame := binary.LittleEndian.AppendUint32(nil, skippableFrame)
+	frame = binary.LittleEndian.AppendUint32(frame, uint32(len(encoded)+4))
+	frame = binary.LittleEndian.AppendUint32(append(frame, encoded...), uint32(len(encoded)))
+	_, err = d.file.Write(frame)
+	if err = errors.Join(err, d.file.Sync(), os.MkdirAll(filepath.Dir(d.target), 0o700)); err == nil {
+		err = os.Rename(d.file.Name(), d.target)
+	}
+	// The directories on the way may be new too.
+	for dir := filepath.Dir(d.target); err == nil && len(dir) >= len(d.store.dir); dir = filepath.Dir(dir) {
+		err = syncDir(dir)
+	}
+	return store.Unavailable(err)
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+type localContent struct {
+	*os.File
+	size int64
+}
+
+func (c localContent) reader() io.Reader { return io.NewSectionReader(c.File, 0, c.size) }
+
+func (l *local) open(_ context.Context, at key) (meta, content, error) {
+	file, err := os.Open(l.path(at))
+	if err != nil {
+		return meta{}, nil, diskError(err)
+	}
+	saved, err := readMeta(file)
+	if err != nil {
+		_ = file.Close()
+		return meta{}, nil, err
+	}
+	return saved, localContent{file, saved.SizeBytes}, nil
+}
+
+func readMeta(file *os.File) (saved meta, err error) {
+	var length [4]byte
+	end, err := file.Seek(-int64(len(length)), io.SeekEnd)
+	if err == nil {
+		_, err = file.ReadAt(length[:], end)
+	}
+	size := int64(binary.LittleEndian.Uint32(length[:]))
+	if err != nil || size > min(end, maxMetaBytes) || json.NewDecoder(io.NewSectionReader(file, end-size, size)).Decode(&saved) != nil {
+		return meta{}, errCorrupt
+	}
+	return saved, nil
+}
+
+func (l *local) remove(_ context.Context, at key) error { return diskError(os.Remove(l.path(at))) }
+
+func (l *local) list(_ context.Context, of *owner) (found []meta, err error) {
+	top := l.dir
+	if of != nil {
+		top = l.home(*of)
+	}
+	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.HasSuffix(path, suffix) {
+			var saved meta
+			if saved, err = l.describe(path); err == nil {
+				found = append(found, saved)
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return found, store.Unavailable(err)
+}
+
+// describe makes do with a corrupt file's path and size, so that it can still be found and deleted.
+func (l *local) describe(path string) (meta, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return meta{}, err
+	}
+	defer file.Close()
+	if saved, err := readMeta(file); err == nil {
+		return saved, nil
+	}
+	var saved meta
+	parts := strings.Split(strings.TrimPrefix(path, l.dir+"/"), "/")
+	if len(parts) == 3 {
+		tenant, _ := hex.DecodeString(parts[1])
+		saved.Tenant = string(tenant)
+	}
+	saved.Pointer, saved.User, saved.Skipped = LocalScheme+"://"+strings.TrimSuffix(filepath.Base(path), suffix), "#"+parts[0], []string{}
+	saved.SizeBytes, err = file.Seek(0, io.SeekEnd)
+	return saved, err
+}

@@ -1,0 +1,371 @@
+// Package snapshots stores tar archives, compressed and checksummed. It reads
+// an archive's headers, and never unpacks one.
+package snapshots
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client/tree"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+const (
+	formatVersion = 1
+	// LocalScheme and RedisScheme start the two kinds of pointer.
+	LocalScheme = "local-snapshot"
+	RedisScheme = "redis-archive"
+
+	// maxArchiveBytes bounds what compresses to nearly nothing, such as a sparse file.
+	maxArchiveBytes = 64 << 30
+	maxPerUser      = 10_000
+	savesPerUser    = 4
+	windowBytes     = 2 << 20
+)
+
+// meta is stored with each snapshot.
+type meta struct {
+	Version int `json:"version"`
+	api.Snapshot
+	// ContentBytes is the sum of the files' sizes.
+	ContentBytes int64 `json:"content_bytes"`
+}
+
+// key names a snapshot in a backend. Each tenant of each user has names of its own.
+type key struct {
+	owner        owner
+	tenant, name string
+}
+
+// owner is a user: by uid on this host, and by name between hosts.
+type owner struct {
+	uid  uint32
+	name string
+}
+
+func ownerOf(uid uint32) owner {
+	id := strconv.FormatUint(uint64(uid), 10)
+	if account, err := user.LookupId(id); err == nil {
+		return owner{uid, account.Username}
+	}
+	return owner{uid, "#" + id}
+}
+
+type backend interface {
+	// create starts a snapshot that nobody sees before its commit.
+	create(ctx context.Context, at key) (draft, error)
+	// open returns the compressed bytes, which stay the same if the name is saved again meanwhile.
+	open(ctx context.Context, at key) (meta, content, error)
+	remove(ctx context.Context, at key) error
+	// list returns one owner's snapshots, or with nil everybody's.
+	list(ctx context.Context, of *owner) ([]meta, error)
+	io.Closer
+}
+
+type draft interface {
+	io.Writer
+	commit(meta) error
+	discard() // does nothing after a commit
+}
+
+type content interface {
+	// reader starts from the beginning at each call.
+	reader() io.Reader
+	io.Closer
+}
+
+var (
+	errMissing = errors.New("no such snapshot")
+	errCorrupt = errors.New("corrupt snapshot")
+)
+
+// Store is safe for concurrent use.
+type Store struct {
+	local  *local
+	config func() *config.Config
+	users  sync.Map // uid → *userLocks
+}
+
+type userLocks struct {
+	saves      *semaphore.Weighted
+	committing sync.Mutex // makes checking the quota and publishing one step
+}
+
+// Open keeps local snapshots in dir, and deletes the drafts that a crash left there.
+func Open(dir string, config func() *config.Config) (*Store, error) {
+	local, err := openLocal(dir)
+	return &Store{local: local, config: config}, err
+}
+
+func (s *Store) backend(scheme string) (backend, error) {
+	switch settings := s.config().Redis; {
+	case scheme == LocalScheme:
+		return s.local, nil
+	case scheme != RedisScheme:
+		return nil, api.Errorf(api.CodeInvalidRequest, "unknown snapshot scheme %.64q; a pointer is %s://NAME or %s://NAME", scheme, LocalScheme, RedisScheme)
+	case settings.URL == "":
+		return nil, api.Errorf(api.CodeInvalidRequest, "%s:// is not set up here; ask an admin to set snapshots.redis, or use %s://", RedisScheme, LocalScheme)
+	default:
+		return dialRedis(settings)
+	}
+}
+
+// locate parses a pointer. The caller closes the backend.
+func (s *Store) locate(caller policy.Caller, pointer string) (backend, key, error) {
+	scheme, name, _ := strings.Cut(pointer, "://")
+	place, err := s.backend(scheme)
+	if err != nil {
+		return nil, key{}, err
+	}
+	if !policy.ValidName(name) {
+		_ = place.Close()
+		return nil, key{}, api.Errorf(api.CodeInvalidPath, "%.200q cannot name a snapshot; a name is %s", name, policy.NameRule)
+	}
+	return place, key{ownerOf(caller.UID), caller.Tenant, name}, nil
+}
+
+func explain(pointer string, err error) error {
+	switch {
+	case errors.Is(err, errMissing):
+		return api.Errorf(api.CodeSnapshotNotFound, "there is no snapshot %s; it may have expired, or belong to another user or tenant", pointer)
+	case errors.Is(err, errCorrupt):
+		return api.Errorf(api.CodeInvalidArchive, "the snapshot %s is corrupt: it does not match its checksum; save it again", pointer)
+	case errors.Is(err, tree.ErrInvalid):
+		return api.Errorf(api.CodeInvalidArchive, "%v", err)
+	}
+	return err
+}
+
+// Source gives the archive to save, and after it has been read, what it left out.
+type Source func() (archive io.Reader, skipped func() []string, err error)
+
+// Save stores an archive under a pointer. Until it succeeds, what was there stays whole.
+func (s *Store) Save(ctx context.Context, caller policy.Caller, pointer string, source Source) (api.Snapshot, error) {
+	place, at, err := s.locate(caller, pointer)
+	if err != nil {
+		return api.Snapshot{}, err
+	}
+	defer place.Close()
+	entry, _ := s.users.LoadOrStore(caller.UID, &userLocks{saves: semaphore.NewWeighted(savesPerUser)})
+	locks := entry.(*userLocks)
+	if err := locks.saves.Acquire(ctx, 1); err != nil {
+		return api.Snapshot{}, err
+	}
+	defer locks.saves.Release(1)
+
+	fits, err := s.quota(ctx, place, at, pointer)
+	if err != nil {
+		return api.Snapshot{}, err
+	}
+	archive, skipped, err := source()
+	if err != nil {
+		return api.Snapshot{}, err
+	}
+	out, err := place.create(ctx, at)
+	if err != nil {
+		return api.Snapshot{}, err
+	}
+	defer out.discard()
+	saved, err := compress(out, archive, fits)
+	if err != nil {
+		return api.Snapshot{}, explain(pointer, err)
+	}
+	saved.Pointer, saved.User, saved.Tenant = pointer, at.owner.name, at.tenant
+	saved.CreatedAt, saved.Skipped = time.Now().UTC(), append([]string{}, skipped()...)
+
+	locks.committing.Lock()
+	defer locks.committing.Unlock()
+	if fits, err = s.quota(ctx, place, at, pointer); err != nil {
+		return api.Snapshot{}, err
+	}
+	if err := fits(saved.SizeBytes); err != nil {
+		return api.Snapshot{}, err
+	}
+	return saved.Snapshot, out.commit(saved)
+}
+
+// quota returns a check on a snapshot's size. The one that it replaces does not count.
+func (s *Store) quota(ctx context.Context, place backend, at key, pointer string) (fits func(size int64) error, err error) {
+	stored, err := place.list(ctx, &at.owner)
+	if err != nil {
+		return nil, err
+	}
+	stored = slices.DeleteFunc(stored, func(m meta) bool { return m.Pointer == pointer && m.Tenant == at.tenant })
+	if len(stored) >= maxPerUser {
+		return nil, api.Errorf(api.CodeQuotaExceeded, "you have %d snapshots, which is the most; delete some", maxPerUser)
+	}
+	var used int64
+	for _, m := range stored {
+		used += m.SizeBytes
+	}
+	limit := s.config().Quotas.SnapshotBytesPerUser
+	return func(size int64) error {
+		if used+size > limit {
+			return api.Errorf(api.CodeQuotaExceeded,
+				"the snapshot does not fit quotas.snapshots_per_user: %d of %d bytes are in use; delete snapshots, or save less", used, limit)
+		}
+		return nil
+	}, nil
+}
+
+// meter counts what passes through it, and stops at what its check refuses.
+type meter struct {
+	out   io.Writer
+	check func(total int64) error
+	total int64
+}
+
+func (m *meter) Write(p []byte) (int, error) {
+	m.total += int64(len(p))
+	if err := m.check(m.total); err != nil {
+		return 0, err
+	}
+	return m.out.Write(p)
+}
+
+func compress(out io.Writer, archive io.Reader, fits func(int64) error) (meta, error) {
+	digest := sha256.New()
+	stored := &meter{out: io.MultiWriter(out, digest), check: fits}
+	encoder, err := zstd.NewWriter(stored, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes))
+	if err != nil {
+		return meta{}, err
+	}
+	archive = io.TeeReader(archive, &meter{out: encoder, check: func(total int64) error {
+		if total > maxArchiveBytes {
+			return api.TooLarge("the archive", total, maxArchiveBytes)
+		}
+		return nil
+	}})
+	saved := meta{Version: formatVersion}
+	if err := tree.Walk(archive, func(header *tar.Header, _ io.Reader) error {
+		saved.ContentBytes += min(header.Size, maxArchiveBytes)
+		return nil
+	}); err != nil {
+		return meta{}, err
+	}
+	// The padding, and with it the source's verdict on its own end.
+	if _, err := io.Copy(io.Discard, archive); err != nil {
+		return meta{}, err
+	}
+	if err := encoder.Close(); err != nil {
+		return meta{}, err
+	}
+	saved.Digest, saved.SizeBytes = fmt.Sprintf("sha256:%x", digest.Sum(nil)), stored.total
+	return saved, nil
+}
+
+// Archive is a snapshot's tar stream.
+type Archive struct {
+	io.Reader
+	// ContentBytes is the sum of its files' sizes.
+	ContentBytes int64
+	closers      []io.Closer
+}
+
+// Close releases the snapshot.
+func (a *Archive) Close() (err error) {
+	for _, closer := range slices.Backward(a.closers) {
+		err = errors.Join(err, closer.Close())
+	}
+	return err
+}
+
+// Read opens a snapshot, having checked all of it against its digest.
+func (s *Store) Read(ctx context.Context, caller policy.Caller, pointer string) (_ *Archive, err error) {
+	place, at, err := s.locate(caller, pointer)
+	if err != nil {
+		return nil, err
+	}
+	archive := &Archive{closers: []io.Closer{place}}
+	defer func() {
+		if err != nil {
+			_ = archive.Close()
+			err = explain(pointer, err)
+		}
+	}()
+	saved, stored, err := place.open(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	archive.closers = append(archive.closers, stored)
+	if saved.Version != formatVersion {
+		return nil, api.Errorf(api.CodeInvalidArchive, "the snapshot %s is of format %d, and this release reads %d; upgrade sandboxd", pointer, saved.Version, formatVersion)
+	}
+	digest := sha256.New()
+	if _, err := io.Copy(digest, stored.reader()); err != nil {
+		return nil, err
+	}
+	if fmt.Sprintf("sha256:%x", digest.Sum(nil)) != saved.Digest {
+		return nil, errCorrupt
+	}
+	decoder, err := zstd.NewReader(stored.reader(), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8*windowBytes))
+	if err != nil {
+		return nil, err
+	}
+	archive.closers = append(archive.closers, decoder.IOReadCloser())
+	archive.Reader, archive.ContentBytes = decoder, saved.ContentBytes
+	return archive, nil
+}
+
+// Remove deletes a snapshot.
+func (s *Store) Remove(ctx context.Context, caller policy.Caller, pointer string) error {
+	place, at, err := s.locate(caller, pointer)
+	if err != nil {
+		return err
+	}
+	defer place.Close()
+	return explain(pointer, place.remove(ctx, at))
+}
+
+// Cursor orders snapshots in a listing.
+func Cursor(snapshot api.Snapshot) string {
+	return snapshot.Pointer + "\x00" + snapshot.User + "\x00" + snapshot.Tenant
+}
+
+// List returns the snapshots that the caller sees, in Cursor's order. An empty
+// scheme means every store that is set up.
+func (s *Store) List(ctx context.Context, caller policy.Caller, scheme string) ([]api.Snapshot, error) {
+	schemes := []string{cmp.Or(scheme, LocalScheme)}
+	if scheme == "" && s.config().Redis.URL != "" {
+		schemes = append(schemes, RedisScheme)
+	}
+	of := new(ownerOf(caller.UID))
+	if caller.SeesAll() {
+		of = nil
+	}
+	found := []api.Snapshot{}
+	for _, scheme := range schemes {
+		place, err := s.backend(scheme)
+		if err != nil {
+			return nil, err
+		}
+		stored, err := place.list(ctx, of)
+		_ = place.Close()
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range stored {
+			if caller.Sees(caller.UID, m.Tenant) {
+				found = append(found, m.Snapshot)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b api.Snapshot) int { return strings.Compare(Cursor(a), Cursor(b)) })
+	return found, nil
+}

@@ -1,0 +1,60 @@
+package workspace
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
+)
+
+// Tar returns the tar stream in an upload, which may be gzipped.
+func Tar(upload io.Reader) (io.Reader, error) {
+	buffered := bufio.NewReader(upload)
+	magic, err := buffered.Peek(2)
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil, api.Errorf(api.CodeInvalidArchive, "the body is empty; send a tar archive, plain or gzipped")
+	case err != nil:
+		return nil, err
+	case string(magic) != "\x1f\x8b":
+		return buffered, nil
+	}
+	unzipped, err := gzip.NewReader(buffered)
+	return gunzip{unzipped}, gzipError(err)
+}
+
+type gunzip struct{ io.Reader }
+
+func (g gunzip) Read(p []byte) (int, error) {
+	n, err := g.Reader.Read(p)
+	return n, gzipError(err)
+}
+
+func gzipError(err error) error {
+	if err == nil || errors.Is(err, io.EOF) || api.CodeOf(err) != "" {
+		return err
+	}
+	return api.Errorf(api.CodeInvalidArchive, "the gzip stream is damaged or cut short: %v", err)
+}
+
+// Save stores a directory as a snapshot, and leaves the directory as it is.
+func (w Workspace) Save(ctx context.Context, store *snapshots.Store, caller policy.Caller, spec api.SnapshotSpec) (api.Snapshot, error) {
+	var download *link.Download
+	defer func() {
+		if download != nil {
+			_ = download.Close()
+		}
+	}()
+	return store.Save(ctx, caller, spec.Pointer, func() (_ io.Reader, _ func() []string, err error) {
+		download, err = w.Pack(ctx, cmp.Or(spec.Path, "."))
+		return download, func() []string { return download.Skipped }, err
+	})
+}
