@@ -38,6 +38,21 @@ var (
 	ErrInterrupted = errors.New("the connection to sandboxd broke")
 )
 
+// UnreachableError is [ErrUnreachable] with its particulars.
+type UnreachableError struct {
+	Socket string
+	Err    error
+	// Fix says what the user can do about it.
+	Fix string
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("%v at %s: %v; %s", ErrUnreachable, e.Socket, e.Err, e.Fix)
+}
+
+// Unwrap gives [ErrUnreachable] and the cause.
+func (e *UnreachableError) Unwrap() []error { return []error{ErrUnreachable, e.Err} }
+
 // Client talks to one daemon. It is safe for concurrent use.
 type Client struct {
 	socket    string
@@ -98,7 +113,7 @@ func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return nil, fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, path, err, fix)
+	return nil, &UnreachableError{Socket: path, Err: err, Fix: fix}
 }
 
 // request is one call. Its body is a reader, a value to send as JSON, or nil.

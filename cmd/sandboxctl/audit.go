@@ -1,0 +1,84 @@
+package main
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
+)
+
+// checkWidth bounds a cell of a check that passed. One that failed is shown whole.
+const checkWidth = 48
+
+func attestCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "attest [flags] ID", Short: "Show each check of a sandbox's confinement, expected beside observed",
+		Args: operands(1, 1), ValidArgsFunction: g.completeSandboxes(1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print the checks whole, and the policy, as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		attestation, err := g.client().Attestation(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		} else if *asJSON {
+			err = printJSON(cmd.OutOrStdout(), attestation)
+		} else {
+			err = printAttestation(cmd.OutOrStdout(), attestation)
+		}
+		if err == nil && !attestation.Passed {
+			return exitError{statusCheckFailed, []string{"the sandbox did not meet its policy"}}
+		}
+		return err
+	}
+	return cmd
+}
+
+func printAttestation(w io.Writer, attestation api.Attestation) error {
+	rows := newTable(w, "CHECK", "RESULT", "EXPECTED", "OBSERVED")
+	for _, check := range attestation.Checks {
+		if !check.Passed {
+			rows.row(check.Name, "FAILED", check.Expected, check.Observed)
+		} else if check.Observed == check.Expected {
+			rows.row(check.Name, "ok", clip(check.Expected, checkWidth), clip(check.Observed, checkWidth))
+		} else { // such as what best effort did not enforce
+			rows.row(check.Name, "ok", clip(check.Expected, checkWidth), check.Observed)
+		}
+	}
+	if err := rows.flush(); err != nil {
+		return err
+	}
+	return say(w, "Policy: %s", attestation.PolicyHash)
+}
+
+func eventsCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "events [flags] [ID]", Short: "Print the event log, or one sandbox's part of it", Args: operands(0, 1), ValidArgsFunction: g.completeSandboxes(1)}
+	var options client.EventOptions
+	cmd.Flags().Uint64Var(&options.Since, "since", 0, "only the events after the number `SEQ`")
+	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "wait for more, until Ctrl-C")
+	asJSON := cmd.Flags().Bool("json", false, "print each event as a line of JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c := g.client()
+		if len(args) > 0 {
+			sandbox, err := c.Get(cmd.Context(), args[0]) // events know ids, not names
+			if err != nil {
+				return err
+			}
+			options.SandboxID = sandbox.ID
+		}
+		for event, err := range c.Events(cmd.Context(), options) {
+			if err == nil && *asJSON {
+				err = printJSONLine(cmd.OutOrStdout(), event)
+			} else if err == nil {
+				err = say(cmd.OutOrStdout(), "%-6d %s  %-19s  %-19s  %s", event.Seq, event.Time.Local().Format(time.RFC3339), event.Type, event.SandboxID, event.Data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/client"
+)
+
+const drainInterval = 500 * time.Millisecond
+
+func drainCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "drain [flags]", Short: "Refuse new sandboxes and let the others finish (admins)", Args: operands(0, 0),
+		Example: "  sandboxctl drain --wait && systemctl restart sandboxd",
+	}
+	wait := cmd.Flags().Bool("wait", false, "return only when no sandbox is left")
+	cancel := cmd.Flags().Bool("cancel", false, "take new sandboxes again")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*cancel {
+			return drain(cmd, g.client(), *wait)
+		} else if *wait {
+			return misuse(cmd, "--wait and --cancel do not go together")
+		}
+		if _, err := g.client().Undrain(cmd.Context()); err != nil {
+			return err
+		}
+		return say(cmd.OutOrStdout(), "The daemon takes new sandboxes.")
+	}
+	return cmd
+}
+
+func drain(cmd *cobra.Command, c *client.Client, wait bool) error {
+	for ctx, told := cmd.Context(), -1; ; {
+		state, err := c.Drain(ctx)
+		if err == nil && state.Sandboxes != told {
+			told, err = state.Sandboxes, say(cmd.OutOrStdout(), "Draining. Sandboxes left: %d", state.Sandboxes)
+		}
+		if err != nil || !wait || state.Sandboxes == 0 {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(drainInterval):
+		}
+		// Asking for the count drains anew, which must not undo another admin's --cancel.
+		if info, err := c.Info(ctx); err != nil {
+			return err
+		} else if !info.Draining {
+			return errors.New("the drain was cancelled, or the daemon restarted")
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+// addExecFlags adds the flags of a program for a sandbox that exists, and returns what runs it there.
+func addExecFlags(g *globals, cmd *cobra.Command, p *program) (execute func(id string) error) {
+	env := cmd.Flags().StringArrayP("env", "e", nil, envUsage)
+	cmd.Flags().StringVarP(&p.Cwd, "workdir", "w", "", "start in `DIR`, not in the sandbox's working directory")
+	cmd.ValidArgsFunction = g.completeSandboxes(1)
+	return func(id string) (err error) {
+		p.Env, err = parseEnv(*env)
+		if err := cmp.Or(err, requireUTF8("--workdir", p.Cwd)); err != nil {
+			return err
+		}
+		result, err := p.runIn(cmd, g.client(), id)
+		if err != nil {
+			return err
+		}
+		return p.finish(cmd, result)
+	}
+}
+
+func execCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "exec [flags] ID -- CMD [ARG...]", Short: "Run a program in a sandbox",
+		Example: `  sandboxctl exec build -- make test
+  sandboxctl exec -i build -- sort <names.txt`,
+	}
+	p := addProgramFlags(cmd)
+	execute := addExecFlags(g, cmd, p)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || args[0] == "" {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		// Parsing stopped at the id, and more of our flags may follow it.
+		if err := cmd.Flags().Parse(args[1:]); err != nil {
+			return misuse(cmd, "%v", err)
+		} else if cmd.Flags().Changed("help") {
+			return cmd.Help()
+		}
+		if err := cmp.Or(refuseEmptyFlags(cmd), p.setArgv(cmd, cmd.Flags().Args())); err != nil {
+			return err
+		}
+		return execute(args[0])
+	}
+	return cmd
+}
+
+func shellCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "shell [flags] ID", Short: "Open a shell in a sandbox", Args: operands(1, 1)}
+	p := &program{interactive: true}
+	p.Shell = "if command -v bash >/dev/null; then exec bash; else exec sh; fi"
+	execute := addExecFlags(g, cmd, p)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		p.tty = isTerminal(cmd.InOrStdin())
+		return execute(args[0])
+	}
+	return cmd
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// makeRoot opens a host directory, which it makes if need be. No write through the result can leave it.
+func makeRoot(dir string) (*os.Root, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(dir)
+}
+
+// permissions are those for the host's copy of an entry, before the umask. They never hold setuid or setgid.
+func permissions(entry api.Entry) fs.FileMode {
+	mode, err := strconv.ParseUint(entry.Mode, 8, 32)
+	if err != nil || entry.Type != api.EntryFile {
+		return 0o644
+	}
+	return fs.FileMode(mode).Perm()
+}
+
+// replaceFile puts all of content at name, or leaves what was there. It replaces a link, and never writes through one.
+func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) (size int64, err error) {
+	defer func() {
+		if onPath, ok := errors.AsType[*fs.PathError](err); ok {
+			err = onPath.Err
+		} else if onLink, ok := errors.AsType[*os.LinkError](err); ok {
+			err = onLink.Err
+		}
+		if err != nil {
+			err = fmt.Errorf("write %s: %w", filepath.Join(root.Name(), name), err)
+		}
+	}()
+	dir := filepath.Dir(name)
+	if err := root.MkdirAll(dir, 0o777); err != nil {
+		return 0, err
+	}
+	temporary := filepath.Join(dir, ".sandboxctl-"+rand.Text())
+	file, err := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return 0, err
+	}
+	// The wrapper hides ReadFrom, which would use a smaller buffer.
+	size, err = io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, 128<<10))
+	if err = cmp.Or(err, file.Close()); err == nil {
+		err = root.Rename(temporary, name)
+	}
+	if err != nil {
+		_ = root.Remove(temporary)
+	}
+	return size, err
+}

@@ -1,0 +1,125 @@
+// Command sandboxctl is the command line of sandboxd.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sandboxd/sandboxd/client"
+)
+
+// version is set by the linker. `go install` leaves it to the module's version.
+var version string
+
+func main() {
+	os.Exit(untilSignalled(func(ctx context.Context) int {
+		err := newCommand().ExecuteContext(ctx)
+		if ctx.Err() != nil {
+			return statusOwnError // the signal is the reason, and gives the status
+		}
+		return report(os.Stderr, err)
+	}))
+}
+
+// globals are the flags that every command takes.
+type globals struct{ socket, tenant string }
+
+// client does not connect. Call it once the flags are parsed.
+func (g *globals) client() *client.Client {
+	if g.tenant != "" {
+		return client.New(g.socket).WithTenant(g.tenant)
+	}
+	return client.New(g.socket)
+}
+
+func ownVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(version, build.Main.Version)
+	}
+	return version
+}
+
+func newCommand() *cobra.Command {
+	g := new(globals)
+	root := group("sandboxctl", "Run untrusted code in sandboxd's hardened containers",
+		runCommand(g),
+		createCommand(g),
+		lsCommand(g),
+		inspectCommand(g),
+		execCommand(g),
+		shellCommand(g),
+		cpCommand(g),
+		forwardCommand(g),
+		rmCommand(g),
+		snapshotCommand(g),
+		attestCommand(g),
+		eventsCommand(g),
+		drainCommand(g),
+		doctorCommand(g),
+	)
+	root.Version, root.SilenceUsage, root.SilenceErrors = ownVersion(), true, true
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmptyFlags(cmd) }
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
+	flags := root.PersistentFlags()
+	flags.StringVar(&g.socket, "socket", "", "the daemon's socket `PATH` (default $SANDBOXD_SOCKET, then your own daemon's, then the system's)")
+	flags.StringVar(&g.tenant, "tenant", "", "see and make only the things of the tenant `NAME`")
+	return root
+}
+
+// group returns a command that only holds others, and refuses a word that names none of them.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+			}
+			return misuse(cmd, "unknown command %q", args[0])
+		},
+	}
+	parent.AddCommand(commands...)
+	return parent
+}
+
+// misuse is the error for a command line that is wrong.
+func misuse(cmd *cobra.Command, format string, args ...any) error {
+	return fmt.Errorf("%s; see `%s --help`", fmt.Sprintf(format, args...), cmd.CommandPath())
+}
+
+// unbounded is the most arguments of a command that takes any number.
+const unbounded = -1
+
+// operands accepts from least to most arguments, none of them empty.
+func operands(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most != unbounded && len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		for i, arg := range args {
+			if arg == "" {
+				return misuse(cmd, "argument %d is empty", i+1)
+			}
+		}
+		return nil
+	}
+}
+
+// refuseEmptyFlags keeps an unset shell variable, as in `rm --user "$U"`, from meaning "all" or "the default".
+func refuseEmptyFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "string" && flag.Value.String() == "" {
+			err = misuse(cmd, "--%s is empty", flag.Name)
+		}
+	})
+	return err
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
+)
+
+const stdinChunkBytes = 256 << 10
+
+// program is a command for a sandbox, and how it is joined to our own streams.
+type program struct {
+	api.Command
+	interactive, tty, json bool
+}
+
+func addProgramFlags(cmd *cobra.Command) *program {
+	p, flags := new(program), cmd.Flags()
+	flags.SetInterspersed(false) // from the program's name on, flags are the program's
+	flags.Var((*secondsValue)(&p.TimeoutSeconds), "timeout", "end the program after this long, such as 30s")
+	flags.Var((*secondsValue)(&p.CPUSeconds), "cpu-time", "end the program once it has used this much CPU time")
+	flags.BoolVarP(&p.interactive, "interactive", "i", false, "pass standard input on; without it the program's input is empty")
+	flags.BoolVarP(&p.tty, "tty", "t", false, "give the program a terminal")
+	flags.BoolVar(&p.json, "json", false, "print the result, with the output in it, as JSON")
+	return p
+}
+
+// setArgv completes the program once the flags are parsed.
+func (p *program) setArgv(cmd *cobra.Command, argv []string) error {
+	switch p.Argv = argv; {
+	case len(argv) == 0:
+		return fmt.Errorf("usage: %s", cmd.UseLine())
+	case p.json && p.tty:
+		return misuse(cmd, "--json and --tty do not go together")
+	}
+	return requireUTF8("the command", argv...)
+}
+
+// runIn runs the program in a sandbox. It is cancelled if this process dies.
+func (p *program) runIn(cmd *cobra.Command, c *client.Client, id string) (api.Result, error) {
+	switch {
+	case p.tty:
+		return p.runOnTerminal(cmd, c, id)
+	case p.interactive:
+		return p.runWithInput(cmd, c, id)
+	case p.json:
+		return c.Exec(cmd.Context(), id, p.Command)
+	default:
+		return c.ExecStream(cmd.Context(), id, p.Command, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	}
+}
+
+func (p *program) runWithInput(cmd *cobra.Command, c *client.Client, id string) (api.Result, error) {
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	process, err := c.StartProcess(ctx, id, api.ProcessSpec{Command: p.Command, Tether: true})
+	if err != nil {
+		return api.Result{}, err
+	}
+	go func() { // a read of stdin cannot be interrupted, so this may last until we exit
+		if err := feed(cmd.InOrStdin(), func(input api.Input) error { return c.WriteStdin(ctx, id, process.ID, input) }); err != nil {
+			stop(err) // a part of the input must not pass for the whole
+		}
+	}()
+	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+	if p.json {
+		stdout, stderr = io.Discard, io.Discard
+	}
+	result, err := c.Follow(ctx, id, process.ID, stdout, stderr)
+	if err != nil && ctx.Err() != nil {
+		return result, context.Cause(ctx)
+	}
+	if err == nil && p.json {
+		// Only the process's record has the output. It goes with its sandbox.
+		if process, err := c.Process(cmd.Context(), id, process.ID); err == nil && process.Result != nil {
+			return *process.Result, nil
+		}
+		result.StdoutTruncated, result.StderrTruncated = result.StdoutBytes > 0, result.StderrBytes > 0
+	}
+	return result, err
+}
+
+// feed sends all of stdin, or as much as the program takes.
+func feed(stdin io.Reader, send func(api.Input) error) error {
+	for buffer := make([]byte, stdinChunkBytes); ; {
+		n, err := stdin.Read(buffer)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		input := api.Input{StdinBase64: buffer[:n], Close: err != nil}
+		err = send(input)
+		if code := api.CodeOf(err); code == api.CodeConflict || code == api.CodeSandboxGone {
+			return nil // the program has stopped reading, and its result will say why
+		} else if err != nil || input.Close {
+			return err
+		}
+	}
+}
+
+// finish prints the result if that was asked for, and exits as the program did.
+func (p *program) finish(cmd *cobra.Command, result api.Result) error {
+	if p.json {
+		if err := printJSON(cmd.OutOrStdout(), result); err != nil {
+			return err
+		}
+	}
+	return exitLike(result)
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// removalsAtOnce is few enough for Docker to confirm each within the time that a delete waits.
+const removalsAtOnce = 4
+
+func rmCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "rm [flags] [ID...]", Short: "Destroy sandboxes, and print each whose removal is confirmed", SuggestFor: []string{"delete", "kill", "stop"},
+		Example: "  sandboxctl rm build\n  sandboxctl rm --label job=42", Args: operands(0, unbounded), ValidArgsFunction: g.completeSandboxes(unbounded),
+	}
+	selector := addSelectorFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
+		c := g.client()
+		if selecting := len(selector.Labels) > 0 || selector.User != ""; selecting == (len(ids) > 0) {
+			return misuse(cmd, "give either ids, or --label and --user to select by")
+		} else if selecting {
+			sandboxes, err := c.List(cmd.Context(), *selector)
+			if err != nil {
+				return err
+			}
+			for _, sandbox := range sandboxes {
+				ids = append(ids, sandbox.ID)
+			}
+		}
+		var removals errgroup.Group
+		removals.SetLimit(removalsAtOnce)
+		errs := make([]error, len(ids))
+		for i, id := range ids {
+			removals.Go(func() error {
+				cleanup, err := c.Delete(cmd.Context(), id)
+				if err := cmp.Or(err, unconfirmed(cleanup)); err != nil {
+					errs[i] = fmt.Errorf("%s: %w", id, err)
+				}
+				return nil
+			})
+		}
+		_ = removals.Wait()
+		// Only now, so that a closed stdout cannot stop the removals halfway.
+		for i, id := range ids {
+			if errs[i] == nil {
+				errs[i] = say(cmd.OutOrStdout(), "%s", id)
+			}
+		}
+		return failures(errs)
+	}
+	return cmd
+}
+
+// unconfirmed says what is not known to be gone, or returns nil.
+func unconfirmed(cleanup api.Cleanup) error {
+	if cleanup.Status == api.CleanupSucceeded {
+		return nil
+	}
+	known := "neither the end of its processes nor the removal of its container is confirmed"
+	if cleanup.ProcessesEnded {
+		known = "its processes have ended, but the removal of its container is not confirmed"
+	}
+	if cleanup.Reason != "" {
+		known += " (" + cleanup.Reason + ")"
+	}
+	return fmt.Errorf("cleanup %s: %s; the daemon keeps trying, and `sandboxctl ls --all` shows how far it is", cleanup.Status, known)
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
+)
+
+// run is one program in a sandbox of its own, with the files that go in and come out.
+type run struct {
+	*program
+	copyDir, outDir string
+	collect         []string
+}
+
+func runCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "run [flags] -- CMD [ARG...]", Short: "Run a program in a new sandbox, which ends with it",
+		Example: `  sandboxctl run -- python3 -c 'print(6 * 7)'
+  sandboxctl run --copy . --timeout 5m --collect 'dist/**' --out results -- make
+  sandboxctl run -it -- bash`,
+	}
+	flags, r := addSpecFlags(cmd), run{program: addProgramFlags(cmd)}
+	cmd.Flags().StringVar(&r.copyDir, "copy", "", "first copy the contents of the host's `DIR` into the working directory")
+	cmd.Flags().StringArrayVar(&r.collect, "collect", nil, "afterwards copy the files that match `GLOB` to --out (repeatable)")
+	cmd.Flags().StringVar(&r.outDir, "out", "", "the host's `DIR` for collected files")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec, err := flags.spec()
+		if err := cmp.Or(err, r.setArgv(cmd, args)); err != nil {
+			return err
+		}
+		if (len(r.collect) == 0) != (r.outDir == "") {
+			return misuse(cmd, "--collect and --out go together")
+		}
+		var result api.Result
+		switch c, whole := g.client(), (api.Run{Command: r.Command, Sandbox: spec}); {
+		case r.interactive || r.tty || r.copyDir != "" || r.outDir != "":
+			return r.inSteps(cmd, c, spec)
+		case r.json:
+			result, err = c.Run(cmd.Context(), whole)
+		default:
+			result, err = c.RunStream(cmd.Context(), whole, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		}
+		if err != nil {
+			return err
+		}
+		return r.finish(cmd, result)
+	}
+	return cmd
+}
+
+// inSteps does what one request cannot. The tether ends the sandbox if this process dies between steps.
+func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error {
+	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
+	if r.copyDir != "" {
+		if _, err := os.Stat(r.copyDir + "/"); err != nil {
+			return fmt.Errorf("--copy: %w", err)
+		}
+	}
+	sandbox, err := c.CreateTethered(ctx, spec)
+	if err != nil {
+		return err
+	}
+	defer sandbox.Close()
+	var files *collector
+	if r.outDir != "" {
+		if files, err = newCollector(ctx, c, sandbox.Sandbox, r.collect, r.outDir); err != nil {
+			return err
+		}
+		defer files.out.Close()
+	}
+	if r.copyDir != "" {
+		if err := uploadTree(ctx, c, r.copyDir, place{sandbox.ID, "."}, stderr); err != nil {
+			return fmt.Errorf("--copy: %w", err)
+		}
+	}
+	result, err := r.runIn(cmd, c, sandbox.ID)
+	if err != nil {
+		return err
+	}
+
+	var collectErr error
+	if files != nil && result.SandboxAlive {
+		result.Artifacts, collectErr = files.collect(ctx, stderr)
+	} else if files != nil {
+		warn(stderr, "nothing was collected, because the sandbox has ended")
+	}
+	result.PolicyHash, result.SandboxAlive = sandbox.PolicyHash, false
+	if cleanup, err := c.Delete(ctx, sandbox.ID); err == nil { // else the tether ends it, unconfirmed
+		result.Cleanup = &cleanup
+	}
+	err = r.finish(cmd, result)
+	if collectErr != nil {
+		report(stderr, err)
+		return fmt.Errorf("--collect: %w", collectErr)
+	}
+	return err
+}
