@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -44,6 +45,14 @@ func makeRaw(ctx context.Context) (restore func(), err error) {
 	return restore, nil
 }
 
+// openLine says whether what was written to it lacks a last newline.
+type openLine bool
+
+func (o *openLine) Write(p []byte) (int, error) {
+	*o = openLine(!bytes.HasSuffix(p, []byte("\n")))
+	return len(p), nil
+}
+
 func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string) (api.Result, error) {
 	ctx, stop := context.WithCancel(cmd.Context())
 	defer stop()
@@ -72,8 +81,12 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 
 	// These two drop their errors: a broken connection fails the copy below too.
 	go func() { // a read of stdin cannot be interrupted, so this may last until we exit
+		var line openLine
 		if p.interactive {
-			_, _ = io.Copy(remote, os.Stdin)
+			_, _ = io.Copy(io.MultiWriter(remote, &line), os.Stdin)
+		}
+		if line {
+			_ = remote.CloseWrite() // within a line, Ctrl-D only hands the line over
 		}
 		_ = remote.CloseWrite()
 	}()
