@@ -30,9 +30,10 @@ type Client struct {
 func NewClient(conn io.ReadWriteCloser) (*Client, error) {
 	config := muxConfig(Patience)
 	config.StreamOpenTimeout = Patience
-	mux, err := yamux.Client(conn, config)
+	under := &transport{conn: conn}
+	mux, err := yamux.Client(under, config)
 	return &Client{
-		Session:    Session{mux: mux, maxFrame: maxAgentFrame},
+		Session:    Session{mux: mux, transport: under, maxFrame: maxAgentFrame},
 		operations: make(chan struct{}, MaxOperations),
 		archives:   make(chan struct{}, ArchiveWorkers),
 	}, err

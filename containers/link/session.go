@@ -21,16 +21,18 @@ const (
 
 // Session is one end of a link.
 type Session struct {
-	mux      *yamux.Session
-	maxFrame int
-	fault    atomic.Pointer[error]
+	mux       *yamux.Session
+	transport *transport
+	maxFrame  int
+	fault     atomic.Pointer[error]
 }
 
 // NewAgentSession makes conn the agent's end of a link.
 func NewAgentSession(conn io.ReadWriteCloser) (*Session, error) {
 	// The agent outwaits a daemon that is stopped: only a close ends its sandbox.
-	mux, err := yamux.Server(conn, muxConfig(24*time.Hour))
-	return &Session{mux: mux, maxFrame: maxDaemonFrame}, err
+	under := &transport{conn: conn}
+	mux, err := yamux.Server(under, muxConfig(24*time.Hour))
+	return &Session{mux: mux, transport: under, maxFrame: maxDaemonFrame}, err
 }
 
 func muxConfig(writeTimeout time.Duration) *yamux.Config {
@@ -54,7 +56,7 @@ func (s *Session) Open(request Request) (*Stream, error) {
 	if err != nil {
 		return nil, transportError(err)
 	}
-	stream := newStream(conn, s.maxFrame, s.Break)
+	stream := newStream(s.transport.track(conn), s.maxFrame, s.Break)
 	_ = stream.SetWriteDeadline(time.Now().Add(Patience))
 	if err := stream.SendJSON(KindRequest, request); err != nil {
 		_ = stream.Close()
@@ -77,7 +79,7 @@ func (s *Session) Serve(handle func(Request, *Stream)) {
 			return
 		}
 		go func() {
-			stream := newStream(conn, s.maxFrame, s.Break)
+			stream := newStream(s.transport.track(conn), s.maxFrame, s.Break)
 			defer stream.Close()
 			var request Request
 			if stream.Receive(KindRequest, &request) == nil {
@@ -108,7 +110,10 @@ func (s *Session) Fault() error {
 }
 
 // Close ends the link, and with it the sandbox.
-func (s *Session) Close() error { return s.mux.Close() }
+func (s *Session) Close() error {
+	s.transport.end()
+	return s.mux.Close()
+}
 
 // Done is closed when the link has ended.
 func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }

@@ -1,0 +1,76 @@
+package link
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"testing"
+	"testing/iotest"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// recording is a connection that yields what an agent sent.
+type recording struct {
+	net.Conn
+	sent io.Reader
+}
+
+func (r recording) Read(p []byte) (int, error) { return r.sent.Read(p) }
+
+func frame(kind Kind, payload string) []byte {
+	return append(binary.BigEndian.AppendUint32([]byte{byte(kind)}, uint32(len(payload))), payload...)
+}
+
+func TestOnlyAnEndFrameMakesATransferWhole(t *testing.T) {
+	whole := bytes.Join([][]byte{frame(KindData, "ab"), frame(KindData, ""), frame(KindData, "c"), frame(KindEnd, "")}, nil)
+	for cut := range len(whole) + 1 {
+		sent := iotest.OneByteReader(bytes.NewReader(whole[:cut]))
+		data, err := io.ReadAll(newStream(recording{sent: sent}, maxAgentFrame, func(error) {}))
+		if cut < len(whole) && !errors.Is(err, ErrClosed) || cut == len(whole) && (err != nil || string(data) != "abc") {
+			t.Errorf("%d of %d bytes gave %q, %v", cut, len(whole), data, err)
+		}
+	}
+}
+
+func FuzzDecoderStaysBoundedAndReportsEveryViolation(f *testing.F) {
+	for _, seed := range [][]byte{
+		append(frame(KindReply, `{"Code": 1, "Counters": {"OOMKills": 2}}`), frame(KindData, "out")...),
+		frame(KindReply, `{"Entries": [{"name": "a", "modified_at": "soon"}], "Next": "!"}`),
+		frame(KindError, `{"code": "too_large", "detail": "big", "size_bytes": 3}`),
+		frame(KindError, `{"code": "quota_exceeded", "status": 200, "retryable": true}`),
+		frame(KindRequest, `{"op": "connect", "host": "a.test", "port": 70000}`),
+		frame(0, ""), frame(kindLimit, ""), {byte(KindData), 0xff, 0xff, 0xff, 0xff},
+	} {
+		for shape := range byte(5) {
+			f.Add(seed, shape)
+		}
+	}
+	f.Fuzz(func(t *testing.T, sent []byte, shape byte) {
+		const limit = 4096
+		var violated bool
+		stream := newStream(recording{sent: bytes.NewReader(sent)}, limit, func(error) { violated = true })
+		var err error
+		for err == nil {
+			switch shape % 5 {
+			case 0:
+				_, err = stream.Read(make([]byte, 7))
+			case 1:
+				err = stream.Receive(KindRequest, new(Request))
+			default:
+				err = stream.Receive(KindReply, []any{new(Exit), new(Page), new(Report)}[shape%5-2])
+			}
+		}
+		if cap(stream.frame) > 4*limit {
+			t.Errorf("the buffer grew to %d bytes", cap(stream.frame))
+		}
+		if violated != errors.Is(err, ErrProtocol) {
+			t.Errorf("error = %v, but violated = %v", err, violated)
+		}
+		if problem, ok := errors.AsType[*api.Error](err); ok && (problem.Retryable || problem.Status < 400 || problem.Code == api.CodeSandboxGone) {
+			t.Errorf("the agent passed for the daemon: %+v", problem)
+		}
+	})
+}
