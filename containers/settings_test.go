@@ -1,0 +1,34 @@
+package containers
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden file")
+
+// A change to the golden file is a change to every sandbox's confinement.
+func TestSettingsAreExactlyThoseReviewed(t *testing.T) {
+	const golden = "testdata/settings.json"
+	config, host := site{instance: "inst", dir: "/state", agent: "/state/agent", seccomp: "PROFILE"}.settings(Spec{
+		SandboxID: "sb-1", ImageID: "sha256:image",
+		Limits: api.Limits{MemoryBytes: 1 << 30, CPUs: 1.5, Pids: 100},
+		Writable: []api.Tmpfs{
+			{Path: "/workspace", SizeBytes: 512 << 20}, {Path: "/tmp", SizeBytes: 1 << 20}, {Path: "/dev/shm", SizeBytes: 256 << 20},
+		},
+	})
+	got, err := json.MarshalIndent(map[string]any{"Config": config, "HostConfig": host}, "", "  ")
+	if got = append(got, '\n'); err == nil && *update {
+		err = os.WriteFile(golden, got, 0o644)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want, _ := os.ReadFile(golden); string(got) != string(want) {
+		t.Errorf("the settings differ from %s; if that is meant, run with -update. They are:\n%s", golden, got)
+	}
+}

@@ -1,0 +1,96 @@
+// Package integration_test holds the rules on the repository as a whole. Its
+// folders hold the tests and benchmarks that need Docker.
+package integration_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/sandboxd/sandboxd/"
+
+// layers runs from top to bottom. A package imports only from later layers, and from earlier in its own.
+var layers = [][]string{
+	{"cmd/sandboxd", "cmd/sandboxctl", "cmd/sandbox-agent"},
+	{"daemon"},
+	{"daemon/internal/server"},
+	{"daemon/internal/health", "daemon/internal/telemetry"},
+	{"daemon/internal/runs", "daemon/internal/jobs", "daemon/internal/cells"},
+	{"daemon/internal/commands", "daemon/internal/workspace"},
+	{"daemon/internal/sandboxes"},
+	{"daemon/internal/registry", "daemon/internal/events", "daemon/internal/snapshots", "daemon/internal/egress"},
+	{"daemon/internal/store", "daemon/internal/policy", "daemon/internal/attest", "daemon/internal/config"},
+	{"containers"},
+	{"containers/link", "containers/agent"},
+	{"seccomp", "systemd"},
+	{"client/places", "client/tree", "client"},
+	{"api"},
+}
+
+// list returns each package's direct or transitive imports, by the go list field.
+func list(t *testing.T, field string) map[string][]string {
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	imports := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+		names := strings.Fields(line)
+		if name := strings.TrimPrefix(names[0], "./"); !strings.HasPrefix(name, "integration") && !strings.Contains(name, "/example") && !strings.Contains(name, "node_modules") {
+			imports[name] = names[1:]
+		}
+	}
+	return imports
+}
+
+func TestImportsPointDown(t *testing.T) {
+	// A package that is not listed stands where its parent does, just below it.
+	position := func(name string) (layer, index int, own bool) {
+		for own = true; ; own = false {
+			for layer, names := range layers {
+				if index := slices.Index(names, name); index >= 0 {
+					return layer, index, own
+				}
+			}
+			cut := strings.LastIndex(name, "/")
+			if cut < 0 || strings.HasSuffix(name[:cut], "internal") {
+				t.Fatalf("%s has no place among the layers", name)
+			}
+			name = name[:cut]
+		}
+	}
+	for name, imports := range list(t, "Imports") {
+		fromLayer, fromIndex, _ := position(name)
+		for _, imported := range imports {
+			if strings.HasPrefix(imported, "github.com/docker/docker") && name != "containers" {
+				t.Errorf("%s imports Docker", name)
+			}
+			if imported, ours := strings.CutPrefix(imported, "./"); ours {
+				layer, index, own := position(imported)
+				if layer < fromLayer || layer == fromLayer && (index > fromIndex || index == fromIndex && own) {
+					t.Errorf("%s imports %s, which is above it", name, imported)
+				}
+			}
+		}
+	}
+}
+
+func TestAgentAndClientsStaySmall(t *testing.T) {
+	deps := list(t, "Deps")
+	for name, banned := range map[string][]string{
+		"cmd/sandbox-agent": {"./daemon", "github.com/docker/docker", "net/http"},
+		"cmd/sandboxctl":    {"./daemon", "./containers", "github.com/docker/docker"},
+		"client":            {"./daemon", "./containers", "github.com/docker"},
+	} {
+		if len(deps[name]) == 0 {
+			t.Errorf("%s was not found", name)
+		}
+		for _, dep := range deps[name] {
+			if slices.ContainsFunc(banned, func(prefix string) bool { return strings.HasPrefix(dep, prefix) }) {
+				t.Errorf("%s depends on %s", name, dep)
+			}
+		}
+	}
+}
