@@ -1,0 +1,100 @@
+//go:build integration
+
+package core_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+func wantNothingLeft(t *testing.T, d *rig.Daemon) {
+	t.Helper()
+	dirs, _ := filepath.Glob(filepath.Join(d.StateDir, "mounts", "links", "*"))
+	if left := append(d.Containers(), dirs...); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+// workloads counts the host's processes whose command line ends with marker.
+func workloads(marker string) (count int) {
+	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range lines {
+		if line, _ := os.ReadFile(path); strings.HasSuffix(string(line), "\x00"+marker+"\x00") {
+			count++
+		}
+	}
+	return count
+}
+
+// busyScript runs until it is killed, with marker at the end of its command line.
+func busyScript(marker string) string {
+	return `setsid bash -c 'trap "" TERM HUP; while :; do :; done' ` + marker + ` >/dev/null 2>&1 &`
+}
+
+func TestStopRemovesEverySandboxAndTellsItsCallers(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 1}}"})
+	box := d.Box(api.Spec{})
+	wait := begin(t.Context(), t, d.Caller, box, "echo ready; sleep 600")
+
+	d.Stop()
+
+	wantNothingLeft(t, d)
+	result, err := wait()
+	rig.Check(t, err)
+	rig.WantOutcome(t, result, api.OutcomeSandboxLost)
+	rig.WantText(t, result.Message, "daemon stopped")
+}
+
+func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
+	t.Parallel()
+	d, other := rig.Start(t, rig.Options{}), rig.Start(t, rig.Options{})
+	bystander := other.Box(api.Spec{})
+	boxes := make([]rig.Box, 20)
+	var creates sync.WaitGroup
+	for i := range boxes {
+		creates.Go(func() { boxes[i] = d.Box(api.Spec{Limits: api.Limits{CPUs: 0.05}}) })
+	}
+	creates.Wait()
+	for _, box := range boxes {
+		box.Out(busyScript(d.Instance))
+	}
+	rig.Eventually(t, "every workload runs", func() bool { return workloads(d.Instance) == len(boxes) })
+	// What a kill between create and start leaves, and AutoRemove never takes.
+	rig.Docker(t, "create", "--rm", "--label", "sandboxd.instance="+d.Instance, "--label", "sandboxd.sandbox=sb-unrecorded", "sandboxd/base")
+
+	d.Kill()
+
+	rig.Eventually(t, "every workload is dead, with no daemon", func() bool { return workloads(d.Instance) == 0 })
+	d.Launch()
+	rig.Eventually(t, "the daemon is ready", func() bool { return strings.Count(d.Log(), "msg=ready") == 2 })
+	wantNothingLeft(t, d)
+	for _, box := range boxes {
+		if now := box.Now(); now.State != api.StateGone || now.EndReason != api.EndDaemonStopped {
+			t.Errorf("a sandbox reads as %s, %s; want gone, daemon_stopped", now.State, now.EndReason)
+		}
+	}
+	bystander.Want("echo untouched", "untouched")
+}
+
+func TestSweepRemovesWhatAKilledDaemonLeft(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	box := d.Box(api.Spec{})
+	if out, err := d.Command("sweep").CombinedOutput(); err == nil || !slices.Contains(d.Containers(), box.ContainerID) {
+		t.Fatalf("a sweep beside a live daemon gave %q, %v; want it refused", out, err)
+	}
+	rig.Docker(t, "create", "--label", "sandboxd.instance="+d.Instance, "sandboxd/base")
+	d.Kill()
+
+	rig.Output(t, d.Command("sweep"))
+
+	wantNothingLeft(t, d)
+}

@@ -1,0 +1,104 @@
+//go:build integration
+
+package core_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+func newImageName() string { return "sandboxd-test-" + strings.ToLower(rand.Text()) }
+
+// importBusyBox makes an image that holds nothing else, with the Dockerfile lines in changes.
+func importBusyBox(t *testing.T, name string, changes ...string) {
+	t.Helper()
+	archive := filepath.Join(t.TempDir(), "root.tar")
+	// The stamp gives each image layers of its own, so that removing one never races with another's import.
+	rig.Docker(t, "run", "--rm", "--network=none", "--user", fmt.Sprint(os.Getuid()), "--volume", filepath.Dir(archive)+":/out", "sandboxd/toolchains", "sh", "-ec",
+		`mkdir -p /tmp/r/bin; cd /tmp/r; cp /bin/busybox bin; for a in $(busybox --list); do [ $a = busybox ] || ln -s busybox bin/$a; done
+		echo "$0" >stamp; tar --owner=0 --group=0 -cf /out/root.tar .`, rand.Text())
+	args := []string{"import"}
+	for _, change := range changes {
+		args = append(args, "--change", change)
+	}
+	id := rig.Docker(t, append(args, archive, name)...)
+	t.Cleanup(func() { _ = exec.Command("docker", "rmi", "--force", id).Run() })
+}
+
+func TestAnyListedImageRunsAsConfinedAsOurs(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		name         string
+		changes      []string
+		script, want string
+	}{
+		{"only BusyBox", nil, `echo $0; echo kept >~/f; cat ~/f`, "sh\nkept"},
+		{"a VOLUME", []string{`VOLUME ["/data", "/var/lib/db/"]`},
+			`echo x >/var/lib/db/f && dd if=/dev/zero of=/data/f bs=1M count=64 2>&1 | grep -c 'No space'`, "1"},
+		{"its own ENTRYPOINT, USER and ENV",
+			[]string{`ENTRYPOINT ["touch", "/tmp/ran"]`, `CMD ["more"]`, "USER root", "ENV OWN=kept GOMAXPROCS=64 HOME=/root", "WORKDIR /nowhere"},
+			`echo $OWN $HOME $PWD; ls /tmp`, "kept /home/sandbox /workspace"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			image := newImageName()
+			importBusyBox(t, image, c.changes...)
+			d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 0, image: " + image + "}}"})
+			box := d.Box(api.Spec{Limits: api.Limits{MemoryBytes: 128 << 20}})
+
+			wantConfined(box)
+			box.Want(c.script, c.want)
+			if kinds := rig.Docker(t, "inspect", "--format", "{{range .Mounts}}{{.Type}} {{end}}", box.ContainerID); strings.Contains(kinds, "volume") {
+				t.Errorf("the container's mounts are %s, want no volume", kinds)
+			}
+		})
+	}
+}
+
+func startRegistry(t *testing.T) (address string) {
+	rig.NeedTool(t, "docker-registry")
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	address, dir := free.Addr().String(), t.TempDir()
+	rig.Check(t, free.Close())
+	config := fmt.Sprintf("{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: %q}}", dir, address)
+	rig.Check(t, os.WriteFile(dir+"/config.yml", []byte(config), 0o600))
+	rig.Background(t, exec.Command("docker-registry", "serve", dir+"/config.yml"))
+	rig.Eventually(t, "the registry listens", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return address
+}
+
+func TestOnlyAConfiguredImageIsPulled(t *testing.T) {
+	t.Parallel()
+	repository := startRegistry(t) + "/" + newImageName()
+	listed, unlisted := repository+":listed", repository+":unlisted"
+	importBusyBox(t, listed)
+	rig.Docker(t, "tag", listed, unlisted)
+	rig.Docker(t, "push", "--all-tags", repository)
+	rig.Docker(t, "rmi", listed, unlisted)
+	d := rig.Start(t, rig.Options{Config: fmt.Sprintf("profiles: {default: {pool: 0, images: [%q, %q, sandboxd/absent]}}", listed, repository+":absent")})
+
+	_, err := d.Create(t.Context(), api.Spec{Image: unlisted})
+	rig.WantError(t, err, api.CodeForbidden, "image", unlisted)
+	_, err = d.Create(t.Context(), api.Spec{Image: repository + ":absent"})
+	rig.WantError(t, err, api.CodeEngineUnavailable, "could not be pulled")
+	_, err = d.Create(t.Context(), api.Spec{Image: "sandboxd/absent"})
+	rig.WantError(t, err, api.CodeEngineUnavailable, "sandboxd-build-image")
+	d.Box(api.Spec{Image: listed}).Want("readlink /bin/sh", "busybox")
+
+	if tags := rig.Docker(t, "images", "--format", "{{.Tag}}", repository); tags != "listed" {
+		t.Errorf("tags on the host = %q, want only the listed one", tags)
+	}
+}

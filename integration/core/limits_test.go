@@ -1,0 +1,179 @@
+//go:build integration
+
+package core_test
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+// confirmedBox returns a sandbox whose cgroup has been seen to hold its limits, so that a hog may run in it.
+func confirmedBox(t *testing.T, d *rig.Daemon, limits api.Limits) rig.Box {
+	t.Helper()
+	box := d.Box(api.Spec{Limits: limits})
+	got := box.Out(`cd /sys/fs/cgroup; cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max 2>/dev/null | xargs`)
+	if want := fmt.Sprint(box.Limits.MemoryBytes, box.Limits.Pids+link.AgentThreads); got != want {
+		t.Fatalf("the cgroup's limits are %q, want %q", got, want)
+	}
+	return box
+}
+
+func wantHit(t *testing.T, hit []string, limit string) {
+	t.Helper()
+	if !slices.Contains(hit, limit) {
+		t.Errorf("limits hit = %v, want %s", hit, limit)
+	}
+}
+
+func TestCarelessWorkloadsHarmNeitherTheirSandboxNorItsNeighbour(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	neighbour, shared := d.Box(api.Spec{}), confirmedBox(t, d, api.Limits{MemoryBytes: 128 << 20, Pids: 64, CPUs: 0.5})
+	neighbour.Out(`echo mine >f; sleep 7001 >/dev/null 2>&1 &`)
+	survives := func(name string, workload func(t *testing.T, box rig.Box)) {
+		t.Run(name, func(t *testing.T) {
+			workload(t, shared.In(t))
+			shared.In(t).Want(`echo answers; ps -eo comm= | grep -vx -e ps -e grep -e bash`, "answers\nsandbox-agent")
+			neighbour.In(t).Want(`cat f; pgrep -c sleep`, "mine\n1")
+		})
+	}
+
+	survives("a fork bomb", func(t *testing.T, box rig.Box) {
+		result := box.Exec(api.Command{Shell: `f() { f | f & }; f; exec sleep 600`, TimeoutSeconds: 3})
+		rig.WantOutcome(t, result, api.OutcomeTimedOut)
+		wantHit(t, result.LimitsHit, api.LimitPids)
+	})
+	survives("a memory hog", func(t *testing.T, box rig.Box) {
+		rig.WantOutcome(t, box.Shell(`tail /dev/zero`), api.OutcomeOOMKilled)
+	})
+	survives("a full disk", func(t *testing.T, box rig.Box) {
+		for _, dir := range []string{"/workspace", "/tmp", "/home/sandbox", "/dev/shm"} {
+			result := box.Shell(`cat /dev/zero >` + dir + `/f`)
+			rig.WantExit(t, result, 1)
+			rig.WantText(t, result.Stderr, "No space left")
+			box.Out(`rm ` + dir + `/f`)
+		}
+		box.Want(`mkdir /tmp/d; cd /tmp/d; seq 9000 | xargs touch 2>&1 | grep -m1 -o 'No space left'; rm -r /tmp/d`, "No space left")
+	})
+	survives("a spin loop", func(t *testing.T, box rig.Box) {
+		result := box.Exec(api.Command{Shell: `while :; do :; done`, TimeoutSeconds: 1})
+		if rig.WantOutcome(t, result, api.OutcomeTimedOut); result.Usage.CPUSeconds > result.Usage.WallSeconds/2+0.15 {
+			t.Errorf("usage = %+v, want at most half a core", result.Usage)
+		}
+	})
+	survives("signals to the agent", func(_ *testing.T, box rig.Box) {
+		box.Want(`for s in {1..31} {34..64}; do kill -$s 1; done; pkill -9 -f 'sandbox-[a]gent'; echo sent`, "sent")
+	})
+	survives("limits and priorities set on the agent", func(_ *testing.T, box rig.Box) {
+		box.Want(`{ prlimit --pid 1 --nofile=0; renice -n 19 -p 1; renice -n 19 -u sandbox; taskset -p 1 1; chrt -i -p 0 1; ionice -c3 -p 1
+			echo 1000 >/proc/1/oom_score_adj; } 2>&1 | grep -cE 'not permitted|denied'`, "7")
+	})
+	d.WantSmall()
+}
+
+func TestManySmallProcessesThatFillMemoryAreKilledBeforeTheAgent(t *testing.T) {
+	t.Parallel()
+	box := confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 48 << 20, Pids: 1024})
+
+	result := box.Shell(`for i in {1..300}; do sleep 600 & done; kill -9 -1`)
+
+	wantHit(t, result.LimitsHit, api.LimitMemory)
+	// The kernel may have picked the shell and left its children, so the next shell may be picked too.
+	rig.Eventually(t, "a command frees the memory", func() bool { return box.Shell(`kill -9 -1; echo answers`).Stdout == "answers\n" })
+}
+
+func TestFillingSeveralPlacesEndsTheSandboxAsOutOfMemory(t *testing.T) {
+	t.Parallel()
+	box := confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 64 << 20})
+
+	result := box.Shell(`for d in /workspace /tmp ~ /dev/shm; do cat /dev/zero >$d/f; done`)
+
+	if rig.WantOutcome(t, result, api.OutcomeOOMKilled); result.SandboxAlive {
+		t.Errorf("result = %+v, want the sandbox to have ended", result)
+	}
+	box.AwaitGone(api.EndOOMKilled)
+}
+
+func TestSandboxAtItsPidsLimitStillAnswers(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	box := confirmedBox(t, d, api.Limits{Pids: 64, CPUs: 0.5})
+	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: api.Command{Shell: `for i in $(seq 100); do sha256sum /dev/zero & done; wait`}})
+	rig.Check(t, err)
+	rig.Eventually(t, "the status mentions the pids limit", func() bool {
+		process, err = d.Process(t.Context(), box.ID, process.ID)
+		rig.Check(t, err)
+		return slices.Contains(process.LimitsHit, api.LimitPids)
+	})
+
+	// Each of these could make Go want a thread that the kernel will not give.
+	var callers sync.WaitGroup
+	for i := range 50 {
+		callers.Go(func() {
+			_, writeErr := d.WriteFile(t.Context(), box.ID, fmt.Sprint("f", i), "", strings.NewReader(strings.Repeat("x", 1<<20)))
+			_, listErr := d.ReadDir(t.Context(), box.ID, "/usr/bin")
+			result, execErr := d.Exec(t.Context(), box.ID, api.Command{Argv: []string{"true"}})
+			if writeErr != nil || listErr != nil || execErr != nil || !result.SandboxAlive {
+				t.Errorf("at the limit: write: %v; list: %v; exec: %v, %s", writeErr, listErr, execErr, result.Message)
+			}
+		})
+	}
+	callers.Wait()
+	d.Box(api.Spec{}).Want("echo neighbour", "neighbour")
+
+	process, err = d.CancelProcess(t.Context(), box.ID, process.ID)
+	rig.Check(t, err)
+	rig.WantOutcome(t, *process.Result, api.OutcomeCancelled)
+	box.Want(`pgrep -c sha256sum; true`, "0")
+	_, err = d.Delete(t.Context(), box.ID)
+	rig.Check(t, err)
+	box.AwaitGone(api.EndDeleted)
+}
+
+func TestFiftyCommandsRunAtOnceWithinSixtyPids(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	box := d.Box(api.Spec{Limits: api.Limits{Pids: 60}})
+	box.Out("mkfifo gate")
+
+	var waits []func() (api.Result, error)
+	for i := range 50 {
+		waits = append(waits, begin(t.Context(), t, d.Caller, box, fmt.Sprintf("exec 3<>gate; echo ready; read -n1 -u3; exit %d", i)))
+	}
+	box.Out("printf %050d 0 >gate")
+
+	for i, wait := range waits {
+		result, err := wait()
+		rig.Check(t, err)
+		rig.WantExit(t, result, i)
+	}
+}
+
+func TestHugeOutputIsCountedAndCappedInFlatMemory(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	box := d.Box(api.Spec{})
+
+	result := box.Exec(api.Command{Shell: `seq 1 20000000; echo END`, Keep: api.KeepEnds})
+	rig.WantExit(t, result, 0)
+	if result.StdoutBytes != 168_888_901 || !result.StdoutTruncated || len(result.Stdout) != 1<<20 ||
+		!strings.HasPrefix(result.Stdout, "1\n2\n") || !strings.HasSuffix(result.Stdout, "\n20000000\nEND\n") {
+		t.Errorf("counted %d bytes and kept %d (truncated: %v), starting %.20q", result.StdoutBytes, len(result.Stdout), result.StdoutTruncated, result.Stdout)
+	}
+	if result = box.Shell(`head -c 1000000000 /dev/zero >&2`); result.StderrBytes != 1e9 || len(result.Stderr) != 1<<20 {
+		t.Errorf("counted %d bytes and kept %d, want 1 GB and 1 MiB", result.StderrBytes, len(result.Stderr))
+	}
+	result, err := d.ExecStream(t.Context(), box.ID, api.Command{Shell: `head -c 120000000 /dev/zero`}, io.Discard, io.Discard)
+	if rig.Check(t, err); result.StdoutBytes != 120e6 || result.StdoutTruncated {
+		t.Errorf("streamed %d bytes (truncated: %v), want all 120 MB", result.StdoutBytes, result.StdoutTruncated)
+	}
+	d.WantSmall()
+}
