@@ -1,12 +1,13 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -16,6 +17,8 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 )
+
+const ctrlD = 4
 
 // windowSize returns zeros, which mean the default, if none of our streams is a terminal.
 func windowSize() (rows, cols uint16) {
@@ -45,17 +48,23 @@ func makeRaw(ctx context.Context) (restore func(), err error) {
 	return restore, nil
 }
 
-// openLine says whether what was written to it lacks a last newline.
-type openLine bool
-
-func (o *openLine) Write(p []byte) (int, error) {
-	*o = openLine(!bytes.HasSuffix(p, []byte("\n")))
-	return len(p), nil
+// typeInto sends stdin to a terminal, and then the Ctrl-D that ends its input.
+func typeInto(stdin io.Reader, send func(api.Input) error) error {
+	midLine := false
+	return feed(stdin, func(input api.Input) error {
+		if typed := input.StdinBase64; len(typed) > 0 {
+			midLine = typed[len(typed)-1] != '\n'
+		}
+		if input.Close && midLine {
+			input.StdinBase64 = append(input.StdinBase64, ctrlD) // within a line, the first only hands the line over
+		}
+		return send(input)
+	})
 }
 
 func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string) (api.Result, error) {
-	ctx, stop := context.WithCancel(cmd.Context())
-	defer stop()
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
 	resizes := make(chan os.Signal, 1)
 	signal.Notify(resizes, syscall.SIGWINCH)
 	defer signal.Stop(resizes)
@@ -79,16 +88,15 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 		defer restore()
 	}
 
-	// These two drop their errors: a broken connection fails the copy below too.
+	stdin := cmd.InOrStdin()
+	if !p.interactive {
+		stdin = strings.NewReader("")
+	}
+	// Not over the WebSocket, where input that the program leaves unread would hold up a resize or our hang-up.
 	go func() { // a read of stdin cannot be interrupted, so this may last until we exit
-		var line openLine
-		if p.interactive {
-			_, _ = io.Copy(io.MultiWriter(remote, &line), os.Stdin)
+		if err := typeInto(stdin, func(input api.Input) error { return c.WriteStdin(ctx, id, process.ID, input) }); err != nil {
+			stop(err)
 		}
-		if line {
-			_ = remote.CloseWrite() // within a line, Ctrl-D only hands the line over
-		}
-		_ = remote.CloseWrite()
 	}()
 	go func() {
 		for {
@@ -97,7 +105,7 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 				return
 			case <-resizes:
 				if rows, cols := windowSize(); rows > 0 && cols > 0 {
-					_ = remote.Resize(rows, cols)
+					_ = remote.Resize(rows, cols) // a broken connection fails the copy below too
 				}
 			}
 		}
@@ -105,7 +113,7 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 	if _, err := io.Copy(cmd.OutOrStdout(), remote); errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrInterrupted) {
 		return api.Result{}, exitError{status: statusSignalBase + int(syscall.SIGPIPE)}
 	} else if err != nil {
-		return api.Result{}, err
+		return api.Result{}, cmp.Or(context.Cause(ctx), err)
 	}
 	return *remote.Result(), nil
 }

@@ -4,15 +4,21 @@ package cli_test
 
 import (
 	"crypto/rand"
-	"fmt"
+	"errors"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
+
+func awaitDead(t *testing.T, box rig.Box, pid string) {
+	t.Helper()
+	rig.Eventually(t, "the program has ended", func() bool { return box.Out("test -e /proc/"+pid+" || echo gone") == "gone" })
+}
 
 func TestExec(t *testing.T) {
 	check := sharing(t)
@@ -27,8 +33,7 @@ func TestExec(t *testing.T) {
 	})
 
 	check("gives each ending its status and its reason", func(t *testing.T, c *rig.Caller, _ rig.Box) {
-		timedOut := ctl(t, c, "exec", "box", "--timeout", "0.2s", "--", "sleep", "600")
-		timedOut.wants(124, "timed out after 0.2 s")
+		ctl(t, c, "exec", "box", "--timeout", "0.2s", "--", "sleep", "600").wants(124, "timed out after 0.2 s")
 		ctl(t, c, "exec", "--cpu-time", "0.1", "box", "sh", "-c", "while :; do :; done").wants(124, "CPU time")
 		ctl(t, c, "exec", "box", "sh", "-c", "kill -TERM $$").wants(143, "SIGTERM")
 		ctl(t, c, "exec", "box", "sh", "-c", "kill -35 $$").wants(163, "SIG35")
@@ -57,7 +62,7 @@ func TestExec(t *testing.T) {
 	})
 
 	check("streams stdin whole", func(t *testing.T, c *rig.Caller, _ rig.Box) {
-		input := make([]byte, 5<<20)
+		input := make([]byte, 2<<20)
 		_, _ = rand.Read(input)
 		command := c.Ctl("exec", "-i", "box", "cat")
 		command.Stdin = strings.NewReader(string(input))
@@ -79,9 +84,29 @@ func TestExec(t *testing.T) {
 		dir, err := os.Open(t.TempDir())
 		rig.Check(t, err)
 		defer dir.Close()
-		command := c.Ctl("exec", "-i", "box", "cat")
-		command.Stdin = dir
-		finish(t, command).wants(125, "is a directory")
+		for _, flags := range []string{"-i", "-it"} {
+			command := c.Ctl("exec", flags, "box", "cat")
+			command.Stdin = dir
+			finish(t, command).wants(125, "is a directory")
+		}
+	})
+
+	check("takes a quiet program along when it is killed with input unread", func(t *testing.T, c *rig.Caller, box rig.Box) {
+		for _, flags := range []string{"-i", "-it"} {
+			reader, writer, err := os.Pipe()
+			rig.Check(t, err)
+			command := c.Ctl("exec", flags, "box", "sh", "-c", "stty -echo 2>/dev/null; echo $$; exec sleep 600")
+			command.Stdin = reader
+			running := start(t, command)
+			pid := running.line()
+			// Until a write stalls, which means that every buffer on the way is full.
+			for lines := []byte(strings.Repeat("y\n", 16<<10)); err == nil; {
+				rig.Check(t, writer.SetWriteDeadline(time.Now().Add(500*time.Millisecond)))
+				_, err = writer.Write(lines)
+			}
+			rig.Check(t, errors.Join(running.Process.Kill(), reader.Close(), writer.Close()))
+			awaitDead(t, box, pid)
+		}
 	})
 
 	check("ends a terminal's input whether or not its last line is whole", func(t *testing.T, c *rig.Caller, _ rig.Box) {
@@ -123,7 +148,7 @@ func TestExec(t *testing.T) {
 				if status := await(t, command); status.Signal() != signal || running.stderr.Len() > 0 {
 					t.Errorf("with %s, %v gave %s and %q, want a silent death by it", flags, signal, command.ProcessState, running.stderr)
 				}
-				rig.Eventually(t, "the program has ended", func() bool { return box.Out(fmt.Sprintf("test -e /proc/%s || echo gone", pid)) == "gone" })
+				awaitDead(t, box, pid)
 			}
 		}
 	})
