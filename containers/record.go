@@ -65,6 +65,7 @@ func newRecord(inspected container.InspectResponse) Record {
 	extra(host.PidMode != "", "a shared PID namespace")
 	extra(!host.IpcMode.IsPrivate(), "a shared IPC namespace")
 	extra(host.UTSMode != "", "a shared UTS namespace")
+	extra(host.CgroupnsMode.IsHost(), "a shared cgroup namespace")
 
 	ours := []string{agentTarget, link.Dir}
 	for _, file := range etcFiles() {

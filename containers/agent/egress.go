@@ -72,10 +72,22 @@ func (a *agent) relayFrom(listener net.Listener, request link.Request) {
 				_ = conn.Close()
 				return
 			}
-			link.Relay(newRawTCP(conn), stream)
+			link.Relay(newResetTCP(conn), stream)
 		}()
 	}
 }
+
+// resetTCP is reset by a close that no CloseWrite came before, so that a program
+// never takes a connection that was cut or refused for one that ended.
+type resetTCP struct{ rawTCP }
+
+func newResetTCP(conn net.Conn) resetTCP {
+	c := resetTCP{newRawTCP(conn)}
+	_ = c.tcp.SetLinger(0)
+	return c
+}
+
+func (c resetTCP) CloseWrite() error { return errors.Join(c.tcp.SetLinger(-1), c.tcp.CloseWrite()) }
 
 func (a *agent) resolve(conn net.PacketConn) {
 	packet := make([]byte, 1500)

@@ -3,15 +3,10 @@ package egress
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 
@@ -28,47 +23,7 @@ const (
 	decisionsPerSecond = 200
 	decisionBurst      = 2000
 	maxDeniedListed    = 100
-	lookupTimeout      = 10 * time.Second
-	dialTimeout        = 10 * time.Second
-	maxAddressesTried  = 4
 )
-
-// Network is the host's side of egress. Tests put their own in its place.
-type Network struct {
-	Lookup       func(ctx context.Context, name string) ([]netip.Addr, error)
-	Dial         func(ctx context.Context, to netip.AddrPort) (Conn, error)
-	OwnAddresses func() ([]netip.Addr, error)
-}
-
-// Conn is a connection whose two directions end apart.
-type Conn interface {
-	net.Conn
-	CloseWrite() error
-}
-
-// HostNetwork returns the real network.
-func HostNetwork() Network {
-	return Network{
-		Lookup: func(ctx context.Context, name string) ([]netip.Addr, error) {
-			if strings.Contains(name, ".") {
-				name += "." // or the host's search domains would turn it into another name
-			}
-			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
-		},
-		Dial: func(ctx context.Context, to netip.AddrPort) (Conn, error) {
-			return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, to)
-		},
-		OwnAddresses: func() (own []netip.Addr, err error) {
-			addresses, err := net.InterfaceAddrs()
-			for _, address := range addresses {
-				if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-					own = append(own, prefix.Addr().Unmap())
-				}
-			}
-			return own, err
-		},
-	}
-}
 
 // Gate stands between one sandbox and the network. A new Gate allows nothing.
 type Gate struct {
@@ -93,13 +48,14 @@ func NewGate(ctx context.Context, network Network, emit func(api.EventType, any)
 	return g
 }
 
-// Update replaces what is allowed, and closes the connections that no longer are.
+// Update replaces what is allowed, and closes the connections that no longer
+// are, those still being made among them.
 func (g *Gate) Update(reach policy.Reach) {
 	var revoked []*outbound
 	g.mu.Lock()
 	g.reach = reach
 	for conn := range g.conns {
-		if conn.Conn != nil && !reach.Admits(conn.target, conn.address, conn.own) {
+		if !reach.Allows(conn.target) || conn.Conn != nil && !reach.Admits(conn.target, conn.address, conn.own) {
 			revoked = append(revoked, conn)
 		}
 	}
@@ -141,10 +97,13 @@ func hostOf(target policy.Target) string {
 	return target.Name
 }
 
+func placeOf(target policy.Target) string {
+	return net.JoinHostPort(hostOf(target), strconv.Itoa(int(target.Port)))
+}
+
 func (g *Gate) deny(target policy.Target, reason string) error {
-	host := hostOf(target)
-	where := net.JoinHostPort(host, strconv.Itoa(int(target.Port)))
-	g.emit(api.EventEgressDenied, events.Egress{Host: host, Port: target.Port, Reason: reason})
+	where := placeOf(target)
+	g.emit(api.EventEgressDenied, events.Egress{Host: hostOf(target), Port: target.Port, Reason: reason})
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for denied := range g.watchers {
@@ -193,104 +152,4 @@ func (g *Gate) ports(host string) []uint16 {
 		_ = g.deny(target, notAllowed)
 	}
 	return ports
-}
-
-// outbound is a connection that counts against the cap, from before it is dialled.
-type outbound struct {
-	Conn
-	gate    *Gate
-	target  policy.Target
-	address netip.Addr
-	own     []netip.Addr
-	// revoked ends with Close, so that a relay which is blocked on the sandbox's side ends too.
-	revoked context.Context
-	revoke  context.CancelFunc
-}
-
-func (o *outbound) Close() error {
-	o.gate.mu.Lock()
-	delete(o.gate.conns, o)
-	conn := o.Conn
-	o.gate.mu.Unlock()
-	o.revoke()
-	if conn == nil {
-		return nil
-	}
-	return conn.Close()
-}
-
-func (o *outbound) announce() {
-	o.gate.emit(api.EventEgressAllowed, events.Egress{Host: hostOf(o.target), Port: o.target.Port, Address: o.address.String()})
-}
-
-// dial matches the target, resolves it, judges each address, and dials that very address.
-func (g *Gate) dial(target policy.Target) (_ *outbound, err error) {
-	conn := &outbound{gate: g, target: target}
-	conn.revoked, conn.revoke = context.WithCancel(g.ctx)
-	defer func() {
-		if err != nil {
-			_ = conn.Close()
-		}
-	}()
-	g.mu.Lock()
-	reach, full := g.reach, len(g.conns) >= MaxConnections
-	if reach.Allows(target) && !full {
-		g.conns[conn] = struct{}{}
-	}
-	g.mu.Unlock()
-	if !reach.Allows(target) {
-		return nil, g.deny(target, notAllowed)
-	} else if full {
-		return nil, g.deny(target, fmt.Sprintf("the sandbox already holds %d connections", MaxConnections))
-	}
-
-	addresses, err := g.resolve(reach, target)
-	if err != nil {
-		return nil, err
-	}
-	if conn.own, err = g.network.OwnAddresses(); err != nil {
-		return nil, errors.New("the host's own addresses cannot be listed")
-	}
-	addresses = slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !reach.Admits(target, address, conn.own) })
-	if len(addresses) == 0 {
-		return nil, g.deny(target, "its address is loopback, private, link-local or the host's own, and no CIDR in the profile names it")
-	}
-	for _, address := range addresses[:min(len(addresses), maxAddressesTried)] {
-		ctx, cancel := context.WithTimeout(g.ctx, dialTimeout)
-		dialled, dialErr := g.network.Dial(ctx, netip.AddrPortFrom(address.Unmap(), target.Port))
-		cancel()
-		if err = dialErr; err != nil {
-			continue
-		}
-		g.mu.Lock()
-		conn.Conn, conn.address = dialled, address.Unmap()
-		stillAllowed := g.reach.Admits(target, address, conn.own) // the policy may have changed meanwhile
-		g.mu.Unlock()
-		if !stillAllowed {
-			return nil, g.deny(target, notAllowed)
-		}
-		return conn, nil
-	}
-	g.emit(api.EventEgressAllowed, events.Egress{Host: hostOf(target), Port: target.Port, Reason: "the connection failed"})
-	if inner, ok := errors.AsType[*net.OpError](err); ok {
-		err = inner.Err // without the addresses
-	}
-	return nil, err
-}
-
-func (g *Gate) resolve(reach policy.Reach, target policy.Target) ([]netip.Addr, error) {
-	if target.Address.IsValid() {
-		return []netip.Addr{target.Address}, nil
-	}
-	if fixed, found := reach.Hosts[target.Name]; found {
-		return []netip.Addr{fixed}, nil
-	}
-	ctx, cancel := context.WithTimeout(g.ctx, lookupTimeout)
-	defer cancel()
-	addresses, err := g.network.Lookup(ctx, target.Name)
-	if err != nil || len(addresses) == 0 {
-		g.emit(api.EventEgressAllowed, events.Egress{Host: target.Name, Port: target.Port, Reason: "the name did not resolve"})
-		return nil, errors.New("the name did not resolve") // the resolver's own error names the host's DNS server
-	}
-	return addresses, nil
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sandboxd/sandboxd/containers/link"
@@ -29,13 +30,33 @@ func (o *oneStream) Accept() (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	o.taken = true
-	return o.stream, nil
+	return orderly{o.stream}, nil
 }
 
 func (o *oneStream) Close() error   { return nil }
 func (o *oneStream) Addr() net.Addr { return o.stream.LocalAddr() }
 
+// orderly ends its data before it closes, as a socket does. The agent takes a bare close for a reset.
+type orderly struct{ *link.Stream }
+
+func (o orderly) Close() error {
+	_ = o.CloseWrite()
+	return o.Stream.Close()
+}
+
 type targetKey struct{}
+
+// asSent undoes what net/http would change in a request on its way through.
+func asSent(r *httputil.ProxyRequest) {
+	r.Out.URL.RawQuery = r.In.URL.RawQuery
+	// RawPath is ignored once it holds a character such as |. Opaque is sent as it is, unless it starts like a host.
+	if raw := r.In.URL.RawPath; !strings.HasPrefix(raw, "//") {
+		r.Out.URL.Opaque = raw
+	}
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		r.Out.Header[name] = r.In.Header[name]
+	}
+}
 
 // serveProxy speaks the HTTP proxy protocol on one connection from the sandbox.
 func (g *Gate) serveProxy(stream *link.Stream) {
@@ -57,7 +78,7 @@ func (g *Gate) serveProxy(stream *link.Stream) {
 	silent := log.New(io.Discard, "", 0)
 	forwarder := &httputil.ReverseProxy{
 		Transport: transport, ErrorLog: silent, FlushInterval: -1,
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
+		Rewrite: asSent,
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			status, text := explain(r.Context().Value(targetKey{}).(policy.Target), err)
 			http.Error(w, text, status)

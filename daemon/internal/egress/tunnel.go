@@ -46,7 +46,7 @@ func explain(target policy.Target, err error) (status int, text string) {
 	if denied, ok := errors.AsType[*denial](err); ok {
 		return http.StatusForbidden, denied.Error()
 	}
-	return http.StatusBadGateway, fmt.Sprintf("sandboxd could not connect to %s:%d: %v", hostOf(target), target.Port, err)
+	return http.StatusBadGateway, fmt.Sprintf("sandboxd could not connect to %s: %v", placeOf(target), err)
 }
 
 // refuse sends a last message. It then reads on for a moment, because a close
@@ -77,7 +77,9 @@ func (g *Gate) tunnel(conn *outbound, stream *link.Stream, input io.Reader) {
 		name := serverName(stream, io.TeeReader(io.LimitReader(input, maxHelloBytes), &hello))
 		_ = stream.SetReadDeadline(time.Time{})
 		if hello.Len() == 0 {
-			return // nothing was tried: a check that the port is open
+			conn.announce() // nothing was sent: a check that the port is open
+			_ = stream.CloseWrite()
+			return
 		}
 		if name != target.Name {
 			if name == "" {

@@ -25,6 +25,8 @@ func (p *Profile) Reach(asked api.Network) (Reach, error) {
 		return Reach{}, api.Errorf(api.CodeInvalidRequest, `network.allow: needs "mode": "allowlist"`)
 	case reach.Mode == api.NetworkNone:
 		return reach, nil
+	case reach.Mode != api.NetworkAllowlist && reach.Mode != api.NetworkOpen:
+		return Reach{}, api.Errorf(api.CodeInvalidRequest, "network.mode: must be none, allowlist or open")
 	case reach.Mode == api.NetworkOpen && !p.AllowOpen:
 		return Reach{}, api.Errorf(api.CodeForbidden, "network.mode: the profile %q does not allow open; ask an admin to set its network.allow_open", p.Name)
 	case len(p.Allow) == 0 && !p.AllowOpen:
@@ -40,7 +42,8 @@ func (p *Profile) Reach(asked api.Network) (Reach, error) {
 		// A profile that allows any public address allows a list of them too.
 		openAnyway := p.AllowOpen && (rule.name != "" || Public(rule.prefix.Addr()) || rule.prefix.Bits() < narrowestBroadRange)
 		if !openAnyway && !rule.within(p.Allow) {
-			return Reach{}, api.Errorf(api.CodeForbidden, "network.allow: the profile %q does not allow %s; GET /v1/info lists what it does", p.Name, rule)
+			return Reach{}, api.Errorf(api.CodeForbidden,
+				"network.allow: the profile %q does not allow %s%s; GET /v1/info lists what it does", p.Name, rule, rule.impliedPorts())
 		}
 		reach.Allow = append(reach.Allow, rule)
 	}
@@ -102,7 +105,7 @@ func (r Reach) Admits(target Target, address netip.Addr, own []netip.Addr) bool 
 	switch {
 	case !r.Allows(target) || address.IsUnspecified():
 		return false
-	case Public(address) && !slices.Contains(own, innerAddress(address)):
+	case Public(address) && !slices.Contains(own, address) && !slices.Contains(own, innerAddress(address)):
 		return true
 	}
 	at := Target{Address: address, Port: target.Port}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -24,15 +25,18 @@ type Rule struct {
 
 var (
 	hostPattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*$`)
+	// What ends in a number is a mistyped or disguised address, such as 10.0.0.256 or 127.1.
+	numericEnd = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
 	// Lenient about underscores and hyphens, which real hosts have. hostPattern has the last word.
 	hostProfile = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false))
 )
 
 // NormalizeHost gives a name its one spelling: lower case, IDNA's ASCII form, no final dot.
 func NormalizeHost(name string) (string, error) {
-	if len(name) <= 1024 {
+	if len(name) <= 1024 && utf8.ValidString(name) {
 		ascii, err := hostProfile.ToASCII(name)
-		if ascii = strings.TrimSuffix(ascii, "."); err == nil && len(ascii) <= 253 && hostPattern.MatchString(ascii) {
+		ascii = strings.TrimSuffix(ascii, ".")
+		if err == nil && len(ascii) <= 253 && hostPattern.MatchString(ascii) && !numericEnd.MatchString(ascii) {
 			return ascii, nil
 		}
 	}
@@ -91,6 +95,17 @@ func parseRule(text string) (rule Rule, err error) {
 
 // String returns the rule's one spelling.
 func (r Rule) String() string { return r.text }
+
+// impliedPorts says, for an error message, what a rule with no port asks for.
+func (r Rule) impliedPorts() string {
+	switch len(r.ports) {
+	case 0:
+		return " on every port"
+	case 1:
+		return ""
+	}
+	return " on both port 80 and port 443"
+}
 
 func (r Rule) hasPort(port uint16) bool { return r.ports == nil || slices.Contains(r.ports, port) }
 
