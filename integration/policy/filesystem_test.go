@@ -76,6 +76,10 @@ func landlockBindsCommands(t *testing.T, box rig.Box) {
 		rig.WantText(t, box.Shell(script).Stderr, "Permission denied")
 	}
 	rig.WantText(t, box.Exec(api.Command{Argv: []string{"ls", "/var"}}).Stderr, "Permission denied")
+
+	// The agent can still find and end what a command started.
+	rig.WantOutcome(t, box.Exec(api.Command{Shell: "setsid sleep 600 & sleep 600", TimeoutSeconds: 0.3}), api.OutcomeTimedOut)
+	rig.WantExit(t, box.Shell("pgrep -x sleep"), 1)
 }
 
 func landlockBindsFileRoutes(t *testing.T, d *rig.Daemon, box rig.Box) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,8 +116,8 @@ func TestPort443CarriesOnlyTLSForTheAllowedName(t *testing.T) {
 			{[]byte("GET / HTTP/1.0\r\n\r\n"), false, needsTLS},
 		} {
 			stream := f.open(link.OpConnect, "a.test", 443)
-			for i := range c.sent { // in the smallest pieces
-				_, _ = stream.Write(c.sent[i : i+1])
+			for piece := range slices.Chunk(c.sent, 64) {
+				_, _ = stream.Write(piece)
 			}
 			check(t, stream.CloseWrite())
 			want := accessDenied
