@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -36,7 +37,7 @@ func (c *Client) CreateTethered(ctx context.Context, spec api.Spec) (*Tether, er
 	}
 	if err != nil {
 		cut()
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err) // held knows only that it was cancelled, not why
 	}
 	go func() {
 		defer close(tether.ended)

@@ -43,6 +43,7 @@ type Profile struct {
 	Limits, MaxLimits api.Limits
 	TTL, MaxTTL       time.Duration
 	Pool              int
+	Python            Python
 	Env               map[string]string
 	Tmpfs             []api.Tmpfs
 	Filesystem        *api.Filesystem
@@ -55,6 +56,21 @@ type Profile struct {
 	AllowOpen bool
 	Hosts     map[string]netip.Addr
 }
+
+// Python is what a profile's pooled containers keep started. The zero Python is nothing.
+type Python struct {
+	Warm    WarmPython
+	Imports []string // dotted module names
+}
+
+// WarmPython names a way to run cells.
+type WarmPython string
+
+// What can be kept started.
+const (
+	WarmInterpreter WarmPython = "interpreter" // for a one-off cell
+	WarmKernel      WarmPython = "kernel"
+)
 
 // OpenTo says whether the caller may use the profile. Being an admin does not count.
 func (p *Profile) OpenTo(caller Caller) bool {

@@ -102,7 +102,7 @@ func (m *Manager) Find(caller policy.Caller, ref string) (*Sandbox, error) {
 		}
 	}
 	if s == nil || !caller.Sees(s.subject.UID, s.subject.Tenant) {
-		return nil, api.Errorf(api.CodeNotFound, "there is no sandbox %.200q; GET /v1/sandboxes lists yours", ref)
+		return nil, api.Errorf(api.CodeNotFound, "you have no sandbox with the id or name %.200q", ref)
 	}
 	s.touch()
 	return s, nil
