@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, vm]
+  build-tags: [integration, vm, bench]
   # Every clone shares one lock, and a second run should wait for it.
   allow-serial-runners: true
 

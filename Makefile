@@ -1,8 +1,11 @@
 PREFIX ?= /usr/local
 DESTDIR ?=
+BENCH ?= .
+SOAK ?= 10m
+SEED ?= 1
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench demo install uninstall deb test-vm clean
+.PHONY: build lint test bench soak demo install uninstall deb test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -15,7 +18,12 @@ test:
 	scripts/test
 
 bench:
-	exports=$$(scripts/dev-env base) && eval "$$exports" && go run ./integration/bench
+	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
+		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 30m
+
+soak:
+	exports=$$(scripts/dev-env base) && eval "$$exports" && \
+		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)"
 
 demo:
 	scripts/demo

@@ -1,0 +1,148 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+const (
+	defaultPool = "profiles: {default: {pool: 4}}"
+	dockerRun   = "Docker's create, start and wait"
+)
+
+func execTrue(b *testing.B, box rig.Box) func() {
+	return func() { rig.WantExit(b, box.Exec(api.Command{Argv: []string{"true"}}), 0) }
+}
+
+func runTrue(b *testing.B, d *rig.Daemon) {
+	result, err := d.Run(b.Context(), api.Run{Command: api.Command{Argv: []string{"true"}}})
+	rig.Check(b, err)
+	rig.WantExit(b, result, 0)
+}
+
+// settle waits until the daemon has nothing left to remove, and that many in its pool.
+func settle(b *testing.B, d *rig.Daemon, pooled int) {
+	rig.Eventually(b, "the daemon is at rest", func() bool {
+		_, metrics := d.Raw("GET", "/metrics", "")
+		return strings.Contains(metrics, `{state="stopping"} 0`) && strings.Contains(metrics, fmt.Sprintf("{state=\"pooled\"} %d\n", pooled))
+	})
+}
+
+func BenchmarkExec(b *testing.B) {
+	docker := newPlainDocker(b)
+	id, box := docker.idle(1<<30), rig.Start(b, rig.Options{}).Box(api.Spec{})
+	taken := alternate(10,
+		rounds(100, execTrue(b, box)),
+		rounds(10, func() { docker.exec(id, nil, "true") }),
+		rounds(100, func() { rig.Check(b, exec.Command("/bin/true").Run()) }))
+	faster("`exec` of `true`", taken[0], "Docker's exec API", taken[1], 20)
+	within("`exec` of `true`", taken[0], "`fork` and `exec` on the host", taken[2], 3)
+}
+
+func BenchmarkRun(b *testing.B) {
+	docker, warm, cold := newPlainDocker(b), rig.Start(b, rig.Options{Config: defaultPool}), rig.Start(b, rig.Options{})
+	once := func(d *rig.Daemon, pooled int) func() samples {
+		settle(b, d, pooled)
+		return func() samples {
+			defer settle(b, d, pooled)
+			return samples{timed(func() { runTrue(b, d) })}
+		}
+	}
+	taken := alternate(100, once(warm, 4), once(cold, 0), func() samples {
+		var id string
+		defer func() { docker.remove(id) }()
+		return samples{timed(func() { id = docker.runTrue() })}
+	})
+	faster("`run` of `true`, warm", taken[0], dockerRun, taken[2], 50)
+	faster("`run` of `true`, cold", taken[1], dockerRun, taken[2], 2.5)
+}
+
+func BenchmarkSustainedRun(b *testing.B) {
+	const callers, each = 4, 15
+	docker, d := newPlainDocker(b), rig.Start(b, rig.Options{Config: defaultPool})
+	// perRun is the time for all, until nothing is left to do, over their number.
+	perRun := func(run, finish func()) func() samples {
+		return func() samples {
+			finish()
+			return samples{timed(func() {
+				var group sync.WaitGroup
+				for range callers {
+					group.Go(func() { repeat(each-1, run) })
+				}
+				group.Wait()
+				finish()
+			}) / (callers * each)}
+		}
+	}
+	taken := alternate(3,
+		perRun(func() { runTrue(b, d) }, func() { settle(b, d, 4) }),
+		perRun(func() { docker.remove(docker.runTrue()) }, func() {}))
+	rate := func(s samples) string { return fmt.Sprintf("%.3g a second", 1/s.median().Seconds()) }
+	ratio := float64(taken[1].median()) / float64(taken[0].median())
+	row("Sustained `run`, 4 callers, removal included", rate(taken[0]), "Docker's create, start, wait and remove", rate(taken[1]),
+		fmt.Sprintf("%.3g× the rate", ratio), "≥ 1.5×", ratio >= 1.5)
+}
+
+func BenchmarkPoolRunsDry(b *testing.B) {
+	const requests = 40
+	d := rig.Start(b, rig.Options{Config: defaultPool})
+	for rate := 3; ; rate++ {
+		settle(b, d, 4)
+		ticker := time.NewTicker(time.Second / time.Duration(rate))
+		for range requests {
+			<-ticker.C
+			runTrue(b, d)
+		}
+		ticker.Stop()
+		for _, event := range d.Logged(api.EventSandboxCreated) {
+			var created struct{ Warm bool }
+			if rig.Check(b, json.Unmarshal(event.Data, &created)); !created.Warm {
+				row("The steady rate of `run` at which a pool of 4 runs dry", fmt.Sprintf("%d a second", rate), "", "", "", "", true)
+				return
+			}
+		}
+	}
+}
+
+// The daemon has no switch that skips attestation, so this takes a cold start's steps itself.
+func BenchmarkAttestation(b *testing.B) {
+	ctx, docker := b.Context(), newPlainDocker(b)
+	d := rig.Start(b, rig.Options{})
+	attestation, err := d.Attestation(ctx, d.Box(api.Spec{}).ID)
+	rig.Check(b, err)
+	policy := attestation.Policy
+	engine, err := containers.NewEngine(d.Instance+"-bench", rig.Dir(b)+"/mounts")
+	rig.Check(b, err)
+	rig.Check(b, engine.Prepare(rig.Program("sandbox-agent")))
+
+	var checking, starting samples
+	for i := range 50 {
+		id, began := fmt.Sprint("sb-", i), time.Now()
+		container, err := engine.Launch(ctx, containers.Spec{SandboxID: id, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable})
+		rig.Check(b, err)
+		launch := time.Since(began)
+		agent, err := link.NewClient(container.Link)
+		rig.Check(b, err)
+		report := timed(func() { _, err = agent.Setup(ctx, policy) })
+		rig.Check(b, err)
+		// Launch has read Docker's record too, while the agent started. Counting it whole is an upper bound.
+		record := timed(func() { _, err = docker.ContainerInspect(ctx, container.ID) })
+		rig.Check(b, err)
+		checking, starting = append(checking, report+record), append(starting, launch-record)
+		rig.Check(b, agent.Close())
+		rig.Check(b, engine.Remove(ctx, id))
+	}
+	within("Gathering an attestation's evidence", checking, "The rest of a cold start", starting, 0.1)
+}
