@@ -2,68 +2,18 @@ package tree
 
 import (
 	"archive/tar"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 )
-
-// ErrInvalid means that a stream is not a tar archive that can be unpacked safely.
-var ErrInvalid = errors.New("invalid tar archive")
-
-// Walk calls visit for each entry of a tar stream, with the entry's name made
-// relative and clean. It fails on a name that leads out of the archive's root.
-func Walk(r io.Reader, visit func(header *tar.Header, content io.Reader) error) error {
-	in := tar.NewReader(r)
-	for {
-		header, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return invalid(err)
-		}
-		if header.Typeflag == tar.TypeXGlobalHeader {
-			continue
-		}
-		if header.Name, err = local(header.Name); err != nil {
-			return err
-		}
-		if header.Typeflag == tar.TypeLink {
-			if header.Linkname, err = local(header.Linkname); err != nil {
-				return err
-			}
-		}
-		if err := visit(header, in); err != nil {
-			return invalid(err)
-		}
-	}
-}
-
-func invalid(err error) error {
-	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("%w: it is cut short, damaged or of another format (%w)", ErrInvalid, err)
-	}
-	return err
-}
-
-// local drops a leading slash, as tar does.
-func local(name string) (string, error) {
-	if len(name) > MaxPathBytes {
-		return "", fmt.Errorf("%w: a name is longer than %d bytes", ErrInvalid, MaxPathBytes)
-	}
-	clean := path.Clean(strings.TrimLeft(name, "/"))
-	if !filepath.IsLocal(clean) {
-		return "", fmt.Errorf("%w: the entry %q leads out of the target directory", ErrInvalid, name)
-	}
-	return clean, nil
-}
 
 type pendingDir struct {
 	name    string
@@ -84,7 +34,7 @@ type unpacker struct {
 // made, and the names of those skipped.
 func Unpack(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
 	u := unpacker{root: root, buffer: make([]byte, bufferBytes)}
-	err = Walk(r, func(header *tar.Header, content io.Reader) error {
+	err = walk(r, func(header *tar.Header, content io.Reader) error {
 		if header.Name == "." {
 			return nil // the target keeps its own mode
 		}
@@ -100,6 +50,9 @@ func Unpack(r io.Reader, root *os.Root) (entries int64, skipped []string, err er
 	// Last, and children first: a directory may be read-only, and filling one changes its time.
 	slices.SortStableFunc(u.dirs, func(a, b pendingDir) int { return strings.Compare(b.name, a.name) })
 	for _, dir := range u.dirs {
+		if info, err := root.Lstat(dir.name); err != nil || !info.IsDir() {
+			continue // a later entry took its place
+		}
 		if err := errors.Join(root.Chtimes(dir.name, dir.modTime, dir.modTime), root.Chmod(dir.name, dir.mode)); err != nil {
 			return entries, nil, describe(dir.name, err)
 		}
@@ -139,6 +92,9 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) (made bool, err 
 		if header.Linkname != name {
 			err = u.create(name, func() error { return u.root.Link(header.Linkname, name) })
 		}
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w: the entry %q is a hard link to %q, which it does not hold", ErrInvalid, name, header.Linkname)
+		}
 	default:
 		u.skipped.add(name)
 		return false, nil
@@ -146,10 +102,17 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) (made bool, err 
 	return err == nil, err
 }
 
+// file writes beside a name that is in use, and then renames, so that an
+// archive which is cut short or does not fit leaves the old file whole.
 func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader) error {
 	var file *os.File
-	err := u.create(header.Name, func() (err error) {
-		file, err = u.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	name := header.Name
+	err := u.create(name, func() (err error) {
+		const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+		if file, err = u.root.OpenFile(name, flags, 0o600); errors.Is(err, fs.ErrExist) {
+			name = path.Join(path.Dir(name), ".sandboxd-"+rand.Text())
+			file, err = u.root.OpenFile(name, flags, 0o600)
+		}
 		return err
 	})
 	if err != nil {
@@ -157,11 +120,14 @@ func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader)
 	}
 	// The wrapper hides ReadFrom, which would allocate a buffer for each file.
 	_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
-	if err = errors.Join(err, file.Chmod(mode), file.Close()); err != nil {
-		_ = u.root.Remove(header.Name) // a part of a file must not pass for the whole
-		return err
+	err = errors.Join(err, file.Chmod(mode), file.Close(), u.root.Chtimes(name, header.ModTime, header.ModTime))
+	if err == nil && name != header.Name {
+		err = u.create(header.Name, func() error { return u.root.Rename(name, header.Name) })
 	}
-	return u.root.Chtimes(header.Name, header.ModTime, header.ModTime)
+	if err != nil {
+		_ = u.root.Remove(name) // a part of a file must not pass for the whole
+	}
+	return err
 }
 
 // create runs add, which must refuse an existing name, after clearing its way
@@ -171,7 +137,7 @@ func (u *unpacker) create(name string, add func() error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		err = u.root.MkdirAll(path.Dir(name), 0o755)
-	case errors.Is(err, fs.ErrExist):
+	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.EISDIR):
 		err = u.root.Remove(name)
 	default:
 		return err

@@ -51,7 +51,7 @@ func (s Service) Create(ctx context.Context, request sandboxes.Request) (_ *sand
 func check(run api.Run) error {
 	err := commands.Check(run.Command)
 	for i, file := range run.Files {
-		_, modeErr := workspace.ParseMode(file.Mode)
+		_, modeErr := workspace.ParseMode(fmt.Sprintf("files[%d].mode", i), file.Mode)
 		err = cmp.Or(err, policy.CheckPath(fmt.Sprintf("files[%d].path", i), file.Path), modeErr)
 		if file.Content != "" && len(file.ContentBase64) > 0 {
 			err = cmp.Or(err, error(api.Errorf(api.CodeInvalidRequest, "files[%d]: give content or content_base64, not both", i)))

@@ -196,7 +196,11 @@ func (r redisStore) remove(ctx context.Context, at key) error {
 	if err := r.Eval(ctx, forget, []string{r.index(at.owner.name)}, field(at), stored).Err(); err != nil {
 		return redisError(err)
 	}
-	return redisError(r.Unlink(ctx, r.chunks(at.owner.name, entry.List)).Err())
+	removed, err := r.Unlink(ctx, r.chunks(at.owner.name, entry.List)).Result()
+	if err == nil && removed == 0 && entry.List != "" {
+		return errMissing // it had expired
+	}
+	return redisError(err)
 }
 
 func (r redisStore) list(ctx context.Context, of *owner) (found []meta, err error) {

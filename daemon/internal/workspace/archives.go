@@ -28,14 +28,45 @@ func Tar(upload io.Reader) (io.Reader, error) {
 		return buffered, nil
 	}
 	unzipped, err := gzip.NewReader(buffered)
-	return gunzip{unzipped}, gzipError(err)
+	if err != nil {
+		return nil, gzipError(err)
+	}
+	unzipped.Multistream(false)
+	return gunzip{unzipped, buffered}, nil
 }
 
-type gunzip struct{ io.Reader }
+// gunzip goes from member to member by itself, since bsdtar pads what it writes
+// to a pipe with zeros, and the library would take those for a bad header.
+type gunzip struct {
+	member *gzip.Reader
+	source *bufio.Reader
+}
 
 func (g gunzip) Read(p []byte) (int, error) {
-	n, err := g.Reader.Read(p)
-	return n, gzipError(err)
+	for {
+		n, err := g.member.Read(p)
+		switch {
+		case !errors.Is(err, io.EOF):
+			return n, gzipError(err)
+		case n > 0:
+			return n, nil
+		}
+		if err := g.nextMember(); err != nil {
+			return 0, gzipError(err)
+		}
+	}
+}
+
+func (g gunzip) nextMember() error {
+	for {
+		if next, err := g.source.ReadByte(); err != nil {
+			return err
+		} else if next != 0 {
+			_ = g.source.UnreadByte() // cannot fail after a read
+			defer g.member.Multistream(false)
+			return g.member.Reset(g.source)
+		}
+	}
 }
 
 func gzipError(err error) error {

@@ -50,6 +50,8 @@ func (w Workspace) Collect(ctx context.Context, patterns []string) []api.Artifac
 			room -= artifact.Size
 		case api.CodeOf(err) == api.CodeTooLarge:
 			artifact.Skipped = fmt.Sprintf("too large: a run collects at most %d bytes in all", maxArtifactBytes)
+		case api.CodeOf(err) == api.CodeFileNotFound && strings.ContainsRune(path, '\uFFFD'):
+			artifact.Skipped = "its name is not UTF-8; rename it, or collect an archive that holds it"
 		default:
 			artifact.Skipped = w.reason(err)
 		}

@@ -35,13 +35,13 @@ func at[T any](w Workspace, name string, operate func(absolute string) (T, error
 }
 
 // ParseMode reads an octal mode. It returns nil for none.
-func ParseMode(text string) (*uint32, error) {
+func ParseMode(field, text string) (*uint32, error) {
 	if text == "" {
 		return nil, nil
 	}
 	mode, err := strconv.ParseUint(text, 8, 32)
 	if err != nil || mode > 0o777 {
-		return nil, api.Errorf(api.CodeInvalidRequest, `mode: must be octal, from "0000" to "0777"`)
+		return nil, api.Errorf(api.CodeInvalidRequest, `%s: must be octal, from "0000" to "0777"`, field)
 	}
 	return new(uint32(mode)), nil
 }
@@ -59,7 +59,7 @@ func (w Workspace) Read(ctx context.Context, name, beneath string, maxBytes *int
 
 // Write replaces a file atomically, and makes its parents.
 func (w Workspace) Write(ctx context.Context, name, mode string, content io.Reader) (api.Entry, error) {
-	permissions, err := ParseMode(mode)
+	permissions, err := ParseMode("mode", mode)
 	if err != nil {
 		return api.Entry{}, err
 	}

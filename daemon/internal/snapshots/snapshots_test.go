@@ -1,0 +1,179 @@
+package snapshots
+
+import (
+	"archive/tar"
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+// caller has a uid with no account, so that its name is the same on every host.
+func caller() policy.Caller { return policy.Caller{UID: 54321, Tenant: "t"} }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, settings config.Redis) *Store {
+	t.Helper()
+	store, err := Open(t.TempDir(), func() *config.Config {
+		return &config.Config{Redis: settings, Quotas: config.Quotas{SnapshotBytesPerUser: 100 << 10}}
+	})
+	check(t, err)
+	return store
+}
+
+func fixture(t *testing.T, name string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join("testdata", name))
+	check(t, err)
+	return content
+}
+
+// plant puts a file where version 1 keeps the caller's local-snapshot://old.
+func plant(t *testing.T, store *Store, content []byte) {
+	t.Helper()
+	dir := filepath.Join(store.local.dir, "54321", "74")
+	check(t, errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "old.tar.zst"), content, 0o600)))
+}
+
+func onlyFile(t *testing.T, archive *Archive) string {
+	t.Helper()
+	defer archive.Close()
+	in := tar.NewReader(archive)
+	_, err := in.Next()
+	check(t, err)
+	content, err := io.ReadAll(in)
+	check(t, err)
+	return string(content)
+}
+
+func save(t *testing.T, store *Store, pointer string, content []byte, beforeCommit func()) error {
+	var archive bytes.Buffer
+	out := tar.NewWriter(&archive)
+	_ = out.WriteHeader(&tar.Header{Name: "file", Size: int64(len(content))})
+	_, _ = out.Write(content)
+	_ = out.Close()
+	_, err := store.Save(t.Context(), caller(), pointer, func() (io.Reader, func() []string, error) {
+		return &archive, func() []string { beforeCommit(); return nil }, nil
+	})
+	return err
+}
+
+// wantFixture holds a store to what testdata has. Never change those files: every release must open them.
+func wantFixture(t *testing.T, store *Store, scheme string) {
+	t.Helper()
+	archive, err := store.Read(t.Context(), caller(), scheme+"://old")
+	check(t, err)
+	if content := onlyFile(t, archive); content != "hello\n" || archive.ContentBytes != 6 {
+		t.Errorf("the snapshot holds %q, and counts %d bytes", content, archive.ContentBytes)
+	}
+	listed, err := store.List(t.Context(), caller(), scheme)
+	check(t, err)
+	if len(listed) != 1 || listed[0].Pointer != scheme+"://old" || listed[0].CreatedAt.Year() != 2026 || !slices.Equal(listed[0].Skipped, []string{"fifo"}) {
+		t.Errorf("List() = %+v", listed)
+	}
+}
+
+func TestLocalFormatOfVersion1StillOpens(t *testing.T) {
+	store := open(t, config.Redis{})
+	plant(t, store, fixture(t, "v1.tar.zst"))
+	wantFixture(t, store, LocalScheme)
+}
+
+func TestRedisFormatOfVersion1StillOpens(t *testing.T) {
+	if _, err := exec.LookPath("redis-server"); err != nil {
+		t.Skip("needs redis-server")
+	}
+	dir, err := os.MkdirTemp("", "redis") // short enough for a socket
+	check(t, err)
+	defer os.RemoveAll(dir)
+	socket := filepath.Join(dir, "sock")
+	server := exec.Command("redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", dir)
+	check(t, server.Start())
+	defer func() {
+		_ = server.Process.Kill()
+		_ = server.Wait()
+	}()
+	direct := redis.NewClient(&redis.Options{Network: "unix", Addr: socket})
+	defer direct.Close()
+	for deadline := time.Now().Add(time.Minute); direct.Ping(t.Context()).Err() != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+
+	check(t, direct.HSet(t.Context(), "p:index:#54321", "old/t", fixture(t, "v1-redis-entry.json")).Err())
+	for line := range strings.FieldsSeq(string(fixture(t, "v1-redis-chunks.hex"))) {
+		chunk, err := hex.DecodeString(line)
+		check(t, errors.Join(err, direct.RPush(t.Context(), "p:chunks:#54321:LIST", chunk).Err()))
+	}
+	wantFixture(t, open(t, config.Redis{URL: "unix://" + socket, Prefix: "p", TTL: time.Hour}), RedisScheme)
+}
+
+func TestDamagedOrNewerSnapshotIsRefusedAndCanStillBeDeleted(t *testing.T) {
+	whole := fixture(t, "v1.tar.zst")
+	for name, c := range map[string]struct {
+		content []byte
+		word    string
+	}{
+		"empty":      {nil, "corrupt"},
+		"cut":        {whole[:len(whole)/2], "corrupt"},
+		"altered":    {slices.Concat(whole[:20], []byte{^whole[20]}, whole[21:]), "corrupt"},
+		"no version": {bytes.Replace(whole, []byte(`"version":1`), []byte(`"version":0`), 1), "corrupt"},
+		"newer":      {bytes.Replace(whole, []byte(`"version":1`), []byte(`"version":2`), 1), "upgrade"},
+	} {
+		store := open(t, config.Redis{})
+		plant(t, store, c.content)
+		if _, err := store.Read(t.Context(), caller(), "local-snapshot://old"); api.CodeOf(err) != api.CodeInvalidArchive || !strings.Contains(err.Error(), c.word) {
+			t.Errorf("%s: Read() = %v, want invalid_archive and %q", name, err, c.word)
+		}
+		listed, err := store.List(t.Context(), caller(), "")
+		if check(t, err); len(listed) != 1 {
+			t.Fatalf("%s: List() = %+v", name, listed)
+		}
+		check(t, store.Remove(t.Context(), caller(), listed[0].Pointer))
+	}
+}
+
+func TestRestoreThatHasBegunOutlivesAReplacement(t *testing.T) {
+	store := open(t, config.Redis{})
+	check(t, save(t, store, "local-snapshot://s", []byte("old"), func() {}))
+	begun, err := store.Read(t.Context(), caller(), "local-snapshot://s")
+	check(t, errors.Join(err, save(t, store, "local-snapshot://s", []byte("new"), func() {})))
+	later, err := store.Read(t.Context(), caller(), "local-snapshot://s")
+	check(t, err)
+	if got := onlyFile(t, begun) + " " + onlyFile(t, later); got != "old new" {
+		t.Errorf("the two readers got %q", got)
+	}
+}
+
+func TestSimultaneousSavesCannotPassTheQuotaTogether(t *testing.T) {
+	store, content := open(t, config.Redis{}), make([]byte, 60<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
+	err := save(t, store, "local-snapshot://slow", content, func() {
+		check(t, save(t, store, "local-snapshot://quick", content, func() {}))
+	})
+	if api.CodeOf(err) != api.CodeQuotaExceeded {
+		t.Errorf("the later commit = %v, want quota_exceeded", err)
+	}
+	if drafts, err := os.ReadDir(store.local.drafts()); err != nil || len(drafts) > 0 {
+		t.Errorf("drafts left = %v, %v", drafts, err)
+	}
+}
