@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ const (
 	globPatience = 20 * time.Second
 	// entriesPerFrame keeps a frame in bounds even if every name is as long as can be, and all escapes.
 	entriesPerFrame = 16
+	// pageBytes ends a page early, so that long names cost more pages and not more memory.
+	pageBytes = 16 << 20
 )
 
 func describe(name string) (api.Entry, error) {
@@ -92,12 +95,19 @@ func (a *agent) list(request link.Request, stream *link.Stream) (link.Page, erro
 		found.paths = found.paths[:request.Limit]
 		last.Next = []byte(found.paths[request.Limit-1])
 	}
+	size, sent := 0, ""
 	for names := range slices.Chunk(found.paths, entriesPerFrame) {
+		if size >= pageBytes {
+			last.Next = []byte(sent)
+			break
+		}
+		sent = names[len(names)-1]
 		var batch link.Page
 		err := a.threads.quick.do(func() error {
 			for _, name := range names {
 				if entry, err := describe(name); err == nil {
 					batch.Entries = append(batch.Entries, entry)
+					size += len(entry.Name) + len(entry.Path) + len(entry.Target)
 				} else if !errors.Is(err, fs.ErrNotExist) { // deleted since the listing
 					return classify(name, err)
 				}
@@ -133,36 +143,41 @@ func readDirectory(request link.Request, found *firstPaths) error {
 	}
 }
 
-// hurriedFS finds nothing after its deadline, which unwinds a walk.
+// hurriedFS is a directory that holds nothing after its deadline, which unwinds
+// a walk. It is not os.DirFS, which hides all below a name that is not UTF-8.
 type hurriedFS struct {
-	fs.FS
+	dir      string
 	deadline time.Time
 }
 
 func (h hurriedFS) late() bool { return time.Now().After(h.deadline) }
 
+// Open is never needed, given Stat and ReadDir.
+func (h hurriedFS) Open(string) (fs.File, error) { return nil, errors.ErrUnsupported }
+
 func (h hurriedFS) Stat(name string) (fs.FileInfo, error) {
 	if h.late() {
 		return nil, fs.ErrNotExist
 	}
-	return fs.Stat(h.FS, name)
+	return os.Stat(h.dir + "/" + name)
 }
 
 func (h hurriedFS) ReadDir(name string) ([]fs.DirEntry, error) {
 	if h.late() {
 		return nil, fs.ErrNotExist
 	}
-	return fs.ReadDir(h.FS, name)
+	return os.ReadDir(h.dir + "/" + name)
 }
 
 func glob(request link.Request, found *firstPaths) error {
+	dirsOnly := strings.HasSuffix(request.Pattern, "/")
 	base, pattern := doublestar.SplitPattern(path.Clean(request.Pattern))
 	if !path.IsAbs(base) {
 		base = path.Join(request.Path, base)
 	}
-	root := hurriedFS{os.DirFS(base), time.Now().Add(globPatience)}
+	root := hurriedFS{base, time.Now().Add(globPatience)}
 	err := doublestar.GlobWalk(root, pattern, func(name string, entry fs.DirEntry) error {
-		if name != "." && (!request.FilesOnly || !entry.IsDir()) {
+		if unwanted := entry.IsDir() && request.FilesOnly || !entry.IsDir() && dirsOnly; name != "." && !unwanted {
 			found.add(path.Join(base, name))
 		}
 		return nil

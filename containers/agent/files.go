@@ -109,7 +109,8 @@ func (a *agent) readFile(request link.Request, stream *link.Stream) error {
 	var content io.Reader = file
 	if size <= int64(os.Getpagesize()) {
 		// Files in /proc and /sys claim to hold nothing or one page. Only reading tells.
-		whole, err := io.ReadAll(io.LimitReader(file, maxUnsizedBytes+1))
+		// A whole page past the limit, since some refuse a read of an odd length.
+		whole, err := io.ReadAll(io.LimitReader(file, int64(maxUnsizedBytes+os.Getpagesize())))
 		if err != nil {
 			return err
 		}

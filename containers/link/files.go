@@ -9,7 +9,8 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 )
 
-// maxListingBytes bounds the names in one listing, whatever the agent sends.
+// maxListingBytes bounds the names in one listing, whatever the agent sends. It
+// ends a page at 16 MiB, which bytes that are not UTF-8 can triple on the way.
 const maxListingBytes = 64 << 20
 
 // Download is the data of a file or an archive on its way out of a sandbox.
@@ -127,7 +128,7 @@ func (c *Client) entries(ctx context.Context, request Request) (Page, error) {
 			size += len(entry.Name) + len(entry.Path) + len(entry.Target) + len(entry.Mode) + len(entry.Type)
 		}
 		if size > maxListingBytes {
-			return Page{}, api.TooLarge("the listing (ask for a lower limit)", int64(size), maxListingBytes)
+			return Page{}, op.broken("a listing past its size")
 		}
 	}
 	return all, nil

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"net/http"
 
@@ -57,7 +59,29 @@ func entries(c *call, subject string, list func(context.Context, string, []byte,
 		return err
 	}
 	page, err := list(c.ctx, subject, []byte(after), limit)
-	return c.reply(http.StatusOK, api.EntryList{Entries: page.Entries, NextCursor: cursorFor(string(page.Next))}, err)
+	if err != nil {
+		return err
+	}
+	// An api.EntryList, entry by entry: encoding a full page at once would take several times its size.
+	c.begin(http.StatusOK, "application/json")
+	out := bufio.NewWriterSize(c, link.ChunkBytes) // keeps its first error for Flush
+	_, _ = out.WriteString(`{"entries":[`)
+	for i, entry := range page.Entries {
+		encoded, err := encode(entry)
+		if err != nil {
+			return err
+		}
+		if i > 0 {
+			_ = out.WriteByte(',')
+		}
+		_, _ = out.Write(bytes.TrimSpace(encoded))
+	}
+	_ = out.WriteByte(']')
+	if page.Next != nil {
+		_, _ = out.WriteString(`,"next_cursor":"` + cursorFor(string(page.Next)) + `"`)
+	}
+	_, _ = out.WriteString("}\n")
+	return out.Flush()
 }
 
 func listDirectory(c *call, files workspace.Workspace) error {
