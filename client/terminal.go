@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -53,6 +54,8 @@ func (t *Terminal) Read(p []byte) (int, error) {
 		kind, data, err := t.socket.Read(t.ctx)
 		var message api.TerminalMessage
 		switch {
+		case errors.Is(err, io.EOF): // which from here must mean only that the process has ended
+			return 0, interrupted(t.ctx, io.ErrUnexpectedEOF)
 		case err != nil:
 			return 0, interrupted(t.ctx, err)
 		case kind == websocket.MessageBinary:

@@ -62,6 +62,9 @@ func (b *Backlog) Close() { b.change(func() { b.closed = true }) }
 
 // Sink is a [Sink].
 func (b *Backlog) Sink(stream api.Stream, data []byte) {
+	if len(data) == 0 {
+		return
+	}
 	b.change(func() {
 		if last := len(b.chunks) - 1; last >= 0 && b.chunks[last].Stream == stream && len(b.chunks[last].Data)+len(data) <= min(mergeBytes, b.limit) {
 			b.chunks[last].Data = append(b.chunks[last].Data, data...) // readers hold only what was there before

@@ -28,8 +28,9 @@ type Process struct {
 	unclaimed atomic.Pointer[time.Timer]
 	killed    atomic.Bool
 
-	ended  chan struct{}
-	result api.Result // set before ended is closed
+	ended   chan struct{}
+	result  api.Result // set before ended is closed
+	endedAt time.Time  // likewise
 }
 
 func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, onEnd func()) (*Process, error) {
@@ -64,7 +65,7 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, onEnd func()
 			result.Outcome, result.Message = api.OutcomeSignaled, "killed by SIGKILL"
 		}
 		lease.Release()
-		p.result = result
+		p.result, p.endedAt = result, time.Now()
 		close(p.ended)
 		p.backlog.Close()
 		onEnd()

@@ -12,7 +12,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
-// What one sandbox may have. Past the last two, the oldest ended processes are forgotten.
+// What one sandbox may have. Past the last two, the processes that ended first are forgotten.
 const (
 	maxRunning       = 64
 	maxEnded         = 256
@@ -27,7 +27,7 @@ type Background struct {
 
 type table struct {
 	last      int
-	running   int
+	starting  int
 	processes []*Process // by number
 }
 
@@ -40,21 +40,19 @@ func (b *Background) Start(sandbox *sandboxes.Sandbox, spec api.ProcessSpec) (*P
 	if err != nil {
 		return nil, err
 	}
-	unreserve := func() {
+	p, err := startProcess(sandbox, spec, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		t.running--
 		t.forgetOld()
-	}
-	p, err := startProcess(sandbox, spec, unreserve)
-	if err != nil {
-		unreserve()
-		return nil, err
-	}
+	})
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if t.starting--; err != nil {
+		return nil, err
+	}
 	t.last++
 	p.number, t.processes = t.last, append(t.processes, p)
+	t.forgetOld() // it may have ended already
 	return p, nil
 }
 
@@ -73,22 +71,25 @@ func (b *Background) reserve(sandbox *sandboxes.Sandbox) (*table, error) {
 			delete(b.tables, sandbox.ID)
 		})
 	}
-	if t.running >= maxRunning {
+	if t.starting+len(t.processes)-len(t.ended()) >= maxRunning {
 		return nil, api.Errorf(api.CodeQuotaExceeded, "the sandbox already has %d background processes; end one first", maxRunning)
 	}
-	t.running++
+	t.starting++
 	return t, nil
 }
 
-// forgetOld always keeps the newest, whatever its size.
+func (t *table) ended() []*Process {
+	return slices.DeleteFunc(slices.Clone(t.processes), func(p *Process) bool { return p.Result() == nil })
+}
+
+// forgetOld goes by the time of ending, or a long-lived server's result would
+// be lost the moment that it came. It keeps the latest, whatever its size.
 func (t *table) forgetOld() {
-	count, bytes := 0, 0
-	for i, p := range slices.Backward(t.processes) {
-		if p.Result() == nil {
-			continue
-		}
-		if count, bytes = count+1, bytes+p.retainedBytes(); count > maxEnded || count > 1 && bytes > maxRetainedBytes {
-			t.processes = slices.Delete(t.processes, i, i+1)
+	ended, bytes := t.ended(), 0
+	slices.SortFunc(ended, func(a, b *Process) int { return b.endedAt.Compare(a.endedAt) })
+	for i, old := range ended {
+		if bytes += old.retainedBytes(); i >= maxEnded || i > 0 && bytes > maxRetainedBytes {
+			t.processes = slices.DeleteFunc(t.processes, func(p *Process) bool { return p == old })
 		}
 	}
 }

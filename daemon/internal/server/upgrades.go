@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -19,6 +20,8 @@ const (
 	maxTerminalFrame = 1 << 20
 	// typeAhead is how many frames of input may wait for a process that is not reading.
 	typeAhead = 16
+	// inputGrace is how long input may still be delivered after its caller has left.
+	inputGrace = 5 * time.Second
 )
 
 // terminal joins a WebSocket to a process. Binary frames are bytes, and text frames are an api.TerminalMessage.
@@ -54,9 +57,11 @@ func readTerminal(ctx context.Context, socket *websocket.Conn, process *commands
 	// Apart from the reads, so that input which the process is slow to take holds up no resize, signal or hang-up.
 	input := make(chan []byte, typeAhead) // nil is the end of input
 	defer close(input)
+	delivering, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(inputGrace, giveUp) })
 	go func() {
 		for data := range input {
-			_ = process.Input(ctx, data, data == nil) // input after the process's end is dropped, as on any terminal
+			_ = process.Input(delivering, data, data == nil) // input after the process's end is dropped, as on any terminal
 		}
 	}()
 	for {
@@ -66,15 +71,33 @@ func readTerminal(ctx context.Context, socket *websocket.Conn, process *commands
 		case err != nil:
 			return
 		case kind == websocket.MessageBinary:
-			input <- append([]byte{}, data...)
+			err = queueInput(ctx, socket, input, append([]byte{}, data...))
 		case json.Unmarshal(data, &message) == nil && message.Type == api.TerminalEOF:
-			input <- nil
+			err = queueInput(ctx, socket, input, nil)
 		case message.Type == api.TerminalResize && message.Rows > 0 && message.Cols > 0:
 			process.Control(link.Control{Resize: &link.Size{Rows: message.Rows, Cols: message.Cols}})
 		case message.Type == api.TerminalSignal && api.CodeOf(process.Signal(message.Signal)) != api.CodeInvalidRequest:
 		default:
 			_ = socket.Close(websocket.StatusUnsupportedData, `a text frame is JSON whose type is "resize" (rows, cols), "signal" (signal) or "eof"`)
 			return
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+// queueInput waits for room. Meanwhile nothing reads the socket, so only a
+// write, of an empty frame, can show that the caller has left.
+func queueInput(ctx context.Context, socket *websocket.Conn, input chan<- []byte, data []byte) error {
+	for {
+		select {
+		case input <- data:
+			return nil
+		case <-time.After(time.Second):
+			if err := socket.Write(ctx, websocket.MessageBinary, nil); err != nil {
+				return err
+			}
 		}
 	}
 }
