@@ -15,7 +15,9 @@
 #  sandboxes: 256
 #  sandboxes_per_user: 64
 #  sandboxes_per_tenant: 16
-#  memory: 64GiB
+#  memory: 64GiB                          # the sum of the live sandboxes' limits
+#  memory_per_user: 64GiB
+#  memory_per_tenant: 64GiB
 #  snapshots_per_user: 10GiB
 
 # How long events and the records of ended sandboxes are kept.
@@ -39,11 +41,13 @@
 #    max_limits: {memory: 8GiB, cpus: 4, pids: 2048}
 #    ttl: 1h
 #    max_ttl: 24h
+#    pool: 4                              # sandboxes kept warm
 #
 #  # An example. Even here a sandbox has no network unless its request asks.
 #  research:
 #    image: sandboxd/data
-#    groups: [analysts]                   # who may use it; or "users"
+#    users: [root]                        # only these users,
+#    groups: [analysts]                   # and these groups, may use it
 #    env: {TZ: UTC}
 #    tmpfs: {/sandbox: 64MiB}             # more writable places
 #    network:

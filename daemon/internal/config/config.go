@@ -3,9 +3,11 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -66,7 +68,7 @@ type file struct {
 	Profiles map[string]profile `yaml:"profiles"`
 }
 
-// Load reads a configuration file. Its errors start with the file's name and line.
+// Load reads a configuration file. Each line of its error starts with the file's name.
 func Load(path string) (*Config, error) {
 	source, err := os.Open(path)
 	if err != nil {
@@ -82,7 +84,7 @@ func Load(path string) (*Config, error) {
 	}
 	config, err := Parse(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, errors.New(path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": "))
 	}
 	return config, nil
 }
@@ -95,6 +97,9 @@ func Parse(text string) (*Config, error) {
 		return nil, err
 	}
 	quotas := written.Quotas
+	for key, bytes := range map[string]size{"memory": quotas.Memory, "memory_per_user": quotas.MemoryPerUser, "memory_per_tenant": quotas.MemoryPerTenant} {
+		checkMemory(doc.at("quotas").at(key), bytes)
+	}
 	memory := cmp.Or(quotas.Memory, 64<<30)
 	config := &Config{
 		Quotas: Quotas{

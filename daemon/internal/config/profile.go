@@ -27,17 +27,17 @@ type limits struct {
 }
 
 type profile struct {
-	Image     string          `yaml:"image"`
-	Images    []string        `yaml:"images"`
-	Limits    limits          `yaml:"limits"`
-	MaxLimits limits          `yaml:"max_limits"`
-	TTL       duration        `yaml:"ttl"`
-	MaxTTL    duration        `yaml:"max_ttl"`
-	Pool      *int            `yaml:"pool"`
-	Users     []string        `yaml:"users"`
-	Groups    []string        `yaml:"groups"`
-	Env       map[string]text `yaml:"env"`
-	Tmpfs     map[string]size `yaml:"tmpfs"`
+	Image     string            `yaml:"image"`
+	Images    []string          `yaml:"images"`
+	Limits    limits            `yaml:"limits"`
+	MaxLimits limits            `yaml:"max_limits"`
+	TTL       duration          `yaml:"ttl"`
+	MaxTTL    duration          `yaml:"max_ttl"`
+	Pool      *int              `yaml:"pool"`
+	Users     []string          `yaml:"users"`
+	Groups    []string          `yaml:"groups"`
+	Env       map[string]string `yaml:"env"`
+	Tmpfs     map[string]size   `yaml:"tmpfs"`
 	Network   struct {
 		Allow     []string          `yaml:"allow"`
 		AllowOpen bool              `yaml:"allow_open"`
@@ -66,7 +66,7 @@ func (p profile) resolve(name string, at place) *policy.Profile {
 	out := &policy.Profile{
 		Name: name, Image: cmp.Or(p.Image, "sandboxd/base"), Images: p.Images, Pool: defaultPool, Env: map[string]string{},
 		// A key with nothing after it closes the profile, as an empty list does.
-		Restricted: p.Users != nil || p.Groups != nil || at.at("users").node != nil || at.at("groups").node != nil,
+		Restricted: p.Users != nil || p.Groups != nil,
 		Users:      at.at("users").ids(p.Users, UserID), Groups: at.at("groups").ids(p.Groups, groupID),
 	}
 	if p.Image == "" && p.Images == nil {
@@ -81,12 +81,8 @@ func (p profile) resolve(name string, at place) *policy.Profile {
 			at.at("pool").fail("must be from 0 to %d", maxPool)
 		}
 	}
-	for key, value := range p.Env {
-		out.Env[key] = string(value)
-	}
-	if problem, bad := errors.AsType[*api.Error](policy.CheckEnv(out.Env)); bad {
-		at.at("env").fail("%s", strings.TrimPrefix(problem.Detail, "env: "))
-	}
+	maps.Copy(out.Env, p.Env)
+	checkEnv(at.at("env"), out.Env)
 	p.resolveLimits(out, at)
 	p.resolveNetwork(out, at.at("network"))
 	p.resolveTmpfs(out, at.at("tmpfs"))
@@ -94,9 +90,33 @@ func (p profile) resolve(name string, at place) *policy.Profile {
 	return out
 }
 
+// checkEnv gives a bad variable's line but not its name, which may be a whole NAME=secret.
+func checkEnv(at place, env map[string]string) {
+	passes := func(at place, env map[string]string) bool {
+		problem, bad := errors.AsType[*api.Error](policy.CheckEnv(env))
+		if bad {
+			at.fail("%s", strings.TrimPrefix(problem.Detail, "env: "))
+		}
+		return !bad
+	}
+	each := true
+	for name, value := range env {
+		each = passes(at.unnamed(name), map[string]string{name: value}) && each
+	}
+	if each {
+		passes(at, env)
+	}
+}
+
 func checkImage(at place, name string) {
 	if err := containers.CheckImageName(name); err != nil {
 		at.fail("%q is not an image's name: %v", name, err)
+	}
+}
+
+func checkMemory(at place, bytes size) {
+	if bytes != 0 && bytes < policy.MinMemoryBytes {
+		at.fail("must be at least 32MiB; a number with no unit is bytes")
 	}
 }
 
@@ -107,9 +127,7 @@ func (p profile) resolveLimits(out *policy.Profile, at place) {
 	usual.CPUs, most.CPUs = bounded(in.at("cpus"), float64(p.Limits.CPUs), float64(p.MaxLimits.CPUs), 1, 4)
 	usual.Pids, most.Pids = bounded(in.at("pids"), int64(p.Limits.Pids), int64(p.MaxLimits.Pids), 256, 2048)
 	for key, asked := range map[string]limits{"limits": p.Limits, "max_limits": p.MaxLimits} {
-		if asked.Memory != 0 && asked.Memory < policy.MinMemoryBytes {
-			at.at(key).at("memory").fail("must be at least 32MiB; a number with no unit is bytes")
-		}
+		checkMemory(at.at(key).at("memory"), asked.Memory)
 		if asked.CPUs != 0 && asked.CPUs < policy.MinCPUs {
 			at.at(key).at("cpus").fail("must be at least %v", policy.MinCPUs)
 		}
@@ -152,6 +170,8 @@ func (p profile) resolveTmpfs(out *policy.Profile, at place) {
 		case slices.Contains([]string{"/", "/etc", "/home", "/tmp", policy.Workspace, containers.Home}, where),
 			slices.Contains([]string{"proc", "sys", "dev", ".sandboxd"}, top):
 			at.at(name).fail("the sandbox has its own mounts there; choose another place")
+		case slices.ContainsFunc(out.Tmpfs, func(other api.Tmpfs) bool { return other.Path == where }):
+			at.at(name).fail("this place is listed twice")
 		case bytes < policy.MinTmpfsBytes:
 			at.at(name).fail("must be at least 64KiB")
 		}

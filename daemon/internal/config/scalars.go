@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,11 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// written returns a scalar as it was typed.
+// written returns a scalar as it was typed, so that 1.10 and 0755 stay what they look like.
 func written(node ast.Node) string {
-	if anchor, ok := node.(*ast.AnchorNode); ok {
-		node = anchor.Value
-	}
 	if block, ok := node.(*ast.LiteralNode); ok {
 		return block.Value.Value
 	}
@@ -24,14 +22,18 @@ func written(node ast.Node) string {
 }
 
 func refuse(node ast.Node, want string) error {
-	return note{line: node.GetToken().Position.Line, text: fmt.Sprintf("%.64q is not %s", written(node), want)}
+	return note{line: lineOf(node), text: fmt.Sprintf("%.64q is not %s", written(node), want)}
 }
 
-// size is bytes. 512m, 512MB and 512 MiB are all powers of two, as in Docker.
+// size is bytes. 512m, 512MB, 512Mi and 512 MiB are all powers of two, as in Docker.
 type size int64
 
 func (s *size) UnmarshalYAML(node ast.Node) error {
-	bytes, err := units.RAMInBytes(strings.TrimSpace(written(node)))
+	text := strings.Join(strings.Fields(written(node)), " ")
+	if strings.HasSuffix(text, "i") {
+		text += "B"
+	}
+	bytes, err := units.RAMInBytes(text)
 	if err != nil || bytes <= 0 || bytes > 1<<56 {
 		return refuse(node, "a size above zero, such as 512MiB or 2GiB")
 	}
@@ -79,24 +81,12 @@ func (c *cores) UnmarshalYAML(node ast.Node) error {
 	return nil
 }
 
-// text is a scalar as it was typed, so that 1.10 and 0755 stay what they look like.
-type text string
-
-func (t *text) UnmarshalYAML(node ast.Node) error {
-	switch node.(type) {
-	case ast.MapNode, ast.ArrayNode:
-		return note{line: node.GetToken().Position.Line, text: "expected text, not a list or a mapping; put it in quotes"}
-	}
-	*t = text(written(node))
-	return nil
-}
-
 type redisURL string
 
 func (r *redisURL) UnmarshalYAML(node ast.Node) error {
 	if _, err := redis.ParseURL(written(node)); err != nil {
 		// Quotes neither the URL nor the error, since both may hold a password.
-		return note{line: node.GetToken().Position.Line, text: "snapshots.redis: not a URL such as redis://127.0.0.1:6379/0"}
+		return errors.New("is not a URL such as redis://127.0.0.1:6379/0")
 	}
 	*r = redisURL(written(node))
 	return nil
