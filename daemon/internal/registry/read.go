@@ -1,7 +1,10 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 
 	bolt "go.etcd.io/bbolt"
@@ -36,11 +39,15 @@ func (r *Registry) view(look func(tx *bolt.Tx, unwritten map[string]*Record) err
 // tenant named ref, or else nil.
 func (r *Registry) Find(uid uint32, tenant, ref string) (record *Record, err error) {
 	err = r.view(func(tx *bolt.Tx, unwritten map[string]*Record) (err error) {
-		if id := tx.Bucket([]byte(names)).Get(nameKey(uid, tenant, ref)); id != nil {
-			ref = string(id)
+		id := cmp.Or(string(tx.Bucket([]byte(names)).Get(nameKey(uid, tenant, ref))), ref)
+		if record = unwritten[id]; record == nil {
+			record, err = read(tx, id)
 		}
-		if record = unwritten[ref]; record == nil {
-			record, err = read(tx, ref)
+		for _, other := range unwritten {
+			named := other.Sandbox.Name == ref && other.Sandbox.UID == uid && other.Sandbox.Tenant == tenant
+			if named && (record == nil || Key(other.Sandbox) > Key(record.Sandbox)) {
+				record = other
+			}
 		}
 		return err
 	})
@@ -50,17 +57,26 @@ func (r *Registry) Find(uid uint32, tenant, ref string) (record *Record, err err
 // Scan visits the sandboxes whose Key is above after, oldest first, until visit returns false.
 func (r *Registry) Scan(after string, visit func(api.Sandbox) bool) error {
 	return r.view(func(tx *bolt.Tx, unwritten map[string]*Record) error {
-		cursor := tx.Bucket([]byte(records)).Cursor()
-		for key, stored := cursor.Seek([]byte(after + "\x00")); key != nil; key, stored = cursor.Next() {
-			var sandbox api.Sandbox
-			if err := json.Unmarshal(stored, &sandbox); err != nil {
-				return err
+		newer := map[string]api.Sandbox{}
+		for _, record := range unwritten {
+			if key := Key(record.Sandbox); key > after {
+				newer[key] = record.Sandbox
 			}
-			if newer := unwritten[sandbox.ID]; newer != nil {
-				sandbox = newer.Sandbox
+		}
+		waiting, cursor := slices.Sorted(maps.Keys(newer)), tx.Bucket([]byte(records)).Cursor()
+		for key, stored := cursor.Seek([]byte(after + "\x00")); key != nil || len(waiting) > 0; {
+			var sandbox api.Sandbox
+			next := string(key)
+			if len(waiting) > 0 && (key == nil || waiting[0] <= next) {
+				next, sandbox, waiting = waiting[0], newer[waiting[0]], waiting[1:]
+			} else if err := json.Unmarshal(stored, &sandbox); err != nil {
+				return err
 			}
 			if !visit(sandbox) {
 				break
+			}
+			if next == string(key) {
+				key, stored = cursor.Next()
 			}
 		}
 		return nil

@@ -4,18 +4,32 @@ package store
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/sandboxd/sandboxd/api"
 )
 
 // Open opens or makes a database with the given buckets. It refuses one of
 // another version, so that a downgrade cannot damage what a later release wrote.
-func Open(path, version string, buckets ...string) (*bolt.DB, error) {
+func Open(path, version string, buckets ...string) (_ *bolt.DB, err error) {
+	damaged := func(cause any) error {
+		return fmt.Errorf("%s is damaged (%v); move it away, and the daemon starts an empty one", path, cause)
+	}
+	// bbolt panics on a bad page, and faults past the end of a file that was cut short.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(cause)
+		}
+	}()
 	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
-	if err != nil {
+	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
+		return nil, damaged(err)
+	} else if err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, err)
 	}
 	err = db.Update(func(tx *bolt.Tx) error {

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/store/storetest"
+)
+
+func TestAFileThatThisReleaseCannotReadIsRefusedAndLeftAsItWas(t *testing.T) {
+	later := storetest.Write(t, map[string]map[string]string{"meta": {"version": "2"}})
+	whole, err := os.ReadFile(storetest.Write(t, map[string]map[string]string{"meta": {"version": "1"}, "things": {"a": strings.Repeat("b", 1<<16)}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	damaged := func(content []byte) string {
+		path := filepath.Join(t.TempDir(), "damaged.db")
+		if err := os.WriteFile(path, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	head := 2 * os.Getpagesize()
+	for path, want := range map[string]string{
+		later: "version 2, and this release reads 1; upgrade",
+		damaged(bytes.Repeat([]byte("text"), 1<<14)):                            "move it away",
+		damaged(whole[:head]):                                                   "move it away",
+		damaged(append(bytes.Clone(whole[:head]), make([]byte, len(whole))...)): "move it away",
+	} {
+		before, _ := os.ReadFile(path)
+
+		_, err := Open(path, "1", "things")
+
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+			t.Errorf("Open() = %v, want the path and %q", err, want)
+		}
+		if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
+			t.Errorf("%s was changed", path)
+		}
+	}
+}
+
+func TestWritesAreBatchedAndRetriedUntilTheySucceed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var flushes atomic.Int32
+		behind := WriteBehind(func() error {
+			if flushes.Add(1) <= 3 {
+				return errors.New("disk full")
+			}
+			return nil
+		})
+		defer behind.Stop()
+
+		for range 1000 {
+			behind.Wake()
+		}
+		time.Sleep(time.Hour)
+
+		if got := flushes.Load(); got != 4 {
+			t.Errorf("flushes = %d, want three that fail and one that succeeds", got)
+		}
+	})
+}
