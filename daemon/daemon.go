@@ -252,5 +252,6 @@ func (d *daemon) stop(api *http.Server) {
 	}
 	defer time.AfterFunc(replyPatience, cutOff).Stop()
 	<-closed
+	_ = d.events.Flush() // logs the removals; closing the state reports a failure
 	d.Log.Info("stopped")
 }

@@ -26,8 +26,9 @@ type Telemetry struct {
 	log     logrus.FieldLogger
 	metrics promauto.Factory
 
-	requests, commands, cleanups, attestations, egress, dropped *prometheus.CounterVec
-	requestSeconds, startSeconds                                *prometheus.HistogramVec
+	requests, commands, cleanups, attestations, egress *prometheus.CounterVec
+	dropped                                            prometheus.Counter
+	requestSeconds, startSeconds                       *prometheus.HistogramVec
 }
 
 // New registers the metrics.
@@ -50,7 +51,7 @@ func New(log logrus.FieldLogger) *Telemetry {
 		cleanups:       counter("cleanups_total", "Removals of sandboxes, by the reason for the ending and their status.", "end_reason", "status"),
 		attestations:   counter("attestations_total", "Attestations, by whether they passed.", "passed"),
 		egress:         counter("egress_decisions_total", "Decisions on outbound connections.", "decision"),
-		dropped:        counter("events_dropped_total", "Events that could not be stored."),
+		dropped:        counter("events_dropped_total", "Events that could not be stored.").WithLabelValues(), // from zero, or an alert would miss the first
 	}
 }
 
@@ -104,7 +105,7 @@ func (t *Telemetry) Observe(event events.Entry) {
 		t.egress.WithLabelValues(decision).Inc()
 		log(logrus.Fields{"host": data.Host, "port": data.Port, "reason": data.Reason}).Info("egress " + decision)
 	case events.Dropped:
-		t.dropped.WithLabelValues().Add(float64(data.Count))
+		t.dropped.Add(float64(data.Count))
 		t.log.WithField("count", data.Count).Error("events were dropped: the state directory's disk is failing or too slow")
 	}
 }
