@@ -81,7 +81,7 @@ func TestRunWithBadFilesLeavesNoSandbox(t *testing.T) {
 	} {
 		c.run.Shell = "true"
 		_, err := d.Run(t.Context(), c.run)
-		rig.WantError(t, err, c.code, c.word)
+		wantError(t, err, c.code, c.word)
 	}
 	d.AwaitNoContainers()
 }

@@ -209,8 +209,8 @@ func (r redisStore) list(ctx context.Context, of *owner) (found []meta, err erro
 	}
 	escape := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 	indexes, seen := r.Scan(ctx, 0, escape.Replace(r.index(""))+"*", 1000).Iterator(), map[string]bool{}
-	for indexes.Next(ctx) {
-		if user := strings.TrimPrefix(indexes.Val(), r.index("")); !seen[user] {
+	for index := range indexes.Vals(ctx) {
+		if user := strings.TrimPrefix(index, r.index("")); !seen[user] {
 			seen[user] = true
 			stored, err := r.listUser(ctx, user)
 			if err != nil {

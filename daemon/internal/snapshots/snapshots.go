@@ -24,12 +24,14 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
+// The schemes that start the two kinds of pointer.
 const (
-	formatVersion = 1
-	// LocalScheme and RedisScheme start the two kinds of pointer.
 	LocalScheme = "local-snapshot"
 	RedisScheme = "redis-archive"
+)
 
+const (
+	formatVersion = 1
 	// maxArchiveBytes bounds what compresses to nearly nothing, such as a sparse file.
 	maxArchiveBytes = 64 << 30
 	maxPerUser      = 10_000
