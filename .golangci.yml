@@ -13,6 +13,10 @@ linters:
     - revive
     - unconvert
   settings:
+    errcheck:
+      exclude-functions:
+        # It has checked the error that it returns.
+        - github.com/sandboxd/sandboxd/integration/rig.WantError
     revive:
       rules:
         - name: exported

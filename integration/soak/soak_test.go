@@ -1,0 +1,132 @@
+//go:build integration
+
+// Package soak_test runs every kind of work while the daemon is killed and
+// Docker fails, checks each answer, and then looks for what is left.
+package soak_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+var (
+	length = flag.Duration("soak", 30*time.Second, "how long to soak")
+	seed   = flag.Uint64("seed", 1, "the seed of the work and the faults")
+)
+
+const config = `profiles: {default: {pool: 2, network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}}`
+
+func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+
+type soak struct {
+	t     *testing.T
+	d     *rig.Daemon
+	proxy *rig.DockerProxy
+	users []*user
+	// Each counter is odd during a fault, so a piece of work can tell whether one overlapped it.
+	kills, outages         atomic.Int64
+	checked, interruptions atomic.Int64
+}
+
+func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
+	s := &soak{t: t, proxy: rig.NewDockerProxy(t)}
+	s.d = rig.Start(t, rig.Options{Config: config, DockerHost: s.proxy.Host})
+	for i, tenant := range []string{"a", "b", "a", "c"} {
+		caller := s.d.Caller
+		if os.Geteuid() == 0 {
+			caller = s.d.As(61000+i/2, 61000)
+		}
+		s.users = append(s.users, &user{Client: caller.WithTenant(tenant), random: rand.New(rand.NewPCG(*seed, uint64(i))), number: i})
+	}
+
+	// A kill also clears what a daemon has leaked inside itself, so the last one lives long.
+	s.phase(*length*2/3, true)
+	before := s.rest()
+	s.phase(*length/6, false)
+	between := s.rest()
+	s.phase(*length/6, false)
+	after := s.rest()
+
+	s.wantNothingLeaked(before, between, after)
+	if s.checked.Load() == 0 || s.kills.Load() == 0 {
+		t.Error("the soak was too short to show anything")
+	}
+	t.Logf("seed %d: %d pieces of work checked and %d interrupted, %d sandboxes, %d kills, %d Docker faults; the daemon's heap went from %.1f to %.1f MiB",
+		*seed, s.checked.Load(), s.interruptions.Load(), len(s.records()), s.kills.Load()/2, s.outages.Load()/2, between.heapBytes/(1<<20), after.heapBytes/(1<<20))
+}
+
+func (s *soak) phase(length time.Duration, kills bool) {
+	ctx, stop := context.WithTimeout(s.t.Context(), length)
+	var users sync.WaitGroup
+	defer users.Wait()
+	defer stop()
+	for _, u := range s.users {
+		users.Go(func() {
+			for ctx.Err() == nil && !s.t.Failed() {
+				s.attempt(u)
+			}
+		})
+	}
+	random := rand.New(rand.NewPCG(*seed, uint64(length)))
+	pause := func(most time.Duration) { time.Sleep(time.Duration(random.Int64N(int64(most)))) }
+	during := func(counter *atomic.Int64, fault func()) {
+		counter.Add(1)
+		defer counter.Add(1)
+		fault()
+	}
+	for turn := 0; ctx.Err() == nil && !s.t.Failed(); turn++ {
+		pause(5 * time.Second)
+		switch {
+		case kills && turn%2 == 0:
+			during(&s.kills, func() { s.d.Kill(); s.d.Launch() })
+		case random.IntN(2) == 0:
+			during(&s.outages, func() { resume := s.proxy.Stall(); pause(time.Second); resume() })
+		default:
+			during(&s.outages, func() { s.proxy.Down(); pause(time.Second); s.proxy.Up() })
+		}
+	}
+}
+
+// attempt does one piece of work. Only a fault that overlapped it excuses an error, and only of that fault's kind.
+func (s *soak) attempt(u *user) {
+	kills, outages := s.kills.Load(), s.outages.Load()
+	patience := 2 * rig.Patience
+	hangsUp := u.random.IntN(6) == 0
+	if hangsUp {
+		patience = time.Duration(u.random.Int64N(int64(500 * time.Millisecond)))
+	}
+	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	defer cancel()
+	piece := pieces[u.random.IntN(len(pieces))]
+
+	err := piece.do(ctx, u)
+
+	killed, broken := kills%2 == 1 || s.kills.Load() != kills, outages%2 == 1 || s.outages.Load() != outages
+	switch {
+	case err == nil:
+		s.checked.Add(1)
+	case hangsUp && errors.Is(err, context.DeadlineExceeded),
+		killed && (errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrInterrupted) || endedWithDaemon(err)),
+		broken && api.CodeOf(err) == api.CodeEngineUnavailable:
+		s.interruptions.Add(1)
+		time.Sleep(50 * time.Millisecond)
+	default:
+		s.t.Errorf("%s (killed: %v, Docker broken: %v): %v", piece.name, killed, broken, err)
+	}
+}
+
+func endedWithDaemon(err error) bool {
+	problem, ok := errors.AsType[*api.Error](err)
+	return ok && problem.Code == api.CodeSandboxGone && problem.EndReason == api.EndDaemonStopped
+}
