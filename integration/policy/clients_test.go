@@ -108,7 +108,7 @@ func TestPipInstallsAndThenALockShutsTheIndexOut(t *testing.T) {
 		t.Errorf("after the lock the server saw %q", late)
 	}
 	_, err := w.Patch(t.Context(), box.ID, api.Patch{Network: new(allowing("pkg.test"))})
-	_ = rig.WantError(t, err, api.CodeConflict, "locked")
+	rig.WantError(t, err, api.CodeConflict, "locked")
 
 	var hashes []string
 	for _, attestation := range logged[api.Attestation](t, w.Caller, api.EventSandboxAttestation, box.ID) {

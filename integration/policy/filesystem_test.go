@@ -45,7 +45,7 @@ func TestProfileShapesTheFilesystem(t *testing.T) {
 
 	if info.Host.LandlockABI == 0 {
 		_, err := d.Create(t.Context(), api.Spec{Profile: "hard"})
-		_ = rig.WantError(t, err, api.CodeAttestationFailed, "the kernel has no Landlock")
+		rig.WantError(t, err, api.CodeAttestationFailed, "the kernel has no Landlock")
 		t.Skip("needs Landlock")
 	}
 	hard := d.Box(api.Spec{Profile: "hard", Network: api.Network{Mode: api.NetworkAllowlist}})
@@ -54,7 +54,7 @@ func TestProfileShapesTheFilesystem(t *testing.T) {
 
 	t.Run("hard_requirement refuses a missing path", func(t *testing.T) {
 		_, err := d.Create(t.Context(), api.Spec{Profile: "missing"})
-		_ = rig.WantError(t, err, api.CodeAttestationFailed, "landlock", "/nowhere")
+		rig.WantError(t, err, api.CodeAttestationFailed, "landlock", "/nowhere")
 	})
 	t.Run("best_effort names a missing path and enforces the rest", func(t *testing.T) {
 		box := d.In(t).Box(api.Spec{Profile: "lenient"})
@@ -127,7 +127,7 @@ func landlockBindsFileRoutes(t *testing.T, d *rig.Daemon, box rig.Box) {
 		t.Run(route.name, func(t *testing.T) {
 			rig.Check(t, route.call(route.allowed))
 			for range 4 { // whichever of the agent's threads takes it
-				_ = rig.WantError(t, route.call(route.denied), api.CodePermissionDenied)
+				rig.WantError(t, route.call(route.denied), api.CodePermissionDenied)
 			}
 		})
 	}

@@ -38,16 +38,16 @@ func TestPolicyHashIsStableAndCanBePinned(t *testing.T) {
 		t.Errorf("after a restart, a pinned sandbox has %s and %+v, want %s and a lock", pinned.PolicyHash, pinned.Network, first.PolicyHash)
 	}
 	_, err := d.Patch(t.Context(), pinned.ID, api.Patch{Network: &api.Network{Mode: api.NetworkAllowlist}})
-	_ = rig.WantError(t, err, api.CodeConflict, "locked")
+	rig.WantError(t, err, api.CodeConflict, "locked")
 
 	for _, other := range []api.Spec{{Limits: api.Limits{Pids: 99}}, {Network: api.Network{Mode: api.NetworkAllowlist}}} {
 		other.ExpectPolicy = first.PolicyHash
 		_, err = d.Create(t.Context(), other)
-		_ = rig.WantError(t, err, api.CodeAttestationFailed, "expect_policy", "policy_hash")
+		rig.WantError(t, err, api.CodeAttestationFailed, "expect_policy", "policy_hash")
 	}
 	d.Reload(fmt.Sprintf(config, ", tmpfs: {/more: 1MiB}"))
 	_, err = d.Create(t.Context(), api.Spec{ExpectPolicy: first.PolicyHash})
-	_ = rig.WantError(t, err, api.CodeAttestationFailed, "expect_policy")
+	rig.WantError(t, err, api.CodeAttestationFailed, "expect_policy")
 	if containers := d.Containers(); len(containers) != 1 {
 		t.Errorf("containers = %v, want only the pinned sandbox's", containers)
 	}

@@ -82,9 +82,9 @@ func TestNoRequestGetsMoreThanItsProfileAllowsToday(t *testing.T) {
 	box := w.box(t, "", allowing("pkg.test"))
 	for _, network := range []api.Network{allowing("other.test"), {Mode: api.NetworkOpen}} {
 		_, err := w.Create(t.Context(), api.Spec{Network: network})
-		_ = rig.WantError(t, err, api.CodeForbidden, "network")
+		rig.WantError(t, err, api.CodeForbidden, "network")
 		_, err = w.Patch(t.Context(), box.ID, api.Patch{Network: &network, Labels: map[string]string{"a": "b"}})
-		_ = rig.WantError(t, err, api.CodeForbidden, "network")
+		rig.WantError(t, err, api.CodeForbidden, "network")
 	}
 	if now := box.Now(); now.PolicyHash != box.PolicyHash || len(now.Labels) > 0 {
 		t.Errorf("a refused change left %+v", now)
@@ -92,6 +92,6 @@ func TestNoRequestGetsMoreThanItsProfileAllowsToday(t *testing.T) {
 
 	w.Reload(rig.NoPool)
 	_, err := w.Patch(t.Context(), box.ID, api.Patch{Network: new(allowing("files.pkg.test"))})
-	_ = rig.WantError(t, err, api.CodeForbidden, "permits no network")
+	rig.WantError(t, err, api.CodeForbidden, "permits no network")
 	w.patch(t, box, api.Network{Locked: true})
 }

@@ -77,12 +77,12 @@ func damagedArchivesAreRefused(t *testing.T, b bench) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := b.WriteArchive(b.ctx, b.box.ID, "damaged", strings.NewReader(archive))
-			wantError(t, err, api.CodeInvalidArchive)
+			rig.WantError(t, err, api.CodeInvalidArchive)
 		})
 	}
 	b.box.Want("find /workspace /tmp -name escaped", "")
 	_, err := b.WriteArchive(b.ctx, b.box.ID, "/usr/x", strings.NewReader(whole))
-	wantError(t, err, api.CodePermissionDenied, "read-only")
+	rig.WantError(t, err, api.CodePermissionDenied, "read-only")
 }
 
 func failedUploadLeavesOldFilesWhole(t *testing.T, b bench) {
@@ -92,7 +92,7 @@ func failedUploadLeavesOldFilesWhole(t *testing.T, b bench) {
 		_, err := b.WriteArchive(b.ctx, b.box.ID, "kept", archive)
 		return err
 	}
-	wantError(t, upload(strings.NewReader(archive)), api.CodeNoSpace, "kept/file")
+	rig.WantError(t, upload(strings.NewReader(archive)), api.CodeNoSpace, "kept/file")
 	b.box.Want("ls -A kept; cat kept/file", "file\nold")
 	if halfSent(t, archive, upload)() == nil {
 		t.Error("the cut upload succeeded")

@@ -22,7 +22,7 @@ func TestOfTwentyClaimsOneWins(t *testing.T) {
 		_, err := b.Claim(b.ctx, b.box.ID, owner, claimant)
 		return err
 	}
-	wantError(t, claim("another", "task"), api.CodeForbidden, "owner")
+	rig.WantError(t, claim("another", "task"), api.CodeForbidden, "owner")
 
 	outcomes, begin := make([]error, 20), make(chan struct{})
 	var claims sync.WaitGroup
@@ -38,7 +38,7 @@ func TestOfTwentyClaimsOneWins(t *testing.T) {
 	winner := fmt.Sprintf("task[%d]", first)
 	for i, err := range outcomes {
 		if i != first {
-			wantError(t, err, api.CodeConflict, winner)
+			rig.WantError(t, err, api.CodeConflict, winner)
 		}
 	}
 	rig.Check(t, claim(owner, winner))
@@ -56,7 +56,7 @@ func TestOfTwentyClaimsOneWins(t *testing.T) {
 
 	_, err := b.Delete(b.ctx, b.box.ID)
 	rig.Check(t, err)
-	wantError(t, claim(owner, "next"), api.CodeSandboxGone)
+	rig.WantError(t, claim(owner, "next"), api.CodeSandboxGone)
 	_, err = b.Claim(b.ctx, b.Box(api.Spec{}).ID, "", "task")
-	wantError(t, err, api.CodeForbidden, "without one")
+	rig.WantError(t, err, api.CodeForbidden, "without one")
 }

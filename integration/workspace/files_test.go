@@ -30,9 +30,9 @@ func everyWritablePlaceIsSharedWithCommands(t *testing.T, b bench) {
 		want(t, dir+"/b.txt", b.get(dir+"/b.txt"), "out\n")
 	}
 	for _, name := range []string{"/etc/a.txt", "/usr/new/a.txt", "/a.txt"} {
-		wantError(t, b.tryPut(name, "x"), api.CodePermissionDenied, name, "read-only")
+		rig.WantError(t, b.tryPut(name, "x"), api.CodePermissionDenied, name, "read-only")
 	}
-	wantError(t, b.tryPut("/etc/passwd", "x"), api.CodePermissionDenied, "/etc/passwd")
+	rig.WantError(t, b.tryPut("/etc/passwd", "x"), api.CodePermissionDenied, "/etc/passwd")
 }
 
 func contentSurvivesExactly(t *testing.T, b bench) {
@@ -123,9 +123,9 @@ func readsAreBounded(t *testing.T, b bench) {
 	// These claim a size of 0.
 	rig.WantText(t, b.get("/proc/meminfo"), "MemTotal")
 	_, err = b.tryGet("/proc/meminfo", client.ReadOptions{MaxBytes: 10})
-	wantError(t, err, api.CodeTooLarge)
+	rig.WantError(t, err, api.CodeTooLarge)
 	_, err = b.tryGet("/proc/"+b.box.Out("sleep 600 >/dev/null 2>&1 & echo $!")+"/pagemap", client.ReadOptions{})
-	wantError(t, err, api.CodeTooLarge)
+	rig.WantError(t, err, api.CodeTooLarge)
 
 	abandoned, err := b.ReadFile(b.ctx, b.box.ID, "sparse", client.ReadOptions{})
 	rig.Check(t, err)
@@ -140,7 +140,7 @@ func beneathHoldsAgainstLinks(t *testing.T, b bench) {
 	want(t, "in/near", content, "x\n")
 	for _, name := range []string{"in/far", "in/etc/passwd", "in/../in2/x", "in2/x"} {
 		_, err := b.tryGet(name, client.ReadOptions{Beneath: "in"})
-		wantError(t, err, api.CodeInvalidPath, "leads outside")
+		rig.WantError(t, err, api.CodeInvalidPath, "leads outside")
 	}
 }
 
@@ -154,7 +154,7 @@ func failedPutLeavesTheOldFile(t *testing.T, b bench) {
 	if hangUp() == nil {
 		t.Error("the cut upload succeeded")
 	}
-	wantError(t, b.tryPut("kept/file", noiseText(40<<20)), api.CodeNoSpace, "kept/file")
+	rig.WantError(t, b.tryPut("kept/file", noiseText(40<<20)), api.CodeNoSpace, "kept/file")
 	rig.Eventually(t, "the space is free again", func() bool { return b.tryPut("kept/big", noiseText(28<<20)) == nil })
 	b.box.Want("rm kept/big; ls -A kept; cat kept/file", "file\nold")
 }
@@ -164,7 +164,7 @@ func deleteNeverFollowsALink(t *testing.T, b bench) {
 	rig.Check(t, b.Remove(b.ctx, b.box.ID, "d/empty", false))
 	rig.Check(t, b.Remove(b.ctx, b.box.ID, "d/link", true))
 	b.wantRaw("DELETE", b.route("/files?path=d/tree&recursive=true"), "", 204)
-	wantError(t, b.Remove(b.ctx, b.box.ID, ".", true), api.CodePermissionDenied)
+	rig.WantError(t, b.Remove(b.ctx, b.box.ID, ".", true), api.CodePermissionDenied)
 	b.box.Want("find d", "d\nd/safe\nd/safe/x")
 }
 

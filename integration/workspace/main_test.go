@@ -177,8 +177,3 @@ func halfSent(t *testing.T, content string, upload func(io.Reader) error) (hangU
 		return <-outcome
 	}
 }
-
-func wantError(t *testing.T, err error, code api.Code, words ...string) {
-	t.Helper()
-	_ = rig.WantError(t, err, code, words...)
-}

@@ -48,10 +48,10 @@ func TestPortsReachASandboxWithNoNetwork(t *testing.T) {
 		return string(text)
 	}
 	_, err := b.DialPort(b.ctx, b.box.ID, 8000)
-	wantError(t, err, api.CodeConflict, "8000")
+	rig.WantError(t, err, api.CodeConflict, "8000")
 	for _, port := range []int{0, 65536} {
 		_, err = b.DialPort(b.ctx, b.box.ID, port)
-		wantError(t, err, api.CodeInvalidRequest, "65535")
+		rig.WantError(t, err, api.CodeInvalidRequest, "65535")
 	}
 	b.wantRaw("GET", b.route("/ports/8000"), "", 400, "Upgrade")
 	b.awaitOutput(b.start(api.ProcessSpec{Command: api.Command{Argv: []string{"python3", "-c", servers}}}), "up\n")

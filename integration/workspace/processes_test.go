@@ -78,7 +78,7 @@ func outputIsFollowedFromAnOffset(t *testing.T, b bench) {
 	result := b.await(id)
 	want(t, "the output", []string{result.Stdout, result.Stderr}, []string{"one\n", "two\n"})
 	want(t, "the input", b.get("rest"), noiseText(1<<20))
-	wantError(t, b.WriteStdin(b.ctx, b.box.ID, id, api.Input{Stdin: "late"}), api.CodeConflict)
+	rig.WantError(t, b.WriteStdin(b.ctx, b.box.ID, id, api.Input{Stdin: "late"}), api.CodeConflict)
 	b.wantRaw("GET", b.route("/processes/999"), "", 404, "not_found")
 }
 
@@ -96,12 +96,12 @@ func outputIsBounded(t *testing.T, b bench) {
 func signalsReachTheProcess(t *testing.T, b bench) {
 	id := b.start(shell("trap 'echo usr1' USR1; echo up; while :; do read -t 0.05; done"))
 	b.awaitOutput(id, "up\n")
-	wantError(t, b.Signal(b.ctx, b.box.ID, id, "SIGNOPE"), api.CodeInvalidRequest)
+	rig.WantError(t, b.Signal(b.ctx, b.box.ID, id, "SIGNOPE"), api.CodeInvalidRequest)
 	rig.Check(t, b.Signal(b.ctx, b.box.ID, id, "usr1"))
 	b.awaitOutput(id, "up\nusr1\n")
 	rig.Check(t, b.Signal(b.ctx, b.box.ID, id, "SIGTERM"))
 	want(t, "the signal", b.await(id).Signal, new("SIGTERM"))
-	wantError(t, b.Signal(b.ctx, b.box.ID, id, "SIGTERM"), api.CodeConflict)
+	rig.WantError(t, b.Signal(b.ctx, b.box.ID, id, "SIGTERM"), api.CodeConflict)
 
 	id = b.start(shell("setsid sleep 611 & echo up; wait"))
 	b.awaitOutput(id, "up\n")
@@ -146,7 +146,7 @@ func runningProcessesAreCapped(t *testing.T, b bench) {
 		ids = append(ids, b.start(shell("read")))
 	}
 	_, err := b.StartProcess(b.ctx, b.box.ID, shell("read"))
-	wantError(t, err, api.CodeQuotaExceeded, "64")
+	rig.WantError(t, err, api.CodeQuotaExceeded, "64")
 	cancel := func(id string) {
 		_, err := b.CancelProcess(b.ctx, b.box.ID, id)
 		rig.Check(t, err)

@@ -81,7 +81,7 @@ func TestRunWithBadFilesLeavesNoSandbox(t *testing.T) {
 	} {
 		c.run.Shell = "true"
 		_, err := d.Run(t.Context(), c.run)
-		wantError(t, err, c.code, c.word)
+		rig.WantError(t, err, c.code, c.word)
 	}
 	d.AwaitNoContainers()
 }

@@ -137,9 +137,9 @@ func TestEachBadSnapshotHasItsOwnErrorAndLeavesNoSandbox(t *testing.T) {
 		t.Helper()
 		spec := api.Spec{Snapshot: pointer, Limits: api.Limits{WorkspaceBytes: 4 << 20}}
 		_, err := d.Create(t.Context(), spec)
-		wantError(t, err, code, words...)
+		rig.WantError(t, err, code, words...)
 		_, err = d.Run(t.Context(), api.Run{Sandbox: spec, Command: api.Command{Shell: "true"}})
-		wantError(t, err, code, words...)
+		rig.WantError(t, err, code, words...)
 	}
 	refused("s3://bucket", api.CodeInvalidRequest, "unknown snapshot scheme")
 	refused(local+"../x", api.CodeInvalidPath, "../x")
@@ -161,7 +161,7 @@ func TestEachBadSnapshotHasItsOwnErrorAndLeavesNoSandbox(t *testing.T) {
 	rig.Check(t, shared.server.Process.Kill())
 	_ = shared.server.Wait()
 	refused(remote+"large", api.CodeStoreUnavailable, "Redis")
-	wantError(t, trySave(t, d.Caller, remote+"new", tarOf(t)), api.CodeStoreUnavailable)
+	rig.WantError(t, trySave(t, d.Caller, remote+"new", tarOf(t)), api.CodeStoreUnavailable)
 
 	live, err := d.List(t.Context(), client.ListOptions{})
 	rig.Check(t, err)
@@ -198,7 +198,7 @@ func TestInterruptedSaveLeavesThePreviousSnapshotWhole(t *testing.T) {
 			}
 			wantSaved(t, d.Caller, pointer, old)
 		}
-		wantError(t, trySave(t, d.Caller, pointer, tarOf(t, "a", "x", "b", "y")[:1024]), api.CodeInvalidArchive)
+		rig.WantError(t, trySave(t, d.Caller, pointer, tarOf(t, "a", "x", "b", "y")[:1024]), api.CodeInvalidArchive)
 		wantSaved(t, d.Caller, pointer, old)
 		rig.Check(t, trySave(t, d.Caller, pointer, next))
 		wantSaved(t, d.Caller, pointer, next)
@@ -217,11 +217,11 @@ func TestSnapshotsCountAgainstAQuota(t *testing.T) {
 	for _, scheme := range []string{local, remote} {
 		rig.Check(t, trySave(t, d.Caller, scheme+"one", archive))
 		rig.Check(t, trySave(t, d.Caller, scheme+"one", archive))
-		wantError(t, trySave(t, d.Caller, scheme+"two", archive), api.CodeQuotaExceeded, "snapshots_per_user")
-		wantError(t, trySave(t, d.Caller, scheme+"one", tarOf(t, "a", noiseText(2<<20))), api.CodeQuotaExceeded)
+		rig.WantError(t, trySave(t, d.Caller, scheme+"two", archive), api.CodeQuotaExceeded, "snapshots_per_user")
+		rig.WantError(t, trySave(t, d.Caller, scheme+"one", tarOf(t, "a", noiseText(2<<20))), api.CodeQuotaExceeded)
 		wantSaved(t, d.Caller, scheme+"one", archive)
 		rig.Check(t, d.DeleteSnapshot(t.Context(), scheme+"one", client.SnapshotOptions{}))
-		wantError(t, d.DeleteSnapshot(t.Context(), scheme+"one", client.SnapshotOptions{}), api.CodeSnapshotNotFound)
+		rig.WantError(t, d.DeleteSnapshot(t.Context(), scheme+"one", client.SnapshotOptions{}), api.CodeSnapshotNotFound)
 		rig.Check(t, trySave(t, d.Caller, scheme+"two", archive))
 	}
 	want(t, "the snapshots", pointers(t, d.Client), []string{local + "two", remote + "two"})
@@ -237,8 +237,8 @@ func TestRedisSnapshotExpires(t *testing.T) {
 	rig.Check(t, trySave(t, d.Caller, remote+"deleted", tarOf(t)))
 	rig.Eventually(t, "the chunks have expired", func() bool { return len(shared.chunkLists(t)) == 1 })
 	_, err := d.Create(t.Context(), api.Spec{Snapshot: remote + "brief"})
-	wantError(t, err, api.CodeSnapshotNotFound, "expired")
-	wantError(t, d.DeleteSnapshot(t.Context(), remote+"deleted", client.SnapshotOptions{}), api.CodeSnapshotNotFound)
+	rig.WantError(t, err, api.CodeSnapshotNotFound, "expired")
+	rig.WantError(t, d.DeleteSnapshot(t.Context(), remote+"deleted", client.SnapshotOptions{}), api.CodeSnapshotNotFound)
 	want(t, "the snapshots", pointers(t, d.Client), []string{remote + "lasting"})
 }
 
@@ -251,13 +251,13 @@ func TestSnapshotsBelongToTheirUserAndTenant(t *testing.T) {
 		rig.Check(t, trySave(t, nobody, pointer, tarOf(t, "a", "mine")))
 		for _, stranger := range []*client.Client{other.Client, nobody.WithTenant("t")} {
 			_, err := stranger.ReadSnapshot(t.Context(), pointer)
-			wantError(t, err, api.CodeSnapshotNotFound)
+			rig.WantError(t, err, api.CodeSnapshotNotFound)
 			want(t, "a stranger's listing", pointers(t, stranger), nil)
 			_, err = stranger.WriteSnapshot(t.Context(), pointer, strings.NewReader(tarOf(t)))
 			rig.Check(t, err)
 			rig.Check(t, stranger.DeleteSnapshot(t.Context(), pointer, client.SnapshotOptions{}))
 		}
-		wantError(t, other.DeleteSnapshot(t.Context(), pointer, client.SnapshotOptions{User: "nobody"}), api.CodeForbidden)
+		rig.WantError(t, other.DeleteSnapshot(t.Context(), pointer, client.SnapshotOptions{User: "nobody"}), api.CodeForbidden)
 		wantSaved(t, nobody, pointer, tarOf(t, "a", "mine"))
 		want(t, "root's listing", pointers(t, d.Client), []string{pointer})
 		if pointer == remote+"s" {

@@ -74,7 +74,7 @@ func terminalSpeaksPlainWebSocket(t *testing.T, b bench) {
 	rig.Check(t, err)
 	rig.WantText(t, reply, `"type":"exit"`, `"signal":"SIGHUP"`)
 	_, err = b.Attach(b.ctx, b.box.ID, "999", 0)
-	wantError(t, err, api.CodeNotFound)
+	rig.WantError(t, err, api.CodeNotFound)
 }
 
 func inputOutlivesADetach(t *testing.T, b bench) {

@@ -49,6 +49,7 @@
 #    users: [root]                        # only these users,
 #    groups: [analysts]                   # and these groups, may use it
 #    env: {TZ: UTC}
+#    python: {warm: kernel, imports: [pandas]} # kept started in the pool; or "interpreter"
 #    tmpfs: {/sandbox: 64MiB}             # more writable places
 #    network:
 #      allow: ["api.example.com", "10.1.0.0/16"]

@@ -96,6 +96,8 @@ func TestEachFaultIsNamedWithItsLine(t *testing.T) {
 		in("env: {A: caf\xe9}"):                        "line 3: this is not UTF-8",
 		in("env:\n  A: b\n  C=D: e"):                   "line 5: profiles.a.env: a name is empty, or holds =",
 		in("pool: 1.5"):                                `line 3: profiles.a.pool: "1.5" is not a whole number`,
+		in("python: {imports: [pandas]}"):              "line 3: profiles.a.python.warm: must be interpreter or kernel",
+		in("python: {warm: kernel, imports: [a b]}"):   `line 3: profiles.a.python.imports: "a b" is not a module's name`,
 		in("pool: 257"):                                "line 3: profiles.a.pool: must be from 0 to 256",
 		in("users: bob"):                               "line 3: profiles.a.users: takes a list",
 		in("images:\n- fine\n- Not Fine"):              `line 5: profiles.a.images: "Not Fine" is not an image's name`,

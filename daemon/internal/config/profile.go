@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -27,22 +26,19 @@ type limits struct {
 }
 
 type profile struct {
-	Image     string            `yaml:"image"`
-	Images    []string          `yaml:"images"`
-	Limits    limits            `yaml:"limits"`
-	MaxLimits limits            `yaml:"max_limits"`
-	TTL       duration          `yaml:"ttl"`
-	MaxTTL    duration          `yaml:"max_ttl"`
-	Pool      *int              `yaml:"pool"`
-	Users     []string          `yaml:"users"`
-	Groups    []string          `yaml:"groups"`
-	Env       map[string]string `yaml:"env"`
-	Tmpfs     map[string]size   `yaml:"tmpfs"`
-	Network   struct {
-		Allow     []string          `yaml:"allow"`
-		AllowOpen bool              `yaml:"allow_open"`
-		Hosts     map[string]string `yaml:"hosts"`
-	} `yaml:"network"`
+	Image      string            `yaml:"image"`
+	Images     []string          `yaml:"images"`
+	Limits     limits            `yaml:"limits"`
+	MaxLimits  limits            `yaml:"max_limits"`
+	TTL        duration          `yaml:"ttl"`
+	MaxTTL     duration          `yaml:"max_ttl"`
+	Pool       *int              `yaml:"pool"`
+	Python     python            `yaml:"python"`
+	Users      []string          `yaml:"users"`
+	Groups     []string          `yaml:"groups"`
+	Env        map[string]string `yaml:"env"`
+	Tmpfs      map[string]size   `yaml:"tmpfs"`
+	Network    network           `yaml:"network"`
 	Filesystem *struct {
 		ReadOnly  []string         `yaml:"read_only"`
 		ReadWrite []string         `yaml:"read_write"`
@@ -83,8 +79,9 @@ func (p profile) resolve(name string, at place) *policy.Profile {
 	}
 	maps.Copy(out.Env, p.Env)
 	checkEnv(at.at("env"), out.Env)
+	out.Python = p.Python.resolve(at.at("python"), out.Pool)
 	p.resolveLimits(out, at)
-	p.resolveNetwork(out, at.at("network"))
+	p.Network.resolve(out, at.at("network"))
 	p.resolveTmpfs(out, at.at("tmpfs"))
 	p.resolveFilesystem(out, at.at("filesystem"))
 	return out
@@ -131,27 +128,6 @@ func (p profile) resolveLimits(out *policy.Profile, at place) {
 		if asked.CPUs != 0 && asked.CPUs < policy.MinCPUs {
 			at.at(key).at("cpus").fail("must be at least %v", policy.MinCPUs)
 		}
-	}
-}
-
-func (p profile) resolveNetwork(out *policy.Profile, at place) {
-	out.AllowOpen, out.Hosts = p.Network.AllowOpen, map[string]netip.Addr{}
-	for i, entry := range p.Network.Allow {
-		rule, err := policy.ParseRule(entry)
-		if err != nil {
-			at.at("allow").item(i).fail("%v", err)
-		}
-		out.Allow = append(out.Allow, rule)
-	}
-	for host, answer := range p.Network.Hosts {
-		name, nameErr := policy.NormalizeHost(host)
-		address, addressErr := netip.ParseAddr(answer)
-		if nameErr != nil || addressErr != nil {
-			at.at("hosts").at(host).fail("expected a host name and one IP address")
-		} else if _, twice := out.Hosts[name]; twice {
-			at.at("hosts").at(host).fail("this host is listed twice")
-		}
-		out.Hosts[name] = address.Unmap()
 	}
 }
 
