@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
@@ -130,6 +131,7 @@ func TestAPassedSocketOutlivesEachDaemonAndKeepsItsCallers(t *testing.T) {
 		early, err := net.Dial("unix", path)
 		rig.Check(t, err)
 		defer early.Close()
+		rig.Check(t, early.SetDeadline(time.Now().Add(rig.Patience)))
 		_, err = early.Write([]byte("GET /v1/info HTTP/1.0\r\n\r\n"))
 		rig.Check(t, err)
 
