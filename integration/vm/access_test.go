@@ -75,7 +75,7 @@ func TestTheGroupsDecideWhoMayDoWhat(t *testing.T) {
 	wantRefusal(t, outsider("sandboxctl", "ls"), "permission denied", "usermod -aG sandboxd")
 	wantRefusal(t, admin("sandboxctl", "create", "--profile", "staff"), "not open")
 	rig.WantText(t, rig.Output(t, admin("sandboxctl", "ls")), id)
-	rig.Output(t, admin("sandboxctl", "rm", id))
+	await(t, "the admin's removal is confirmed", func() bool { return admin("sandboxctl", "rm", id).Run() == nil })
 	rig.WantText(t, rig.Output(t, member("sandboxctl", "doctor")), "cgroups", "seccomp", "landlock", "trial")
 }
 

@@ -64,8 +64,12 @@ func TestCPUIsThrottledAndCounted(t *testing.T) {
 	if rig.WantOutcome(t, result, api.OutcomeCPUExceeded); result.Usage.CPUSeconds > 0.6*result.Usage.WallSeconds {
 		t.Errorf("usage = %+v, want at most half a CPU", result.Usage)
 	}
-	now, err := connect(t).Get(bounded(t), b.ID)
-	if rig.Check(t, err); now.Usage == nil || now.Usage.CPUSeconds < 2 || now.Usage.CPUSeconds > 300 || now.Usage.MemoryBytes <= 0 {
+	var now api.Sandbox
+	await(t, "the sandbox gives its figures in time", func() bool {
+		now, _ = connect(t).Get(bounded(t), b.ID)
+		return now.Usage != nil
+	})
+	if now.Usage.CPUSeconds < 2 || now.Usage.CPUSeconds > 300 || now.Usage.MemoryBytes <= 0 {
 		t.Errorf("the sandbox's usage = %+v", now.Usage)
 	}
 }

@@ -25,9 +25,11 @@ func TestAnUpgradeRestartsNothingUntilTheAdminDoes(t *testing.T) {
 		t.Errorf("the configuration is now %q, %v", config, err)
 	}
 	rig.WantText(t, run(t, "sandboxctl", "run", "--", "echo", "old daemon"), "old daemon")
-	run(t, "sandboxctl", "rm", b.ID)
+	_, err := connect(t).Delete(bounded(t), b.ID)
+	rig.Check(t, err)
 
 	run(t, "sandboxctl", "drain", "--wait")
+	b.wantDead()
 	run(t, "systemctl", "restart", service)
 
 	create(t, api.Spec{}).want("echo new daemon", "new daemon")
