@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/cells"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
@@ -75,6 +76,9 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
 		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Config: current, Log: options.Log,
 	})
+	if err == nil {
+		s.sandboxes.WarmWith(cells.Warm)
+	}
 	return s, err
 }
 

@@ -59,6 +59,8 @@ func newCommand() *cobra.Command {
 		forwardCommand(g),
 		rmCommand(g),
 		snapshotCommand(g),
+		cellCommand(g),
+		notebookCommand(g),
 		attestCommand(g),
 		eventsCommand(g),
 		drainCommand(g),

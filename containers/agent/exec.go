@@ -103,6 +103,11 @@ func (a *agent) obey(process *child, stream *link.Stream, cancelled chan<- struc
 		if control.Signal != 0 {
 			a.children.signalGroup(process, unix.Signal(control.Signal))
 		}
+		if control.AskCPU {
+			var used time.Duration
+			a.threads.gate.do(func() { used = a.children.cpuTime(process) })
+			_ = stream.SendJSON(link.KindControl, used) // a failure shows in the next read
+		}
 		if control.Resize != nil && process.stdio.tty {
 			_ = resize(process.stdio.stdout, *control.Resize) // fails only once the terminal has closed
 		}

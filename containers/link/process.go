@@ -14,6 +14,7 @@ type Process struct {
 	Started
 	client *Client
 	op     *Operation
+	cpu    chan time.Duration // answers to AskCPU
 
 	mu       sync.Mutex
 	deadline time.Time // by when the agent must report the end; zero if never
@@ -25,7 +26,7 @@ func (c *Client) Start(command Exec) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{client: c, op: op}
+	p := &Process{client: c, op: op, cpu: make(chan time.Duration, 1)}
 	if err := op.reply(Patience, &p.Started); err != nil {
 		_ = op.Close()
 		return nil, err
@@ -54,6 +55,15 @@ func (p *Process) Wait(sink func(api.Stream, []byte)) (Exit, error) {
 			sink(api.Stdout, payload)
 		case KindStderr:
 			sink(api.Stderr, payload)
+		case KindControl:
+			var used time.Duration
+			if err := p.op.decode(payload, &used); err != nil {
+				return Exit{}, err
+			}
+			select {
+			case p.cpu <- used:
+			default:
+			}
 		case KindReply:
 			var exit Exit
 			err := p.op.decode(payload, &exit)
@@ -99,6 +109,22 @@ func (p *Process) Cancel() {
 func (p *Process) Control(control Control) {
 	_ = p.op.SetWriteDeadline(time.Now().Add(Patience))
 	_ = p.op.SendJSON(KindControl, control)
+}
+
+// CPUTime asks what all of the command's processes have used. It needs a Wait
+// under way. An ended command never answers, so ctx must end with it.
+func (p *Process) CPUTime(ctx context.Context) (time.Duration, error) {
+	select {
+	case <-p.cpu: // the answer to a question that was given up
+	default:
+	}
+	p.Control(Control{AskCPU: true})
+	select {
+	case used := <-p.cpu:
+		return used, nil
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
 }
 
 // Input writes to the command's standard input, for as long as the command

@@ -102,6 +102,8 @@ type Control struct {
 	Cancel bool  `json:"cancel,omitempty"`
 	Signal int   `json:"signal,omitempty"`
 	Resize *Size `json:"resize,omitempty"`
+	// AskCPU is answered by a control frame with the CPU time that the command has used.
+	AskCPU bool `json:"ask_cpu,omitempty"`
 }
 
 // Counters are the cgroup's counts of limits that were hit.

@@ -50,7 +50,7 @@ func (c *Capture) Add(data []byte) {
 func (c *Capture) Kept() (text string, exact []byte, truncated bool) {
 	kept := slices.Concat(c.head, c.tail[c.oldest:], c.tail[:c.oldest])
 	if truncated = c.total > int64(len(kept)); truncated {
-		head, tail := withoutPartialEnd(kept[:len(c.head)]), withoutPartialStart(kept[len(c.head):])
+		head, tail := WithoutPartialEnd(kept[:len(c.head)]), withoutPartialStart(kept[len(c.head):])
 		if utf8.Valid(head) && utf8.Valid(tail) {
 			return string(head) + string(tail), nil, true
 		}
@@ -61,7 +61,8 @@ func (c *Capture) Kept() (text string, exact []byte, truncated bool) {
 	return strings.ToValidUTF8(string(kept), "\uFFFD"), kept, truncated
 }
 
-func withoutPartialEnd(text []byte) []byte {
+// WithoutPartialEnd drops the start of a character that text ends in the middle of.
+func WithoutPartialEnd(text []byte) []byte {
 	for i := len(text) - 1; i >= max(len(text)-utf8.UTFMax+1, 0); i-- {
 		if utf8.RuneStart(text[i]) {
 			if !utf8.FullRune(text[i:]) {

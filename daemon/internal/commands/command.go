@@ -170,17 +170,33 @@ func (r *Running) Wait(ctx context.Context, sink Sink) api.Result {
 			sink(stream, data)
 		})
 	}
-	if err == nil {
-		r.judge(&result, exit)
-	} else {
-		r.lost(&result)
-	}
+	r.conclude(&result, exit, err)
 	result.DeniedEgress, result.SandboxAlive = r.denials(), r.lease.Context().Err() == nil
-	r.lease.Emit(api.EventCommandEnded, events.CommandEnded{
+	Record(r.lease, result)
+	return result
+}
+
+// Judge says how a process ended that was started on the link itself, given what its Wait returned.
+func Judge(lease *sandboxes.Lease, process *link.Process, exit link.Exit, err error) api.Result {
+	result := api.Result{LimitsHit: []string{}}
+	(&Running{lease: lease, process: process, began: time.Now()}).conclude(&result, exit, err)
+	return result
+}
+
+// Record puts a command's end in the event log.
+func Record(lease *sandboxes.Lease, result api.Result) {
+	lease.Emit(api.EventCommandEnded, events.CommandEnded{
 		Outcome: result.Outcome, ExitCode: result.ExitCode, Signal: result.Signal, Usage: result.Usage,
 		StdoutBytes: result.StdoutBytes, StderrBytes: result.StderrBytes, LimitsHit: result.LimitsHit,
 	})
-	return result
+}
+
+func (r *Running) conclude(result *api.Result, exit link.Exit, err error) {
+	if err == nil {
+		r.judge(result, exit)
+	} else {
+		r.lost(result)
+	}
 }
 
 func (r *Running) memoryLimit() string {

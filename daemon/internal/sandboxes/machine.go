@@ -20,6 +20,8 @@ type machine struct {
 	evidence  attest.Evidence
 	// gate is nil until the machine has an owner, and until then nothing gets out.
 	gate atomic.Pointer[egress.Gate]
+	// warmed is what the pool's WarmUp started. Once there is an owner, its lock guards this.
+	warmed any
 }
 
 // start launches a container and gathers the evidence on it. After an error

@@ -26,6 +26,10 @@ type pool struct {
 	woken chan struct{}
 	ctx   context.Context
 	stop  context.CancelFunc
+
+	warmUp WarmUp
+	// warmFailed is fillPool's own. A reload makes new profiles, which are tried at once.
+	warmFailed map[*policy.Profile]time.Time
 }
 
 type spare struct {
@@ -35,7 +39,7 @@ type spare struct {
 }
 
 func newPool() pool {
-	p := pool{ids: map[string]bool{}, woken: make(chan struct{}, 1)}
+	p := pool{ids: map[string]bool{}, woken: make(chan struct{}, 1), warmFailed: map[*policy.Profile]time.Time{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
 }
@@ -170,6 +174,7 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) bool {
 	s := &spare{machine: box, plan: plan, taken: make(chan struct{})}
 	usable := err == nil && attest.Attest(want, box.evidence).Passed
 	if usable {
+		m.warm(box, plan)
 		m.mu.Lock()
 		m.pool.ready = append(m.pool.ready, s)
 		m.tendPool()

@@ -57,7 +57,7 @@ func (s *Server) routes() []route {
 		pointer = param{name: "pointer", kind: textParam, doc: "local-snapshot://NAME or redis-archive://NAME.", required: true}
 		user    = param{name: "user", kind: textParam, doc: "For admins: whose snapshots, by name or uid."}
 	)
-	return []route{
+	routes := []route{
 		{method: "POST", path: "/v1/run", access: anyCaller, id: "run", summary: "Run a command in a new sandbox, and end that",
 			body: api.Run{}, reply: api.Result{}, line: api.Line{}, handle: s.run},
 		{method: "POST", path: "/v1/sandboxes", access: anyCaller, id: "create_sandbox", summary: "Create a sandbox",
@@ -157,4 +157,5 @@ func (s *Server) routes() []route {
 		{method: "GET", path: "/openapi.json", access: anyCaller, id: "openapi", summary: "This document",
 			reply: rawJSON, handle: func(c *call) error { return c.reply(http.StatusOK, s.openAPI, nil) }},
 	}
+	return append(routes, s.cellRoutes()...)
 }

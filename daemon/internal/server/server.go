@@ -16,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/cells"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
@@ -41,6 +42,7 @@ type Server struct {
 	HTTP *http.Server
 
 	background  commands.Background
+	kernels     cells.Kernels
 	openAPI     *huma.OpenAPI
 	connections connections
 	// closing ends replies that would otherwise go on for ever.

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// maxCellBytes is the most that a request can carry.
+const maxCellBytes = 32 << 20
+
+// addCellFlags adds the limits of a cell. What cell holds already are their defaults.
+func addCellFlags(cmd *cobra.Command, cell *api.Cell) {
+	flags := cmd.Flags()
+	flags.Var((*secondsValue)(&cell.TimeoutSeconds), "timeout", "end a cell after this long, such as 5m")
+	flags.Var((*secondsValue)(&cell.CPUSeconds), "cpu-time", "end a cell once it has used this much CPU time (default: no limit but --timeout)")
+	flags.Var((*sizeValue)(&cell.MaxOutputBytes), "max-output", "keep this much of each of a cell's streams")
+}
+
+// withDefaults lifts the daemon's limit on CPU time, which would cut a longer --timeout short.
+func withDefaults(cell api.Cell, content string) api.Cell {
+	cell.Content, cell.CPUSeconds = content, cmp.Or(cell.CPUSeconds, 1e9)
+	return cell
+}
+
+func cellCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "cell [flags] FILE|-", Short: "Run Python in a new sandbox, or in a sandbox's kernel", Args: operands(1, 1),
+		Example: `  echo 'print(6 * 7)' | sandboxctl cell -
+  sandboxctl cell --in analysis step2.py`,
+	}
+	cell, flags := api.Cell{TimeoutSeconds: 30, MaxOutputBytes: 1 << 20}, addSpecFlags(cmd)
+	addCellFlags(cmd, &cell)
+	id := cmd.Flags().String("in", "", "use the kernel of the sandbox `ID`, which keeps its variables")
+	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec, err := flags.specUnless(cmd, *id)
+		if err != nil {
+			return err
+		}
+		content, err := readText(cmd, args[0], maxCellBytes)
+		if err != nil {
+			return err
+		}
+		ctx, c, cell := cmd.Context(), g.client(), withDefaults(cell, string(content))
+		stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+		if *id != "" {
+			result, err := c.CellStream(ctx, *id, cell, func(output api.CellOutput) error {
+				if *asJSON {
+					return nil
+				}
+				return printOutput(stdout, stderr, output)
+			})
+			if err == nil && *asJSON {
+				err = printJSON(stdout, result)
+			} else if result.KernelRestarted && result.Error == nil {
+				warn(stderr, "the kernel was restarted before this cell, and earlier variables are lost")
+			}
+			return cmp.Or(err, exitLikeCell(stderr, result.CellResult))
+		}
+		result, err := c.RunCell(ctx, api.CellRun{Cell: cell, Sandbox: spec})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = printJSON(stdout, result)
+		} else {
+			_, err = io.WriteString(stdout, strings.Join(append(result.Result, ""), "\n"))
+			fmt.Fprint(stderr, result.Stderr)
+		}
+		return cmp.Or(err, exitLikeCell(stderr, result))
+	}
+	return cmd
+}
+
+// specUnless is spec for a command whose --in may name a sandbox that exists.
+func (f *specFlags) specUnless(cmd *cobra.Command, id string) (api.Spec, error) {
+	spec, err := f.spec()
+	if encoded, _ := json.Marshal(spec); id != "" && string(encoded) != "{}" {
+		return spec, misuse(cmd, "--in names a sandbox that exists, so the flags for a new one do not go with it")
+	}
+	return spec, err
+}
+
+// readText reads a file of UTF-8, or standard input for "-", without its byte order mark.
+func readText(cmd *cobra.Command, name string, limit int64) ([]byte, error) {
+	source := cmd.InOrStdin()
+	if name == "-" {
+		name = "standard input"
+	} else {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		source = file
+	}
+	content, err := io.ReadAll(io.LimitReader(source, limit+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(len(content)) > limit:
+		return nil, fmt.Errorf("%s is larger than %s", name, sizeText(limit))
+	case !utf8.Valid(content):
+		return nil, fmt.Errorf("%s is not UTF-8; save it in that encoding", name)
+	}
+	return bytes.TrimPrefix(content, []byte("\uFEFF")), nil
+}
+
+// printOutput writes an output's text. An error is left to the result.
+func printOutput(stdout, stderr io.Writer, output api.CellOutput) (err error) {
+	var plain string
+	switch {
+	case output.Name == api.Stdout:
+		_, err = io.WriteString(stdout, output.Text)
+	case output.Name == api.Stderr:
+		_, err = io.WriteString(stderr, output.Text)
+	case json.Unmarshal(output.Data["text/plain"], &plain) == nil:
+		_, err = fmt.Fprintln(stdout, plain)
+	}
+	return err
+}
+
+// exitLikeCell is exitLike for a cell. It writes a traceback as Python would, line by line.
+func exitLikeCell(stderr io.Writer, result api.CellResult) error {
+	ending := api.Result{Outcome: result.Outcome, ExitCode: result.ExitCode, Signal: result.Signal, DeniedEgress: result.DeniedEgress}
+	switch {
+	case result.Error == nil:
+	case result.Outcome != api.OutcomeExited:
+		ending.Message = strings.ReplaceAll(*result.Error, "\n", "; ")
+	default:
+		for line := range strings.SplitSeq(strings.ReplaceAll(*result.Error, "\t", "    "), "\n") {
+			_ = say(stderr, "%s", line)
+		}
+	}
+	return exitLike(ending)
+}

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// object is a JSON object whose numbers keep their digits.
+type object = map[string]any
+
+// notebook is a Jupyter notebook. It keeps all that it does not know.
+type notebook struct {
+	document object
+	code     []codeCell
+}
+
+type codeCell struct {
+	fields object // part of the document
+	number int    // among all of the notebook's cells, from 1
+	source string
+}
+
+func decodeJSON(data []byte, value any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	if err := decoder.Decode(value); err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("more follows its end")
+	}
+	return nil
+}
+
+// at returns what stands at a path of keys, or the zero T.
+func at[T any](value any, path ...string) T {
+	for _, key := range path {
+		fields, _ := value.(object)
+		value = fields[key]
+	}
+	found, _ := value.(T)
+	return found
+}
+
+func parseNotebook(data []byte) (*notebook, error) {
+	var document any
+	if err := decodeJSON(data, &document); err != nil {
+		return nil, fmt.Errorf("is not a notebook, since it is not JSON: %w", err)
+	}
+	switch version := at[json.Number](document, "nbformat"); version {
+	case "4":
+	case "":
+		return nil, errors.New("is not a notebook: it has no nbformat number")
+	default:
+		return nil, fmt.Errorf("is in notebook format %.20s, and only version 4 can be run; convert it with `jupyter nbconvert --to notebook`", version)
+	}
+	language := cmp.Or(at[string](document, "metadata", "kernelspec", "language"), at[string](document, "metadata", "language_info", "name"))
+	// Colab gives only the kernel's name. Other languages' kernels are known by theirs.
+	if name := at[string](document, "metadata", "kernelspec", "name"); language == "" && (name == "ir" || strings.HasPrefix(name, "julia")) {
+		language = name
+	}
+	if language != "" && !strings.Contains(strings.ToLower(language), "python") {
+		return nil, fmt.Errorf("is a notebook for %.40q, and only Python can be run", language)
+	}
+	cells := at[[]any](document, "cells")
+	if cells == nil {
+		return nil, errors.New("is not a notebook: it has no list of cells")
+	}
+	book := &notebook{document: at[object](document)}
+	for i, cell := range cells {
+		switch at[string](cell, "cell_type") {
+		case "":
+			return nil, fmt.Errorf("has no cell_type in cell %d", i+1)
+		case "code":
+			source, ok := joinLines(at[any](cell, "source"))
+			if !ok {
+				return nil, fmt.Errorf("has a source in cell %d that is neither text nor a list of lines", i+1)
+			}
+			book.code = append(book.code, codeCell{at[object](cell), i + 1, strings.ReplaceAll(source, "\r\n", "\n")})
+		}
+	}
+	return book, nil
+}
+
+func joinLines(source any) (string, bool) {
+	lines, isList := source.([]any)
+	if !isList {
+		lines = []any{source}
+	}
+	var text strings.Builder
+	for _, line := range lines {
+		part, ok := line.(string)
+		if !ok {
+			return "", false
+		}
+		text.WriteString(part)
+	}
+	return text.String(), true
+}
+
+func (c codeCell) tagged(tag string) bool {
+	return slices.Contains(at[[]any](c.fields, "metadata", "tags"), any(tag))
+}
+
+func (c codeCell) clear() { c.fields["outputs"], c.fields["execution_count"] = []any{}, nil }
+
+// fill stores a result with its text in lines, as Jupyter does, so that diffs stay small.
+func (c codeCell) fill(result api.KernelResult) error {
+	var outputs []object
+	encoded, err := json.Marshal(result.Outputs)
+	if err = cmp.Or(err, decodeJSON(encoded, &outputs)); err != nil {
+		return err
+	}
+	split := func(fields object, key string) {
+		if text, ok := fields[key].(string); ok && text != "" {
+			fields[key] = slices.Collect(strings.Lines(text))
+		}
+	}
+	for _, output := range outputs {
+		split(output, "text")
+		for mediaType := range at[object](output, "data") {
+			if strings.HasPrefix(mediaType, "text/") {
+				split(at[object](output, "data"), mediaType)
+			}
+		}
+	}
+	if c.fields["outputs"] = outputs; result.ExecutionCount > 0 {
+		c.fields["execution_count"] = result.ExecutionCount
+	}
+	return nil
+}
+
+// encode writes the layout that Jupyter does: sorted keys, and an indent of one.
+func (n *notebook) encode() (*bytes.Buffer, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", " ")
+	return &encoded, encoder.Encode(n.document)
+}

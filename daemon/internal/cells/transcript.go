@@ -1,0 +1,159 @@
+package cells
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+)
+
+const (
+	defaultStdoutBytes = 64 << 10
+	defaultStderrBytes = 16 << 10
+	// maxErrorBytes is above what the Python side sends, which keeps a traceback's two ends.
+	maxErrorBytes = 256 << 10
+)
+
+// text keeps the head of a stream, as valid UTF-8.
+type text struct {
+	name           api.Stream
+	limit, written int64
+	partial        []byte // the start of a character
+	kept           strings.Builder
+}
+
+// add returns what data adds to the text.
+func (t *text) add(data []byte) string {
+	room := max(t.limit-t.written, 0)
+	t.written += int64(len(data))
+	data = slices.Concat(t.partial, data[:min(int64(len(data)), room)])
+	whole := commands.WithoutPartialEnd(data)
+	t.partial = slices.Clone(data[len(whole):])
+	return t.keep(whole)
+}
+
+// end returns the last of the text. A character that the cut spoiled is dropped whole.
+func (t *text) end() string {
+	if t.truncated() {
+		return ""
+	}
+	return t.keep(t.partial)
+}
+
+func (t *text) keep(data []byte) string {
+	valid := strings.ToValidUTF8(string(data), "\uFFFD")
+	t.kept.WriteString(valid)
+	return valid
+}
+
+func (t *text) truncated() bool { return t.written > t.limit }
+
+func (t *text) lines() []string {
+	lines := []string{}
+	for line := range strings.Lines(t.kept.String()) {
+		lines = append(lines, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
+	}
+	return lines
+}
+
+// transcript gathers what an interpreter says during one cell. Apart from its
+// channels and outputs, it may be read only once it hears no more.
+type transcript struct {
+	stdout, stderr text
+	outputs        *outputs // nil for a one-off cell
+	count          int
+	failure        string // the traceback, if the cell raised
+	report         report
+
+	begun, done chan struct{}
+	// Whether the cell's part of each pipe has ended.
+	reported, flushed bool
+}
+
+// report is a kernel's last word on a cell.
+type report struct {
+	Error string    `json:"error"`
+	Usage api.Usage `json:"usage"`
+}
+
+func newTranscript(cell api.Cell, kernel bool) *transcript {
+	t := &transcript{
+		stdout: text{name: api.Stdout, limit: cmp.Or(cell.MaxOutputBytes, defaultStdoutBytes)},
+		stderr: text{name: api.Stderr, limit: cmp.Or(cell.MaxOutputBytes, defaultStderrBytes)},
+		begun:  make(chan struct{}), done: make(chan struct{}),
+	}
+	if kernel {
+		t.outputs = newOutputs()
+	}
+	return t
+}
+
+// hear is a listener.
+func (t *transcript) hear(k kind, data []byte) {
+	switch {
+	case isClosed(t.done):
+	case k == kindStdout:
+		t.show(api.Stdout, t.stdout.add(data))
+	case k == kindStderr:
+		t.show(api.Stderr, t.stderr.add(data))
+	case k == kindBegun && !isClosed(t.begun):
+		count, _ := strconv.ParseUint(string(data), 10, 31)
+		t.count = int(count)
+		close(t.begun)
+	case k == kindTraceback:
+		t.failure = strings.ToValidUTF8(string(data[:min(len(data), maxErrorBytes)]), "\uFFFD")
+	case t.outputs == nil:
+	case k == kindOutput:
+		t.outputs.addRich(data, t.count)
+	case k == kindOversize:
+		t.outputs.drop()
+	case k == kindDone:
+		if len(data) > maxErrorBytes || json.Unmarshal(data, &t.report) != nil {
+			t.report = report{Error: "the kernel's report on the cell is damaged"}
+		}
+		t.failure, t.reported = t.report.Error, true
+	case k == kindFlushed:
+		t.flushed = true
+	}
+	if t.reported && t.flushed && !isClosed(t.done) {
+		close(t.done)
+	}
+}
+
+func (t *transcript) show(name api.Stream, added string) {
+	if t.outputs != nil && added != "" {
+		t.outputs.addText(name, added)
+	}
+}
+
+// result puts the output together with how the cell ended.
+func (t *transcript) result(ending api.Result) api.CellResult {
+	var cuts []string
+	for _, stream := range []*text{&t.stdout, &t.stderr} {
+		if t.show(stream.name, stream.end()); stream.truncated() {
+			cuts = append(cuts, fmt.Sprintf("%s was truncated to the first %d of its %d bytes", stream.name, stream.limit, stream.written))
+		}
+	}
+	if t.outputs != nil && t.outputs.dropped {
+		cuts = append(cuts, "outputs were truncated: "+outputLimits)
+	}
+	result := api.CellResult{
+		Result: t.stdout.lines(), Stderr: t.stderr.kept.String(), Truncated: len(cuts) > 0,
+		Outcome: ending.Outcome, ExitCode: ending.ExitCode, Signal: ending.Signal, DeniedEgress: ending.DeniedEgress,
+	}
+	reason := ending.Message
+	if ending.Outcome == api.OutcomeExited && reason == "" {
+		if reason = strings.TrimRight(t.failure, "\n"); reason == "" && *ending.ExitCode != 0 {
+			reason = fmt.Sprintf("exited with status %d", *ending.ExitCode)
+		}
+	}
+	if message := strings.Trim(reason+"\n"+strings.Join(cuts, "\n"), "\n"); message != "" {
+		result.Error = &message
+	}
+	return result
+}
