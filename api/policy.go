@@ -13,6 +13,16 @@ type Policy struct {
 	Network    Network     `json:"network"`
 	Egress     *Egress     `json:"egress,omitempty"`
 	Filesystem *Filesystem `json:"filesystem,omitempty"`
+	Project    *Project    `json:"project,omitempty"`
+}
+
+// ProjectDir is where a job sees its kind's project.
+const ProjectDir = "/project"
+
+// Project is the one directory of the host that a job's sandbox sees.
+type Project struct {
+	Path     string `json:"path" doc:"On the host."`
+	Writable bool   `json:"writable"`
 }
 
 // Tmpfs is a writable place in memory.

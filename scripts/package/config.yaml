@@ -20,7 +20,7 @@
 #  memory_per_tenant: 64GiB
 #  snapshots_per_user: 10GiB
 
-# How long events and the records of ended sandboxes are kept.
+# How long events and the records of ended sandboxes and jobs are kept.
 #retention: 168h
 
 # A Redis server to keep snapshots in, besides the state directory.
@@ -48,6 +48,7 @@
 #    image: sandboxd/data
 #    users: [root]                        # only these users,
 #    groups: [analysts]                   # and these groups, may use it
+#    jobs_only: false                     # true closes it to all but the kinds below
 #    env: {TZ: UTC}
 #    python: {warm: kernel, imports: [pandas]} # kept started in the pool; or "interpreter"
 #    tmpfs: {/sandbox: 64MiB}             # more writable places
@@ -59,3 +60,29 @@
 #      read_only: [/usr, /lib, /etc, /proc]
 #      read_write: [/workspace, /sandbox, /tmp, /dev/null]
 #      landlock: hard_requirement
+
+# A kind of job is a program that callers may run, but not choose. There are none
+# unless you define them. These are examples.
+#kinds:
+#  report:
+#    profile: default
+#    users: [root]                        # or groups; required with a project
+#    command: [python3, -m, tools.report, "{input}"]
+#    project: {path: /srv/project, writable: true, user: "1200:1200"} # at /project
+#    network: none                        # or what the profile permits
+#    options: {--node: name, --out: path, --format: [csv, pdf]}
+#    positionals: [int]
+#    undeclared: refuse                   # or hold them to the rule "path"
+#    timeout: 6h
+#    grace: 10s                           # between a cancel's TERM and its KILL
+#    concurrency: 2
+#    max_log: 16MiB
+#  tools:
+#    users: [root]
+#    command: [python3, -m, "{module}"]
+#    project: {path: /srv/project}
+#    modules:                             # the caller picks one
+#      prefix: tools.*
+#      dir: /project/tools
+#      rules:
+#        tools.export: {options: {--tag: {pattern: "v[0-9]+"}}}

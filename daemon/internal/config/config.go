@@ -27,6 +27,7 @@ type Config struct {
 	Retention   time.Duration
 	Redis       Redis
 	Profiles    map[string]*policy.Profile
+	Kinds       map[string]*policy.Kind
 	// Warnings are about names that match nobody on this host.
 	Warnings []string
 }
@@ -66,6 +67,7 @@ type file struct {
 		RedisTTL    duration `yaml:"redis_ttl"`
 	} `yaml:"snapshots"`
 	Profiles map[string]profile `yaml:"profiles"`
+	Kinds    map[string]kind    `yaml:"kinds"`
 }
 
 // Load reads a configuration file. Each line of its error starts with the file's name.
@@ -125,6 +127,7 @@ func Parse(text string) (*Config, error) {
 	for name, entry := range written.Profiles {
 		config.Profiles[name] = entry.resolve(name, doc.at("profiles").at(name))
 	}
+	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.at("kinds"))
 	config.Warnings = doc.notes.warnings()
 	return config, doc.notes.err()
 }

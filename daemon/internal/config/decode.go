@@ -40,6 +40,10 @@ func (p place) fill(target reflect.Value) {
 		target.Set(reflect.New(target.Type().Elem()))
 		target = target.Elem()
 	}
+	if own, ok := target.Addr().Interface().(interface{ fillFrom(place) }); ok { // a value with several shapes
+		own.fillFrom(p)
+		return
+	}
 	_, empty := p.node.(*ast.NullNode)
 	list, isList := p.node.(*ast.SequenceNode)
 	entries := p.tree.entries(p.node)

@@ -36,6 +36,7 @@ type profile struct {
 	Python     python            `yaml:"python"`
 	Users      []string          `yaml:"users"`
 	Groups     []string          `yaml:"groups"`
+	JobsOnly   bool              `yaml:"jobs_only"`
 	Env        map[string]string `yaml:"env"`
 	Tmpfs      map[string]size   `yaml:"tmpfs"`
 	Network    network           `yaml:"network"`
@@ -60,7 +61,7 @@ func (p profile) resolve(name string, at place) *policy.Profile {
 		at.fail("a profile's name is %s", policy.NameRule)
 	}
 	out := &policy.Profile{
-		Name: name, Image: cmp.Or(p.Image, "sandboxd/base"), Images: p.Images, Pool: defaultPool, Env: map[string]string{},
+		Name: name, Image: cmp.Or(p.Image, "sandboxd/base"), Images: p.Images, Pool: defaultPool, Env: map[string]string{}, JobsOnly: p.JobsOnly,
 		// A key with nothing after it closes the profile, as an empty list does.
 		Restricted: p.Users != nil || p.Groups != nil,
 		Users:      at.at("users").ids(p.Users, UserID), Groups: at.at("groups").ids(p.Groups, groupID),

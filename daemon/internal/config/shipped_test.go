@@ -49,13 +49,13 @@ func keysOf(of reflect.Type) (keys []string) {
 }
 
 func TestEveryKeyIsInTheShippedFileAndTheManual(t *testing.T) {
-	shipped, manual := uncommented(t), read(t, "docs/configuration.md")
+	shipped, manual := uncommented(t), read(t, "docs/configuration.md")+read(t, "docs/jobs.md")
 	for _, key := range keysOf(reflect.TypeFor[file]()) {
 		if !regexp.MustCompile(`\b` + key + `:`).MatchString(shipped) {
 			t.Errorf("scripts/package/config.yaml lacks %s", key)
 		}
 		if !regexp.MustCompile("[`.]" + key + "[`.]").MatchString(manual) {
-			t.Errorf("docs/configuration.md lacks %s", key)
+			t.Errorf("docs/configuration.md and docs/jobs.md lack %s", key)
 		}
 	}
 }

@@ -30,6 +30,7 @@ const (
 type Plan struct {
 	Caller    Caller
 	Profile   *Profile
+	Kind      *Kind // set for a job's sandbox, in which the caller may run nothing else
 	Image     string
 	Limits    api.Limits
 	Reach     Reach
@@ -51,6 +52,9 @@ func NewPlan(profiles map[string]*Profile, caller Caller, spec api.Spec) (*Plan,
 	if profile == nil {
 		open := slices.DeleteFunc(slices.Sorted(maps.Keys(profiles)), func(name string) bool { return !profiles[name].OpenTo(caller) })
 		return nil, api.Errorf(api.CodeInvalidRequest, "profile: there is no profile %q; you may use: %s", name, strings.Join(open, ", "))
+	}
+	if profile.JobsOnly {
+		return nil, api.Errorf(api.CodeForbidden, "profile: %q is only for jobs; `sandboxctl job kinds` lists those that you may submit", name)
 	}
 	if !profile.OpenTo(caller) {
 		return nil, api.Errorf(api.CodeForbidden, "profile: %q is not open to uid %d; ask an admin to add you to its users or groups", name, caller.UID)

@@ -4,7 +4,6 @@ package policy
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -51,6 +50,8 @@ type Profile struct {
 	// Restricted profiles are open only to Users and Groups, which may be empty.
 	Restricted    bool
 	Users, Groups []uint32
+	// JobsOnly closes the profile to all but the kinds that name it.
+	JobsOnly bool
 
 	Allow     []Rule
 	AllowOpen bool
@@ -74,8 +75,7 @@ const (
 
 // OpenTo says whether the caller may use the profile. Being an admin does not count.
 func (p *Profile) OpenTo(caller Caller) bool {
-	return !p.Restricted || slices.Contains(p.Users, caller.UID) ||
-		slices.ContainsFunc(caller.Groups, func(gid uint32) bool { return slices.Contains(p.Groups, gid) })
+	return !p.JobsOnly && (!p.Restricted || among(caller, p.Users, p.Groups))
 }
 
 // Describe returns what callers may know of the profile.

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"os/user"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+type project struct {
+	Path     string `yaml:"path"`
+	Writable bool   `yaml:"writable"`
+	User     string `yaml:"user"`
+}
+
+// RealPath resolves the links in as much of an absolute path as the daemon can see.
+func RealPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	} else if path.Dir(name) == name {
+		return name
+	}
+	return path.Join(RealPath(path.Dir(name)), path.Base(name))
+}
+
+func (p *project) resolve(at place) *policy.Project {
+	if p == nil {
+		return nil
+	}
+	out := &policy.Project{
+		Project: api.Project{Path: RealPath(cleanPath(at.at("path"), p.Path)), Writable: p.Writable},
+		UID:     containers.UID, GID: containers.UID,
+	}
+	for _, system := range []string{"/proc", "/sys", "/dev", "/etc", "/run", "/var/lib/docker"} {
+		// Removable disks are mounted under /run.
+		if policy.Within(out.Path, system) || system != "/run" && policy.Within(system, out.Path) {
+			at.at("path").fail("would show a job the host's %s; choose a directory of its own", system)
+		}
+	}
+	if p.User != "" {
+		out.UID, out.GID = owner(at.at("user"), p.User)
+	} else if p.Writable {
+		at.at("user").fail(`a writable project must name who writes, such as "1200:1200"`)
+	}
+	return out
+}
+
+// owner reads USER:GROUP, or a USER whose group is in /etc/passwd.
+func owner(at place, text string) (uid, gid uint32) {
+	name, group, both := strings.Cut(text, ":")
+	if !both {
+		account, err := user.Lookup(name)
+		if err != nil {
+			account, err = user.LookupId(name)
+		}
+		if err == nil {
+			group = account.Gid
+		}
+	}
+	uid, userErr := UserID(name)
+	gid, groupErr := groupID(group)
+	docker, dockerErr := groupID("docker")
+	switch {
+	case userErr != nil || groupErr != nil || max(uid, gid) > math.MaxInt32:
+		at.fail(`%.64q is not a user of this host, nor two numbers such as "1200:1200"`, text)
+	case uid == 0 || gid == 0 || dockerErr == nil && gid == docker:
+		at.fail("must not be root, nor have root's or Docker's group")
+	}
+	return uid, gid
+}
+
+// checkProjectNesting refuses a project under one that is writable. A job could swap it
+// for a link, which Docker would follow as root.
+func checkProjectNesting(written map[string]kind, kinds map[string]*policy.Kind, at place) {
+	writable := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(kinds)) {
+		if project := kinds[name].Project; project != nil && project.Writable {
+			writable[project.Path] = name
+		}
+	}
+	for name, kind := range kinds {
+		if kind.Project == nil {
+			continue
+		}
+		for _, dir := range []string{kind.Project.Path, path.Clean(written[name].Project.Path)} {
+			for ; path.Dir(dir) != dir; dir = path.Dir(dir) {
+				if other, found := writable[RealPath(path.Dir(dir))]; found {
+					at.at(name).at("project").at("path").fail("lies in the writable project of the kind %q, whose jobs could make it lead anywhere", other)
+				}
+			}
+		}
+	}
+}
