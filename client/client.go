@@ -159,6 +159,12 @@ type source struct{ io.Reader }
 
 type sourceError struct{ error }
 
+// WriteTo sends an upload in large pieces. net/http's own are 32 KiB, and each
+// costs both ends a wake-up.
+func (s source) WriteTo(w io.Writer) (int64, error) {
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{s}, make([]byte, 256<<10))
+}
+
 func (s source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {

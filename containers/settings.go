@@ -79,7 +79,8 @@ func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
 		Image:      spec.ImageID,
 		Entrypoint: []string{agentTarget},
 		// For the agent alone, overriding what the image says. Commands get their own environment.
-		Env:         []string{"GOMAXPROCS=2", "GOGC=100", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none"},
+		// A low GOGC keeps its heap small: each command's fork copies the page tables.
+		Env:         []string{"GOMAXPROCS=2", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none"},
 		User:        fmt.Sprintf("%d:%d", UID, UID),
 		WorkingDir:  "/",
 		Hostname:    hostname,

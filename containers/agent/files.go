@@ -25,32 +25,30 @@ const (
 	maxLinkHops     = 40
 )
 
-// laneFile does each step on an open file in a lane, so that a slow caller
-// holds no thread between steps.
-type laneFile struct {
+// gatedFile does each step on an open file through the gate, so that a slow
+// caller holds no thread between steps. Landlock has judged the file when it
+// was opened, and the trip to a lane's thread would cost more than the step.
+type gatedFile struct {
 	*os.File
-	lane lane
+	gate gate
 }
 
-func (f laneFile) Read(p []byte) (n int, err error) {
-	err = f.lane.do(func() (err error) {
-		n, err = f.File.Read(p)
-		return err
-	})
+func (f gatedFile) Read(p []byte) (n int, err error) {
+	f.gate.do(func() { n, err = f.File.Read(p) })
 	return n, err
 }
 
-func (f laneFile) Write(p []byte) (n int, err error) {
-	err = f.lane.do(func() (err error) {
-		n, err = f.File.Write(p)
-		return err
-	})
+func (f gatedFile) Write(p []byte) (n int, err error) {
+	f.gate.do(func() { n, err = f.File.Write(p) })
 	return n, err
 }
 
-func (f laneFile) Close() error { return f.lane.do(f.File.Close) }
+func (f gatedFile) Close() (err error) {
+	f.gate.do(func() { err = f.File.Close() })
+	return err
+}
 
-// copyChunks hides both sides' own copy methods, which would bypass the lane.
+// copyChunks hides both sides' own copy methods, which would bypass the gate.
 func copyChunks(to io.Writer, from io.Reader) (int64, error) {
 	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, link.ChunkBytes))
 }
@@ -97,8 +95,8 @@ func openRegular(name, beneath string) (*os.File, int64, error) {
 }
 
 func (a *agent) readFile(request link.Request, stream *link.Stream) error {
-	file, size := laneFile{lane: a.threads.quick}, int64(0)
-	if err := file.lane.do(func() (err error) {
+	file, size := gatedFile{gate: a.threads.gate}, int64(0)
+	if err := a.threads.quick.do(func() (err error) {
 		file.File, size, err = openRegular(request.Path, request.Beneath)
 		return err
 	}); err != nil {
@@ -146,8 +144,8 @@ func untilAbandoned(stream *link.Stream) io.Writer {
 // writeFile fills a file that has no name, and only then puts it in place. So
 // nobody sees a part of it, and a cut upload leaves nothing.
 func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.Entry, err error) {
-	file, target := laneFile{lane: a.threads.quick}, ""
-	if err := file.lane.do(func() (err error) {
+	file, target := gatedFile{gate: a.threads.gate}, ""
+	if err := a.threads.quick.do(func() (err error) {
 		if target, err = followLinks(request.Path); err == nil {
 			file.File, err = createUnnamed(target, request.Mode)
 		}
@@ -159,7 +157,7 @@ func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.
 	if _, err := copyChunks(file, stream); err != nil {
 		return entry, err
 	}
-	if err := file.lane.do(func() error {
+	if err := a.threads.quick.do(func() error {
 		dir, _ := path.Split(target)
 		temporary := dir + ".sandboxd-" + rand.Text()
 		if err := unix.Linkat(unix.AT_FDCWD, procPath(file.Fd()), unix.AT_FDCWD, temporary, unix.AT_SYMLINK_FOLLOW); err != nil {
