@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/integration/rig"
@@ -44,8 +45,15 @@ func TestAProcessPastTheMemoryLimitIsOOMKilledAndTheSandboxLives(t *testing.T) {
 
 func TestFilesThatFillMemoryEndTheSandboxAsOOMKilled(t *testing.T) {
 	b := limited(t, api.Limits{WorkspaceBytes: memory, TmpBytes: memory})
+	began := fmt.Sprint(time.Now().Unix())
+	defer func() {
+		b.awaitGone()
+		t.Log("Docker's events, which are the only evidence once the agent is killed:\n" + rig.Docker(t, "events",
+			"--since", began, "--until", "0s", "--filter", "container="+b.ContainerID, "--format", "{{.TimeNano}} {{.Action}}"))
+	}()
 
 	result := b.shell("head -c 50M /dev/zero >/workspace/a; head -c 50M /dev/zero >/tmp/b")
+	t.Log("the result came at", time.Now().UnixNano())
 
 	if rig.WantOutcome(t, result, api.OutcomeOOMKilled); result.SandboxAlive {
 		t.Fatalf("the sandbox is said to live: %+v", result)
