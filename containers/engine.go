@@ -30,6 +30,7 @@ const (
 type Engine struct {
 	site          site
 	seccompDigest string
+	writerDigest  string
 	current       atomic.Pointer[connection]
 	calls         singleflight.Group
 	// Bursts wait here: Docker gets no faster with more at once, and would miss our deadlines.
@@ -73,10 +74,15 @@ func NewEngine(instance, dir string) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	writerProfile, writerDigest, err := seccomp.EncodeWithoutSetID(runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
 	width := min(max(2*runtime.NumCPU(), 4), 32)
 	return &Engine{
-		site:          site{instance: instance, dir: dir, seccomp: profile},
+		site:          site{instance: instance, dir: dir, seccomp: profile, writerSeccomp: writerProfile},
 		seccompDigest: digest,
+		writerDigest:  writerDigest,
 		launches:      make(chan struct{}, width),
 		removals:      make(chan struct{}, 2*width),
 	}, nil
@@ -174,6 +180,11 @@ func dial() (_ *connection, err error) {
 
 // ErrRefused marks the failure of a call that Docker did answer.
 var ErrRefused = errors.New("docker refused")
+
+// Unreachable says whether err means only that Docker gave no answer, so that the same call may yet succeed.
+func Unreachable(err error) bool {
+	return api.CodeOf(err) == api.CodeEngineUnavailable && !errors.Is(err, ErrRefused) && !errors.Is(err, ErrNoImage)
+}
 
 // failed explains a call's failure, and drops the client: it negotiates only
 // once, and the engine that answers next may be another.

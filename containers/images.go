@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -80,18 +81,22 @@ func (e *Engine) Image(ctx context.Context, name string) (Image, error) {
 		return found, err
 	}
 	if recipe, ours := BuiltLocally(name); ours {
-		return found, api.Errorf(api.CodeEngineUnavailable,
+		return found, missing(
 			"the image %s is not on this host; build it with `sandboxd-build-image %s` (in a checkout: scripts/dev-env %[2]s)", name, recipe)
 	}
 	return shared(ctx, &e.calls, "pull "+name, func() (Image, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), pullTimeout)
 		defer cancel()
 		if err := e.pull(ctx, name); err != nil {
-			return Image{}, api.Errorf(api.CodeEngineUnavailable,
+			return Image{}, missing(
 				"the image %s is not on this host and could not be pulled (%v); pull or load it with docker", name, err)
 		}
 		return e.FindImage(ctx, name)
 	})
+}
+
+func missing(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrNoImage, api.Errorf(api.CodeEngineUnavailable, format, args...))
 }
 
 func (e *Engine) pull(ctx context.Context, name string) error {

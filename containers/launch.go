@@ -58,6 +58,11 @@ func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
 	// One connection is accepted, before any untrusted code runs. No socket is left for a second.
 	defer os.Remove(filepath.Join(dir, link.SocketName))
 	defer listener.Close()
+	if etc, own := e.site.etcDir(spec); own {
+		if err := writeEtc(etc, spec.UID, spec.GID); err != nil {
+			return nil, api.Errorf(api.CodeStoreUnavailable, "cannot write to the state directory: %v", err)
+		}
+	}
 
 	// Docker carries on with a call that is abandoned, and could then make the
 	// container after our Remove. So a hang-up waits for the call in flight.

@@ -7,6 +7,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/seccomp"
 )
@@ -25,6 +26,7 @@ type Record struct {
 	SwapBytes       int64
 	CPUs            float64
 	Pids            int64
+	Project         *api.Project // what is mounted where a project goes, if anything
 	// Extras lists each way into the host that the container has and was not meant to have.
 	Extras []string
 }
@@ -68,10 +70,14 @@ func newRecord(inspected container.InspectResponse) Record {
 	extra(host.CgroupnsMode.IsHost(), "a shared cgroup namespace")
 
 	ours := []string{agentTarget, link.Dir}
-	for _, file := range etcFiles() {
+	for _, file := range etcFiles(UID, UID) {
 		ours = append(ours, "/etc/"+file.name)
 	}
 	for _, point := range inspected.Mounts {
+		if point.Type == mount.TypeBind && point.Destination == api.ProjectDir {
+			record.Project = &api.Project{Path: point.Source, Writable: point.RW}
+			continue
+		}
 		extra(point.Type != mount.TypeTmpfs && (point.RW || !slices.Contains(ours, point.Destination)), "a mount at "+point.Destination)
 	}
 	return record

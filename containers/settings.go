@@ -14,7 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-// The one user of a sandbox, who also runs the agent.
+// The one user of a sandbox, who also runs the agent. A job's project may give it other ids.
 const (
 	UID  = 65532
 	User = "sandbox"
@@ -36,14 +36,25 @@ type Spec struct {
 	ImageID   string
 	Limits    api.Limits
 	Writable  []api.Tmpfs
+	UID, GID  uint32
+	Project   *api.Project
+}
+
+// NewSpec returns the container that a policy calls for.
+func NewSpec(sandboxID string, policy api.Policy) Spec {
+	return Spec{
+		SandboxID: sandboxID, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable,
+		UID: policy.UID, GID: policy.GID, Project: policy.Project,
+	}
 }
 
 // site is what every container of one daemon shares.
 type site struct {
-	instance string
-	dir      string // holds the bind sources
-	agent    string // the path of the agent's copy
-	seccomp  string
+	instance      string
+	dir           string // holds the bind sources
+	agent         string // the path of the agent's copy
+	seccomp       string
+	writerSeccomp string // for a container that can write to its project
 }
 
 func (s site) name(sandboxID string) string { return "sandboxd-" + s.instance + "-" + sandboxID }
@@ -56,8 +67,15 @@ func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
 		return mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: true}
 	}
 	mounts := []mount.Mount{bind(s.agent, agentTarget), bind(s.linkDir(spec.SandboxID), link.Dir)}
-	for _, file := range etcFiles() {
-		mounts = append(mounts, bind(filepath.Join(s.dir, "etc", file.name), "/etc/"+file.name))
+	etc, _ := s.etcDir(spec)
+	for _, file := range etcFiles(spec.UID, spec.GID) {
+		mounts = append(mounts, bind(filepath.Join(etc, file.name), "/etc/"+file.name))
+	}
+	syscalls := s.seccomp
+	if spec.Project != nil {
+		if mounts = append(mounts, projectMount(*spec.Project)); spec.Project.Writable {
+			syscalls = s.writerSeccomp
+		}
 	}
 
 	tmpfs := map[string]string{}
@@ -72,7 +90,7 @@ func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
 		// Empty files take no space but do take kernel memory, so bound their number too.
 		inodes := max(place.SizeBytes/4096, 1024)
 		tmpfs[place.Path] = fmt.Sprintf("rw,%s,nosuid,nodev,size=%d,nr_inodes=%d,mode=%s,uid=%d,gid=%d",
-			execute, place.SizeBytes, inodes, mode, UID, UID)
+			execute, place.SizeBytes, inodes, mode, spec.UID, spec.GID)
 	}
 
 	config := &container.Config{
@@ -81,7 +99,7 @@ func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
 		// For the agent alone, overriding what the image says. Commands get their own environment.
 		// A low GOGC keeps its heap small: each command's fork copies the page tables.
 		Env:         []string{"GOMAXPROCS=2", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none"},
-		User:        fmt.Sprintf("%d:%d", UID, UID),
+		User:        fmt.Sprintf("%d:%d", spec.UID, spec.GID),
 		WorkingDir:  "/",
 		Hostname:    hostname,
 		Labels:      map[string]string{labelInstance: s.instance, labelSandbox: spec.SandboxID},
@@ -98,7 +116,7 @@ func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
 		IpcMode:        container.IPCModePrivate,
 		CgroupnsMode:   container.CgroupnsModePrivate,
 		CapDrop:        []string{"ALL"},
-		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + s.seccomp},
+		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + syscalls},
 		ReadonlyRootfs: true,
 		Mounts:         mounts,
 		Tmpfs:          tmpfs,
@@ -122,11 +140,11 @@ type etcFile struct{ name, content string }
 
 // etcFiles replace the image's: it has no entry for our user, and with the
 // network disabled Docker writes no hosts file.
-func etcFiles() []etcFile {
+func etcFiles(uid, gid uint32) []etcFile {
 	return []etcFile{
 		{"hosts", "127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost ip6-loopback\n"},
 		{"resolv.conf", "nameserver 127.0.0.1\n"},
-		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", User, UID, UID, Home)},
-		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", User, UID)},
+		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", User, uid, gid, Home)},
+		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", User, gid)},
 	}
 }

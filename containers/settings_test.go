@@ -15,7 +15,7 @@ var update = flag.Bool("update", false, "rewrite the golden file")
 func TestSettingsAreExactlyThoseReviewed(t *testing.T) {
 	const golden = "testdata/settings.json"
 	config, host := site{instance: "inst", dir: "/state", agent: "/state/agent", seccomp: "PROFILE"}.settings(Spec{
-		SandboxID: "sb-1", ImageID: "sha256:image",
+		SandboxID: "sb-1", ImageID: "sha256:image", UID: UID, GID: UID,
 		Limits: api.Limits{MemoryBytes: 1 << 30, CPUs: 1.5, Pids: 100},
 		Writable: []api.Tmpfs{
 			{Path: "/workspace", SizeBytes: 512 << 20}, {Path: "/tmp", SizeBytes: 1 << 20}, {Path: "/dev/shm", SizeBytes: 256 << 20},

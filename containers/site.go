@@ -29,9 +29,12 @@ func (e *Engine) Prepare(agentPath string) error {
 	}
 	// A copy, so that upgrading the package cannot pair this daemon with another release's agent.
 	e.site.agent = filepath.Join(e.site.dir, fmt.Sprintf("agent-%x", sha256.Sum256(agent)))
-	err = writeExactly(e.site.agent, agent, 0o555)
-	for _, file := range etcFiles() {
-		err = errors.Join(err, writeExactly(filepath.Join(e.site.dir, "etc", file.name), []byte(file.content), 0o444))
+	return errors.Join(writeExactly(e.site.agent, agent, 0o555), writeEtc(filepath.Join(e.site.dir, "etc"), UID, UID))
+}
+
+func writeEtc(dir string, uid, gid uint32) (err error) {
+	for _, file := range etcFiles(uid, gid) {
+		err = errors.Join(err, writeExactly(filepath.Join(dir, file.name), []byte(file.content), 0o444))
 	}
 	return err
 }

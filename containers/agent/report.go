@@ -18,7 +18,7 @@ import (
 // setup applies the filesystem policy and reports what the kernel says of this
 // process. The daemon calls it once, before anything else has run.
 func (a *agent) setup(filesystem *api.Filesystem, writable []api.Tmpfs) (link.Report, error) {
-	report := link.Report{RootWrite: tryRootWrite(), Ptrace: tryPtrace(), RealPaths: map[string]string{}}
+	report := link.Report{RootWrite: tryRootWrite(), Ptrace: tryPtrace(), SetID: trySetID(), RealPaths: map[string]string{}}
 	for _, place := range writable {
 		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
 	}
@@ -53,6 +53,9 @@ func tryPtrace() string {
 	_, _, errno := unix.RawSyscall(unix.SYS_PTRACE, unix.PTRACE_CONT, 0, 0)
 	return errnoName(errno)
 }
+
+// trySetID gives EPERM where setuid modes are refused, and elsewhere EBADF.
+func trySetID() string { return errnoName(unix.Fchmod(-1, unix.S_ISUID)) }
 
 func readStatus() (map[string]string, error) {
 	text, err := os.ReadFile("/proc/self/status")

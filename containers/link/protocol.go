@@ -154,6 +154,7 @@ type Report struct {
 	Routes      []string // the interfaces of routes, loopback aside
 	RootWrite   string   // the errno of a write to the root
 	Ptrace      string   // the errno of a syscall that Docker allows and we do not
+	SetID       string   // the errno of making no file setuid
 	Landlock    Landlock
 }
 

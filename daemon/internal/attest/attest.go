@@ -41,6 +41,7 @@ func Attest(want api.Policy, evidence Evidence) api.Attestation {
 	c.writable(want, evidence.Agent)
 	c.landlock(want.Filesystem, evidence.Agent.Landlock)
 	c.docker(want, evidence.Docker)
+	c.project(want.Project, evidence)
 	return api.Attestation{
 		Passed:     !slices.ContainsFunc(c, func(check api.Check) bool { return !check.Passed }),
 		PolicyHash: policy.Hash(want), Policy: want, Checks: c,
@@ -123,7 +124,7 @@ func (c *checks) writable(want api.Policy, seen link.Report) {
 		expected = append(expected, fmt.Sprintf("%s tmpfs %d", where, place.SizeBytes))
 	}
 	for _, mount := range seen.Mounts {
-		if !mount.Writable || pseudo(mount) {
+		if !mount.Writable || pseudo(mount) || want.Project != nil && mount.Path == api.ProjectDir {
 			continue
 		}
 		if size := sizes[mount.Path]; mount.SizeBytes > size && mount.SizeBytes < size+pageSlack {
@@ -163,6 +164,33 @@ func (c *checks) landlock(want *api.Filesystem, seen link.Landlock) {
 	c.add("landlock", want.Landlock, observed, !broken && (whole || want.Landlock == api.LandlockBestEffort))
 }
 
+func access(path string, writable bool) string {
+	if writable {
+		return path + " writable"
+	}
+	return path + " read-only"
+}
+
+func (c *checks) project(want *api.Project, seen Evidence) {
+	if want == nil {
+		return
+	}
+	var mounts, sources []string
+	for _, mount := range seen.Agent.Mounts {
+		if policy.Within(api.ProjectDir, mount.Path) {
+			mounts = append(mounts, access(mount.Path, mount.Writable))
+		}
+	}
+	c.same("project_mounts", access(api.ProjectDir, want.Writable), list(mounts))
+	if source := seen.Docker.Project; source != nil {
+		sources = append(sources, access(source.Path, source.Writable))
+	}
+	c.same("docker_project", access(want.Path, want.Writable), list(sources))
+	if want.Writable {
+		c.same("seccomp_denies_setuid", "EPERM", seen.Agent.SetID)
+	}
+}
+
 func (c *checks) docker(want api.Policy, seen containers.Record) {
 	c.same("docker_image", want.ImageID, seen.ImageID)
 	c.same("docker_user", fmt.Sprintf("%d:%d", want.UID, want.GID), seen.User)
@@ -176,5 +204,8 @@ func (c *checks) docker(want api.Policy, seen containers.Record) {
 	c.same("docker_swap", 0, seen.SwapBytes)
 	c.same("docker_cpus", want.Limits.CPUs, seen.CPUs)
 	c.same("docker_pids", want.Limits.Pids+link.AgentThreads, seen.Pids)
+	if seen.Project != nil && want.Project == nil {
+		seen.Extras = append(slices.Clone(seen.Extras), "a mount at "+api.ProjectDir)
+	}
 	c.same("docker_host_access", "none", list(seen.Extras))
 }

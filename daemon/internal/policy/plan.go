@@ -124,6 +124,14 @@ func (p *Plan) Network() api.Network {
 	return network
 }
 
+// Project returns the host's directory that the sandbox sees, or nil.
+func (p *Plan) Project() *api.Project {
+	if p.Kind == nil || p.Kind.Project == nil {
+		return nil
+	}
+	return &p.Kind.Project.Project
+}
+
 // Policy returns the plan's policy for the image that its name stands for now.
 func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
 	quarter := p.Limits.MemoryBytes / 4
@@ -141,6 +149,10 @@ func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
 	policy := api.Policy{
 		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccompDigest,
 		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem,
+	}
+	if project := p.Project(); project != nil {
+		policy.Project, policy.UID, policy.GID = project, p.Kind.Project.UID, p.Kind.Project.GID
+		delete(sizes, api.ProjectDir) // the project covers a VOLUME there
 	}
 	for _, place := range slices.Sorted(maps.Keys(sizes)) {
 		policy.Writable = append(policy.Writable, api.Tmpfs{Path: place, SizeBytes: sizes[place]})

@@ -52,37 +52,60 @@ func (m *Manager) Plan(caller policy.Caller, spec api.Spec) (*policy.Plan, error
 // Create returns a sandbox that is attested and ready. After an error or a
 // hang-up, whatever was made is removed.
 func (m *Manager) Create(ctx context.Context, request Request) (*Sandbox, error) {
-	began := time.Now()
 	if err := m.AwaitSweep(ctx); err != nil {
 		return nil, err
 	}
+	starting, err := m.Begin(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := starting.Await(ctx); err != nil {
+		return nil, err
+	}
+	return starting.Sandbox, nil
+}
+
+// Starting is a sandbox that has been admitted. Its owner must call Await.
+type Starting struct {
+	*Sandbox
+	fill     func(context.Context, *link.Client) error
+	warm     bool
+	launched chan error
+}
+
+// Begin is the half of Create that never waits. The first sweep must have succeeded.
+func (m *Manager) Begin(request Request) (*Starting, error) {
 	s, warm, err := m.admit(request)
 	if err != nil {
 		return nil, err
 	}
-	launched := make(chan error, 1)
+	starting := &Starting{Sandbox: s, fill: request.Fill, warm: warm != nil, launched: make(chan error, 1)}
 	go func() {
 		defer m.workers.Done()
-		s.live(request, warm, launched)
+		s.live(request, warm, starting.launched)
 	}()
+	return starting, nil
+}
+
+// Await is the other half of Create.
+func (s *Starting) Await(ctx context.Context) (err error) {
 	select {
-	case err = <-launched:
+	case err = <-s.launched:
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
 	if err == nil {
-		err = s.furnish(ctx, request.Fill)
+		err = s.furnish(ctx, s.fill)
 	}
 	if err == nil {
-		err = s.announce(events.Created{Warm: warm != nil, StartSeconds: time.Since(began).Seconds()})
+		err = s.announce(events.Created{Warm: s.warm, StartSeconds: time.Since(s.created).Seconds()})
 	}
 	if err != nil {
 		err = s.Explain(err)
 		s.End(api.EndFailed)
 		s.AwaitCleanup(ctx)
-		return nil, err
 	}
-	return s, nil
+	return err
 }
 
 // admit reserves the name and the quota, takes a warm container if one fits,
@@ -91,7 +114,7 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 	caller, plan := request.Caller, request.Plan
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.draining {
+	if m.stopped || m.draining && plan.Kind == nil {
 		return nil, nil, api.Errorf(api.CodeDraining, "the daemon is draining and takes no new sandboxes; try again shortly")
 	}
 	if name := request.Spec.Name; name != "" {
@@ -103,7 +126,7 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 		return nil, nil, err
 	}
 	id, warm := newID(), (*machine)(nil)
-	if !request.Cold {
+	if !request.Cold && plan.Project() == nil {
 		if warm = m.pool.take(plan); warm != nil {
 			id = warm.id
 		}
@@ -172,7 +195,13 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 	} else if image, err = m.Engine.Image(s.ctx, request.Plan.Image); err != nil {
 		return false, err
 	}
-	want := request.Plan.Policy(image, m.Engine.Seccomp())
+	want := request.Plan.Policy(image, m.Engine.SeccompFor(request.Plan.Project()))
+	for _, place := range want.Writable {
+		// Docker would make the mount point in the project, as root.
+		if want.Project != nil && policy.Within(api.ProjectDir, place.Path) {
+			return made, api.Errorf(api.CodeUnenforceable, "the image %s has a VOLUME at %s, inside the project; use another image", request.Plan.Image, place.Path)
+		}
+	}
 	hash := policy.Hash(want)
 	if pinned := request.Spec.ExpectPolicy; pinned != "" && pinned != hash {
 		return made, api.Errorf(api.CodeAttestationFailed,
@@ -211,7 +240,7 @@ func (s *Sandbox) attach(box *machine) {
 // furnish does what differs between requests that share a kind of container.
 func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.Client) error) error {
 	agent, plan := s.machine.link, s.plan
-	if plan.Workdir != policy.Workspace {
+	if plan.Workdir != policy.Workspace && plan.Project() == nil {
 		if err := agent.Mkdir(ctx, plan.Workdir); api.CodeOf(err) != "" {
 			return api.Errorf(api.CodeInvalidPath, "workdir: %q is not a directory and cannot be made; choose one under %s", plan.Workdir, policy.Workspace)
 		} else if err != nil {

@@ -69,20 +69,36 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 			}
 			delete(m.admitted, s)
 			s.cancel()
+			select {
+			case m.vacated <- struct{}{}:
+			default:
+			}
 		}
 	})
 	m.pool.wake()
 }
 
-// remove asks Docker until it confirms that the container is gone, and says
-// whether it did before the manager stopped. box is nil if the launch failed.
-func (m *Manager) remove(id string, box *machine, failed func(error)) bool {
-	if box != nil && box.container.Exited != nil {
+func (b *machine) awaitExit() {
+	if b != nil && b.container.Exited != nil {
 		select {
-		case <-box.container.Exited:
+		case <-b.container.Exited:
 		case <-time.After(exitPatience):
 		}
 	}
+}
+
+// AwaitExit waits a moment for the kernel to confirm that an ended sandbox's processes are dead.
+func (s *Sandbox) AwaitExit() {
+	s.mu.Lock()
+	box := s.machine
+	s.mu.Unlock()
+	box.awaitExit()
+}
+
+// remove asks Docker until it confirms that the container is gone, and says
+// whether it did before the manager stopped. box is nil if the launch failed.
+func (m *Manager) remove(id string, box *machine, failed func(error)) bool {
+	box.awaitExit()
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
 		err := m.Engine.Remove(m.ctx, id)
 		if err == nil {

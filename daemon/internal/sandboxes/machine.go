@@ -27,7 +27,7 @@ type machine struct {
 // start launches a container and gathers the evidence on it. After an error
 // the link is closed, and the caller must have the container removed.
 func (m *Manager) start(ctx context.Context, id string, image containers.Image, want api.Policy) (*machine, error) {
-	container, err := m.Engine.Launch(ctx, containers.Spec{SandboxID: id, ImageID: image.ID, Limits: want.Limits, Writable: want.Writable})
+	container, err := m.Engine.Launch(ctx, containers.NewSpec(id, want))
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ import (
 // Engine runs containers. [containers.Engine] gives each method's contract.
 type Engine interface {
 	Seccomp() string
+	SeccompFor(project *api.Project) string
 	FindImage(ctx context.Context, name string) (containers.Image, error)
 	Image(ctx context.Context, name string) (containers.Image, error)
 	Launch(ctx context.Context, spec containers.Spec) (*containers.Container, error)
@@ -53,6 +54,7 @@ type Manager struct {
 
 	sweeping chan struct{} // held for a sweep
 	swept    chan struct{} // closed by the first that succeeds
+	vacated  chan struct{}
 
 	// mu may be taken before a Sandbox's own lock, never after it.
 	mu        sync.Mutex
@@ -72,7 +74,7 @@ func New(options Options) (*Manager, error) {
 		return nil, err
 	}
 	m := &Manager{
-		Options: options, sweeping: make(chan struct{}, 1), swept: make(chan struct{}),
+		Options: options, sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1),
 		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, pool: newPool(),
 	}
 	m.ctx, m.abandon = context.WithCancel(context.Background())
@@ -208,7 +210,18 @@ func (m *Manager) Stats() Stats {
 	return stats
 }
 
-// Drain turns the refusal of new sandboxes on or off. Those that exist keep working.
+// Vacated tells its one reader, the job queue, that a sandbox has stopped counting against the quotas.
+func (m *Manager) Vacated() <-chan struct{} { return m.vacated }
+
+// ForJob says whether the sandbox runs a job, and so must take nothing else from its owner.
+func (s *Sandbox) ForJob() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.plan != nil && s.plan.Kind != nil
+}
+
+// Drain turns the refusal of new sandboxes on or off. Those that exist keep
+// working, and jobs that were accepted still get theirs.
 func (m *Manager) Drain(on bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
