@@ -88,14 +88,14 @@ func (e *Engine) RemoveListed(ctx context.Context, listed Listed) error {
 // kernel for lack of memory. AutoRemove takes its record and its cgroup, so
 // only Docker's recent events can tell. In doubt the answer is no.
 func (e *Engine) OutOfMemory(ctx context.Context, containerID string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout) // a busy Docker reports a death seconds late
 	defer cancel()
 	docker, err := e.connect(ctx)
 	if err != nil {
 		return false
 	}
 	messages, failed := docker.Events(ctx, events.ListOptions{
-		Since:   strconv.FormatInt(time.Now().Add(-5*time.Second).Unix(), 10),
+		Since:   strconv.FormatInt(time.Now().Add(-10*time.Second).Unix(), 10),
 		Filters: filters.NewArgs(filters.Arg("container", containerID)),
 	})
 	var oom, killed bool
