@@ -52,6 +52,7 @@ type execution struct {
 
 func newExecution(lease *sandboxes.Lease, cell api.Cell, mode policy.WarmPython) *execution {
 	cell.TimeoutSeconds, cell.CPUSeconds = cmp.Or(cell.TimeoutSeconds, defaultTimeoutSeconds), cmp.Or(cell.CPUSeconds, defaultCPUSeconds)
+	cell.Content = strings.TrimPrefix(cell.Content, "\uFEFF") // as Python does for a file
 	return &execution{lease: lease, cell: cell, mode: mode, transcript: newTranscript(cell, mode == policy.WarmKernel), started: func(*interpreter) {}}
 }
 

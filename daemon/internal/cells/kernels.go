@@ -115,6 +115,8 @@ func (ks *Kernels) Run(ctx context.Context, sandbox *sandboxes.Sandbox, cell api
 	case k.turn <- struct{}{}:
 		defer func() { <-k.turn }()
 	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
 		return api.KernelResult{}, ctx.Err()
 	}
 	return k.run(ctx, e)
@@ -153,7 +155,7 @@ func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, er
 	}
 	if died {
 		if ending.Outcome == api.OutcomeExited && ending.Message == "" {
-			ending.Message = fmt.Sprintf("the kernel exited with status %d", *ending.ExitCode)
+			ending.Message = fmt.Sprintf("exited with status %d", *ending.ExitCode)
 		}
 		if e.lease.Context().Err() == nil {
 			ending.Message += "; the kernel was restarted, and its variables are lost"

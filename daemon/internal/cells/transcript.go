@@ -17,21 +17,34 @@ const (
 	defaultStderrBytes = 16 << 10
 	// maxErrorBytes is above what the Python side sends, which keeps a traceback's two ends.
 	maxErrorBytes = 256 << 10
+	// maxLines bounds a result's list, in which even an empty line takes memory.
+	maxLines = 1 << 20
 )
 
 // text keeps the head of a stream, as valid UTF-8.
 type text struct {
 	name           api.Stream
 	limit, written int64
+	newlines       int
 	partial        []byte // the start of a character
 	kept           strings.Builder
 }
 
 // add returns what data adds to the text.
 func (t *text) add(data []byte) string {
-	room := max(t.limit-t.written, 0)
+	before := t.written
 	t.written += int64(len(data))
-	data = slices.Concat(t.partial, data[:min(int64(len(data)), room)])
+	data = data[:min(int64(len(data)), max(t.limit-before, 0))]
+	for i, b := range data {
+		if b != '\n' {
+			continue
+		}
+		if t.newlines++; t.newlines == maxLines {
+			data, t.limit = data[:i+1], before+int64(i+1)
+			break
+		}
+	}
+	data = slices.Concat(t.partial, data)
 	whole := commands.WithoutPartialEnd(data)
 	t.partial = slices.Clone(data[len(whole):])
 	return t.keep(whole)

@@ -6,25 +6,31 @@ frames.go describes the two directions of the channel.
 import os
 import sys
 
+TYPE_CHECKING = False  # importing typing would double the time that a start takes
+if TYPE_CHECKING:
+    from typing import BinaryIO, TextIO
+
 FRAME_BYTES = 4000  # with its header below PIPE_BUF, so that a write is atomic
 SLICE_CHARACTERS = 1 << 20
 FIRST, LAST = 1, 2
 
 
 class Channel:
-    """Takes over standard input, and leaves /dev/null there so that input() fails at once."""
+    """Takes over standard input, and leaves an empty one there so that input() fails at once."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
         self.marker, *self.imports = read_parts(sys.stdin.buffer)
         # The daemon sends no more until we are ready, so nothing is left in that buffer.
         self.requests = open(os.dup(0), "rb")  # noqa: SIM115
-        null = os.open(os.devnull, os.O_RDONLY)
-        os.dup2(null, 0)
-        os.close(null)
+        empty, other_end = os.pipe()  # a filesystem policy may hide /dev/null
+        os.dup2(empty, 0)
+        os.close(empty)
+        os.close(other_end)
         # Copies, since a cell may close or redirect 1 and 2.
         self.stdout, self.stderr = os.dup(1), os.dup(2)
-        self.preloaded: "set[str]" = set()
+        self.preloaded: set[str] = set()
+        self.python = find_python()
         sys.argv[:] = [""]
         write_in_slices(sys.stdout)
         write_in_slices(sys.stderr)
@@ -58,25 +64,33 @@ class Channel:
         """Waits for a cell. The first one for a pooled interpreter brings the sandbox's own settings."""
         content, *settings = read_parts(self.requests)
         if settings:
+            started_in = os.getcwdb()
             os.chdir(settings[0])
             for variable in settings[1:]:
                 name, _, value = variable.partition(b"=")
                 os.environb[name] = value
-            if self.outdated():
-                os._exit(0)
+            if self.outdated(moved=os.getcwdb() != started_in):
+                os._exit(0)  # the daemon starts another
+            sys.path_importer_cache.clear()
         return content.decode()
 
-    def outdated(self) -> bool:
-        """Whether files have come since our start that a new interpreter would load instead."""
-        site = sys.modules["site"].getusersitepackages()
-        if os.path.isdir(site) and os.listdir(site) or os.path.exists(os.path.expanduser("~/.local/bin/python3")):
+    def outdated(self, moved: bool) -> bool:
+        """Whether an interpreter that started now would load other files than we did."""
+        if find_python() != self.python:
             return True
-        if not self.preloaded:
-            return False
-        places = [".", *os.environ.get("PYTHONPATH", "").split(":")]
-        names = {name for place in places if os.path.isdir(place) for name in os.listdir(place)}
-        modules = {name[:-3] if name.endswith(".py") else name for name in names}
-        return "matplotlibrc" in names or not self.preloaded.isdisjoint(modules)
+        search = [place for place in os.environ.get("PYTHONPATH", "").split(":") if place]
+        if moved and not all(map(os.path.isabs, search)):
+            return True
+        search.append(sys.modules["site"].getusersitepackages())
+        if any(os.access(place, os.W_OK) and os.path.isdir(place) and os.listdir(place) for place in search):
+            return True
+        nearby = {name.partition(".py")[0] for name in os.listdir()} if self.preloaded else set()
+        return "matplotlibrc" in nearby or not self.preloaded.isdisjoint(nearby)
+
+
+def find_python() -> str:
+    programs = (os.path.abspath(os.path.join(place, "python3")) for place in os.environ.get("PATH", "").split(":"))
+    return next((program for program in programs if os.access(program, os.X_OK)), "")
 
 
 def read_parts(source: "BinaryIO") -> "list[bytes]":
@@ -96,8 +110,3 @@ def write_in_slices(stream: "TextIO") -> None:
         return sum(whole(text[at : at + SLICE_CHARACTERS]) for at in range(0, len(text), SLICE_CHARACTERS))
 
     vars(stream)["write"] = write
-
-
-TYPE_CHECKING = False  # importing typing would double the time that a start takes
-if TYPE_CHECKING:
-    from typing import BinaryIO, TextIO

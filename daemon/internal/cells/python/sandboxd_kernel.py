@@ -66,12 +66,24 @@ def encode(message: dict[str, Any]) -> bytes:
     return text.encode(errors="replace")
 
 
+def ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, lambda *_: None)  # subprocesses would inherit SIG_IGN
+
+
+def storable(data: dict[str, Any]) -> dict[str, Any]:
+    """A notebook holds text under every media type but the JSON ones."""
+    return {
+        media: value if isinstance(value, (str, bytes)) or media.endswith(("/json", "+json")) else str(value)
+        for media, value in data.items()
+    }
+
+
 class Hook(DisplayHook):  # type: ignore[misc]
     def write_output_prompt(self) -> None:
         pass
 
     def write_format_data(self, format_dict: dict[str, Any], md_dict: dict[str, Any] | None = None) -> None:
-        self.shell.show(type="execute_result", data=format_dict, metadata=md_dict or {})
+        self.shell.show(type="execute_result", data=storable(format_dict), metadata=md_dict or {})
 
     def finish_displayhook(self) -> None:
         self._is_active = False
@@ -81,7 +93,7 @@ class Publisher(DisplayPublisher):  # type: ignore[misc]
     def publish(self, data: dict[str, Any], metadata: dict[str, Any] | None = None, *_: object, **options: Any) -> None:
         self.shell.show(
             type="update_display_data" if options.get("update") else "display_data",
-            data=data,
+            data=storable(data),
             metadata=metadata or {},
             display_id=str((options.get("transient") or {}).get("display_id", "")),
         )
@@ -93,7 +105,6 @@ class Publisher(DisplayPublisher):  # type: ignore[misc]
 class Shell(InteractiveShell):  # type: ignore[misc]
     channel: Channel
     sending = threading.RLock()
-    interruptible = False
     last_error = ""
 
     def show(self, **output: Any) -> None:
@@ -117,6 +128,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
 
     def system(self, cmd: str) -> None:
         """Runs `!cmd` on our own descriptors. IPython's way polls a terminal, and swallows an interrupt."""
+        __tracebackhide__ = True
         command = self.var_expand(cmd, depth=1)
         self.user_ns["_exit_code"] = subprocess.call(command, shell=True, executable=shutil.which("bash"))
 
@@ -126,22 +138,20 @@ class Shell(InteractiveShell):  # type: ignore[misc]
     def ask_exit(self) -> None:
         raise SystemExit
 
-    def on_interrupt(self, *_: object) -> None:
-        if self.interruptible:
-            raise KeyboardInterrupt
-
     def execute(self, content: str) -> str:
         """Returns the traceback, if the cell raised."""
         self.last_error = ""
         try:
-            self.interruptible = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
             self.channel.send(b"B", str(self.execution_count).encode())
-            failed = not self.run_cell(content, store_history=True).success
-            self.interruptible = False
+            result = self.run_cell(content, store_history=True)
+            ignore_interrupts()
         except KeyboardInterrupt:  # it came while IPython was at work, not the cell
-            self.interruptible = False
+            ignore_interrupts()
             return "KeyboardInterrupt"
-        return self.last_error or "the cell failed" if failed else ""
+        if result.success:
+            return ""
+        return self.last_error or shorten(repr(result.error_before_exec or result.error_in_exec))
 
 
 class AwaitRunner:
@@ -159,7 +169,7 @@ class AwaitRunner:
             return self.loop.run_until_complete(task)
         except KeyboardInterrupt:
             task.cancel()
-            return self.loop.run_until_complete(task)
+        return self.loop.run_until_complete(task)
 
 
 def order_stderr(channel: Channel) -> None:
@@ -187,14 +197,13 @@ def main(here: list[str]) -> None:
     config.InteractiveShell.display_page = True
     shell = Shell.instance(config=config, displayhook_class=Hook, display_pub_class=Publisher)
     shell.loop_runner = AwaitRunner()
-    signal.signal(signal.SIGINT, shell.on_interrupt)
+    ignore_interrupts()
     channel.get_ready(here)
     order_stderr(channel)
     while True:
         content = channel.next_cell()
         cpu_before, _ = usage()
         error = shell.execute(content)
-        signal.signal(signal.SIGINT, shell.on_interrupt)  # the cell may have set its own
         with contextlib.suppress(Exception):
             sys.stdout.flush()
         if os.getpid() != channel.pid:

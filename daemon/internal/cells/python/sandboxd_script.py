@@ -43,7 +43,7 @@ def describe(error: BaseException, content: str, here: "list[str]") -> str:
         lines = content.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         linecache.cache[FILENAME] = (len(content), None, [line + "\n" for line in lines], FILENAME)
         report = traceback.TracebackException(type(error), error, error.__traceback__)
-        link: "traceback.TracebackException | None" = report
+        link: traceback.TracebackException | None = report
         while link:
             link.stack[:] = [frame for frame in link.stack if frame.filename != "<sandboxd>"]
             link = link.__cause__ or link.__context__
