@@ -52,6 +52,9 @@ func at[T any](value any, path ...string) T {
 
 func parseNotebook(data []byte) (*notebook, error) {
 	var document any
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, errors.New("is empty")
+	}
 	if err := decodeJSON(data, &document); err != nil {
 		return nil, fmt.Errorf("is not a notebook, since it is not JSON: %w", err)
 	}
@@ -76,15 +79,16 @@ func parseNotebook(data []byte) (*notebook, error) {
 	}
 	book := &notebook{document: at[object](document)}
 	for i, cell := range cells {
-		switch at[string](cell, "cell_type") {
-		case "":
-			return nil, fmt.Errorf("has no cell_type in cell %d", i+1)
+		switch cellType := at[string](cell, "cell_type"); cellType {
+		case "markdown", "raw":
 		case "code":
 			source, ok := joinLines(at[any](cell, "source"))
 			if !ok {
 				return nil, fmt.Errorf("has a source in cell %d that is neither text nor a list of lines", i+1)
 			}
 			book.code = append(book.code, codeCell{at[object](cell), i + 1, strings.ReplaceAll(source, "\r\n", "\n")})
+		default: // it may be code, which must not be passed over in silence
+			return nil, fmt.Errorf("has the cell_type %.40q in cell %d, which is not code, markdown or raw", cellType, i+1)
 		}
 	}
 	return book, nil

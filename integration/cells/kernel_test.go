@@ -115,6 +115,37 @@ noise.wait();`})
 		}
 		callers.Wait()
 	})
+	t.Run("a reader that stalls holds up no other", func(t *testing.T) {
+		streamed := 0
+		result, err := d.CellStream(t.Context(), shared.ID, api.Cell{Content: "print('x' * 8_000_000)", MaxOutputBytes: 8 << 20}, func(output api.CellOutput) error {
+			if streamed == 0 {
+				shared.in(t).want("print(n)", "5")
+			}
+			streamed += len(output.Text)
+			return nil
+		})
+		if rig.Check(t, err); streamed != 8_000_001 || len(result.Result[0]) != 8_000_000 {
+			t.Errorf("streamed %d bytes, and the result has %d", streamed, len(result.Result[0]))
+		}
+	})
+	t.Run("only so many cells may wait", func(t *testing.T) {
+		const waiting = 64
+		ended := make(chan error, waiting)
+		_, err := shared.in(t).during("await asyncio.sleep(999)", func() error {
+			for range waiting {
+				go func() {
+					_, err := d.Cell(t.Context(), shared.ID, api.Cell{})
+					ended <- err
+				}()
+			}
+			rig.WantError(t, <-ended, api.CodeQuotaExceeded)
+			return d.InterruptKernel(t.Context(), shared.ID)
+		})
+		rig.Check(t, err)
+		for range waiting - 1 {
+			rig.Check(t, <-ended)
+		}
+	})
 }
 
 func TestKernelKeepsNoSandboxFromIdleExpiry(t *testing.T) {

@@ -80,9 +80,10 @@ func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, 
 	ready, stderr, marker := make(chan struct{}), commands.NewCapture(2<<10, api.KeepTail), newMarker()
 	setReady := sync.OnceFunc(func() { close(ready) })
 	py := &interpreter{process: process, mode: l.mode, env: l.env, ended: make(chan struct{}), listener: func(k kind, data []byte) {
-		if k == kindReady {
+		switch k {
+		case kindReady:
 			setReady()
-		} else if k == kindStderr {
+		case kindStderr:
 			stderr.Add(data)
 		}
 	}}
