@@ -67,10 +67,11 @@ type HealthCheck struct {
 	Fix    string       `json:"fix,omitempty"`
 }
 
-// Drain says whether the daemon refuses new sandboxes, and how many remain.
+// Drain says whether the daemon refuses new sandboxes and jobs, and how many remain.
 type Drain struct {
 	Draining  bool `json:"draining"`
 	Sandboxes int  `json:"sandboxes"`
+	Jobs      int  `json:"jobs" doc:"Queued or running. They still get their sandboxes."`
 }
 
 // EventType names what an Event reports.
@@ -84,6 +85,7 @@ const (
 	EventCommandEnded       EventType = "command.ended"
 	EventEgressAllowed      EventType = "egress.allowed"
 	EventEgressDenied       EventType = "egress.denied"
+	EventJobState           EventType = "job.state"
 	EventsDropped           EventType = "events.dropped"
 )
 

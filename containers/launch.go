@@ -33,6 +33,9 @@ type Container struct {
 // Launch creates and starts a container, and waits for its agent. After a
 // failure the caller must call Remove, since a part may have been made.
 func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
+	if spec.UID == 0 || spec.GID == 0 {
+		return nil, errors.New("a container never runs as root")
+	}
 	release, err := take(ctx, e.launches)
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
+	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
@@ -85,6 +88,7 @@ func Sweep(ctx context.Context, options Options) error {
 type daemon struct {
 	Options
 	*state
+	jobs   *jobs.Queue
 	config atomic.Pointer[config.Config]
 	// reloadFault is why the last reload was refused, for the status line.
 	reloadFault string
@@ -106,6 +110,13 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 		return err
 	}
 	defer socket.release()
+	if d.jobs, err = jobs.Open(jobs.Options{
+		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Config: d.config.Load, Log: d.Log,
+		Private: []string{d.dir, socket.Addr().String(), containers.DockerSocket(), cmp.Or(d.Config, DefaultConfig)},
+	}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.jobs.Close()) }()
 	api, err := d.newServer()
 	if err != nil {
 		return err
@@ -121,6 +132,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	defer stop(nil)
 	workers.Go(func() { stop(api.HTTP.Serve(api.Listen(socket))) })
 	workers.Go(func() { d.sandboxes.Maintain(ctx) })
+	workers.Go(func() { d.jobs.Maintain(ctx) })
 	workers.Go(func() { systemd.Watchdog(ctx, func(ctx context.Context) error { return answers(ctx, socket.Addr()) }) })
 	d.Log.WithFields(logrus.Fields{"socket": socket.Addr().String(), "instance": d.registry.Instance(), "version": d.Version}).Info("listening")
 	d.supervise(ctx, reloads)
@@ -159,10 +171,11 @@ func (d *daemon) newServer() (*server.Server, error) {
 		return nil, err
 	}
 	d.telemetry.Watch(d.sandboxes.Stats)
+	d.telemetry.WatchJobs(d.jobs.Stats)
 	return server.New(server.Services{
 		Runs:   runs.Service{Sandboxes: d.sandboxes, Snapshots: store},
 		Health: &health.Checker{Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe},
-		Events: d.events, Telemetry: d.telemetry, Config: d.config.Load, Log: d.Log,
+		Jobs:   d.jobs, Events: d.events, Telemetry: d.telemetry, Config: d.config.Load, Log: d.Log,
 		Version: d.Version, Instance: d.registry.Instance(),
 	}), nil
 }
@@ -195,6 +208,7 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 			} else {
 				d.reloadFault = ""
 				d.sandboxes.Reloaded()
+				d.jobs.Reconsider()
 				d.Log.Info("configuration reloaded")
 			}
 		}
@@ -204,6 +218,9 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 func (d *daemon) status() string {
 	stats := d.sandboxes.Stats()
 	status := fmt.Sprintf("Sandboxes: %d live, %d being removed, %d warm", stats.Admitted, stats.Stopping, stats.Pooled)
+	if queue := d.jobs.Stats(); queue != (jobs.Stats{}) {
+		status += fmt.Sprintf("; jobs: %d queued, %d running", queue.Queued, queue.Running)
+	}
 	if stats.Draining {
 		status += "; draining"
 	}
@@ -242,6 +259,7 @@ func (d *daemon) stop(api *http.Server) {
 		_ = api.Close()
 	}()
 	<-closing
+	d.jobs.Stop()
 
 	removals, cancel := context.WithTimeout(context.Background(), stopPatience)
 	defer cancel()

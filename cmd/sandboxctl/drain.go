@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,10 +14,10 @@ const drainInterval = 500 * time.Millisecond
 
 func drainCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "drain [flags]", Short: "Refuse new sandboxes and let the others finish (admins)", Args: operands(0, 0),
+		Use: "drain [flags]", Short: "Refuse new sandboxes and jobs, and let the others finish (admins)", Args: operands(0, 0),
 		Example: "  sandboxctl drain --wait && systemctl restart sandboxd",
 	}
-	wait := cmd.Flags().Bool("wait", false, "return only when no sandbox is left")
+	wait := cmd.Flags().Bool("wait", false, "return only when no sandbox or unfinished job is left")
 	cancel := cmd.Flags().Bool("cancel", false, "take new sandboxes again")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !*cancel {
@@ -33,12 +34,16 @@ func drainCommand(g *globals) *cobra.Command {
 }
 
 func drain(cmd *cobra.Command, c *client.Client, wait bool) error {
-	for ctx, told := cmd.Context(), -1; ; {
+	for ctx, told := cmd.Context(), ""; ; {
 		state, err := c.Drain(ctx)
-		if err == nil && state.Sandboxes != told {
-			told, err = state.Sandboxes, say(cmd.OutOrStdout(), "Draining. Sandboxes left: %d", state.Sandboxes)
+		left := fmt.Sprintf("Sandboxes left: %d", state.Sandboxes)
+		if state.Jobs > 0 {
+			left += fmt.Sprintf(". Jobs left: %d", state.Jobs)
 		}
-		if err != nil || !wait || state.Sandboxes == 0 {
+		if err == nil && left != told {
+			told, err = left, say(cmd.OutOrStdout(), "Draining. %s", left)
+		}
+		if err != nil || !wait || state.Sandboxes+state.Jobs == 0 {
 			return err
 		}
 		select {

@@ -61,6 +61,7 @@ func newCommand() *cobra.Command {
 		snapshotCommand(g),
 		cellCommand(g),
 		notebookCommand(g),
+		jobCommand(g),
 		attestCommand(g),
 		eventsCommand(g),
 		drainCommand(g),

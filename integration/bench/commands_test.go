@@ -130,7 +130,7 @@ func BenchmarkAttestation(b *testing.B) {
 	var checking, starting samples
 	for i := range 50 {
 		id, began := fmt.Sprint("sb-", i), time.Now()
-		container, err := engine.Launch(ctx, containers.Spec{SandboxID: id, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable})
+		container, err := engine.Launch(ctx, containers.NewSpec(id, policy))
 		rig.Check(b, err)
 		launch := time.Since(began)
 		agent, err := link.NewClient(container.Link)

@@ -41,6 +41,15 @@ type Egress struct {
 	Reason  string `json:"reason,omitempty"`
 }
 
+// JobState is the data of job.state.
+type JobState struct {
+	JobID  string       `json:"job_id"`
+	Name   string       `json:"name"`
+	Kind   string       `json:"kind"`
+	State  api.JobState `json:"state"`
+	Reason string       `json:"reason"`
+}
+
 // Dropped is the data of events.dropped.
 type Dropped struct {
 	Count int64 `json:"count"`

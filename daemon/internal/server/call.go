@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -31,6 +32,7 @@ type call struct {
 
 	caller  policy.Caller
 	sandbox *sandboxes.Sandbox // on routes for a sandbox's owner
+	job     *jobs.Job          // on routes for a job's owner
 	status  int                // 0 until the reply has begun
 }
 

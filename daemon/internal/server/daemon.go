@@ -35,8 +35,9 @@ func (s *Server) health(c *call) error {
 
 func (s *Server) drain(c *call) error {
 	s.Runs.Sandboxes.Drain(c.request.Method == http.MethodPost)
+	jobs, err := s.Jobs.Unfinished() // first: a job that ends meanwhile leaves a sandbox to count
 	stats := s.Runs.Sandboxes.Stats()
-	return c.reply(http.StatusOK, api.Drain{Draining: stats.Draining, Sandboxes: stats.Admitted + stats.Stopping}, nil)
+	return c.reply(http.StatusOK, api.Drain{Draining: stats.Draining, Sandboxes: stats.Admitted + stats.Stopping, Jobs: jobs}, err)
 }
 
 func (s *Server) metrics(c *call) error {

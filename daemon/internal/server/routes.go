@@ -10,9 +10,11 @@ import (
 type access int
 
 const (
-	anyCaller     access = iota + 1 // the handler passes the caller on, and gets only what it sees
-	sandboxOwner                    // whoever sees the sandbox that {id} names
-	snapshotOwner                   // the caller, or the user that an admin names
+	anyCaller      access = iota + 1 // the handler passes the caller on, and gets only what it sees
+	sandboxOwner                     // whoever sees the sandbox that {id} names, unless it runs a job
+	sandboxWatcher                   // likewise, but a job's too: the route reads its record, or ends it
+	jobOwner                         // whoever sees the job that {id} names
+	snapshotOwner                    // the caller, or the user that an admin names
 	admin
 )
 
@@ -68,11 +70,11 @@ func (s *Server) routes() []route {
 				param{name: "all", kind: booleanParam, doc: "Add those that have ended."},
 				param{name: "user", kind: textParam, doc: "Only this user's, by name or uid."}),
 			reply: api.SandboxList{}, handle: s.listSandboxes},
-		{method: "GET", path: sandbox, access: sandboxOwner, id: "get_sandbox", summary: "Read a sandbox",
+		{method: "GET", path: sandbox, access: sandboxWatcher, id: "get_sandbox", summary: "Read a sandbox",
 			reply: api.Sandbox{}, handle: getSandbox},
 		{method: "PATCH", path: sandbox, access: sandboxOwner, id: "patch_sandbox", summary: "Replace labels, lifetime or network",
 			body: api.Patch{}, reply: api.Sandbox{}, handle: patchSandbox},
-		{method: "DELETE", path: sandbox, access: sandboxOwner, id: "delete_sandbox", summary: "Destroy a sandbox",
+		{method: "DELETE", path: sandbox, access: sandboxWatcher, id: "delete_sandbox", summary: "Destroy a sandbox",
 			reply: api.Cleanup{}, handle: deleteSandbox},
 		{method: "POST", path: sandbox + "/exec", access: sandboxOwner, id: "exec", summary: "Run a command",
 			body: api.Command{}, reply: api.Result{}, line: api.Line{}, handle: exec},
@@ -80,7 +82,7 @@ func (s *Server) routes() []route {
 			body: api.Claim{}, reply: api.Sandbox{}, handle: claim},
 		{method: "POST", path: sandbox + "/release", access: sandboxOwner, id: "release", summary: "Give up a claim",
 			body: api.Release{}, reply: api.Sandbox{}, handle: release},
-		{method: "GET", path: sandbox + "/attestation", access: sandboxOwner, id: "get_attestation", summary: "Read the policy and its checks",
+		{method: "GET", path: sandbox + "/attestation", access: sandboxWatcher, id: "get_attestation", summary: "Read the policy and its checks",
 			reply: api.Attestation{}, handle: getAttestation},
 
 		{method: "POST", path: sandbox + "/processes", access: sandboxOwner, id: "start_process", summary: "Start a command in the background",
@@ -137,15 +139,33 @@ func (s *Server) routes() []route {
 		{method: "PUT", path: "/v1/snapshots/content", access: snapshotOwner, id: "put_snapshot", summary: "Save a tar as a snapshot",
 			query: []param{pointer, user}, body: rawTar, status: http.StatusCreated, reply: api.Snapshot{}, handle: s.putSnapshot},
 
+		{method: "GET", path: "/v1/kinds", access: anyCaller, id: "list_kinds", summary: "List the kinds of job that the caller may submit",
+			reply: api.KindList{}, handle: s.listKinds},
+		{method: "POST", path: "/v1/jobs", access: anyCaller, id: "submit_job", summary: "Queue a job",
+			body: api.JobSpec{}, status: http.StatusCreated, reply: api.Job{}, handle: s.submitJob},
+		{method: "GET", path: "/v1/jobs", access: anyCaller, id: "list_jobs", summary: "List jobs, finished or not",
+			query: paged(param{name: "label", kind: textsParam, doc: "KEY=VALUE, or KEY for any value. All must match."},
+				param{name: "kind", kind: textParam, doc: "Only this kind's."},
+				param{name: "state", kind: textParam, doc: "Only those in this state."},
+				param{name: "user", kind: textParam, doc: "Only this user's, by name or uid."}),
+			reply: api.JobList{}, handle: s.listJobs},
+		{method: "GET", path: "/v1/jobs/{id}", access: jobOwner, id: "get_job", summary: "Read a job",
+			reply: api.Job{}, handle: s.getJob},
+		{method: "GET", path: "/v1/jobs/{id}/log", access: jobOwner, id: "job_log", summary: "Read a job's output",
+			query: []param{offset, {name: "follow", kind: booleanParam, doc: "Wait for more, until the job has finished."}},
+			reply: rawBytes, handle: s.jobLog},
+		{method: "POST", path: "/v1/jobs/{id}/cancel", access: jobOwner, id: "cancel_job", summary: "Cancel a job, and wait for its end",
+			reply: api.Job{}, handle: s.cancelJob},
+
 		{method: "GET", path: "/v1/events", access: anyCaller, id: "events", summary: "Read the event log",
 			query: []param{{name: "since", kind: numberParam, doc: "Only events with a higher seq."},
 				{name: "follow", kind: booleanParam, doc: "Wait for more."},
 				{name: "limit", kind: numberParam, doc: "The most to return."},
 				{name: "sandbox_id", kind: textParam, doc: "Only this sandbox's."}},
 			line: api.Event{}, handle: s.events},
-		{method: "POST", path: "/v1/drain", access: admin, id: "drain", summary: "Refuse new sandboxes",
+		{method: "POST", path: "/v1/drain", access: admin, id: "drain", summary: "Refuse new sandboxes and jobs",
 			reply: api.Drain{}, handle: s.drain},
-		{method: "DELETE", path: "/v1/drain", access: admin, id: "undrain", summary: "Take new sandboxes again",
+		{method: "DELETE", path: "/v1/drain", access: admin, id: "undrain", summary: "Take new sandboxes and jobs again",
 			reply: api.Drain{}, handle: s.drain},
 		{method: "GET", path: "/v1/info", access: anyCaller, id: "info", summary: "Describe the daemon",
 			reply: api.Info{}, handle: s.info},

@@ -21,6 +21,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
+	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
 )
@@ -28,6 +29,7 @@ import (
 // Services are what the routes call.
 type Services struct {
 	Runs              runs.Service
+	Jobs              *jobs.Queue
 	Events            *events.Log
 	Health            *health.Checker
 	Telemetry         *telemetry.Telemetry
@@ -112,7 +114,7 @@ func (s *Server) handler(route route) http.HandlerFunc {
 }
 
 // admit is the one place where a request is held to its route's access. No
-// handler sees a sandbox that its caller may not.
+// handler sees a sandbox or a job that its caller may not.
 func (s *Server) admit(c *call, route route) (err error) {
 	if c.caller, err = callerOf(c.request, s.Config()); err != nil || route.unknown {
 		return err
@@ -123,8 +125,14 @@ func (s *Server) admit(c *call, route route) (err error) {
 	switch route.access {
 	case anyCaller:
 		return nil
-	case sandboxOwner:
+	case sandboxOwner, sandboxWatcher:
 		c.sandbox, err = s.Runs.Sandboxes.Find(c.caller, c.request.PathValue("id"))
+		if err == nil && route.access != sandboxWatcher && c.sandbox.ForJob() {
+			return api.Errorf(api.CodeForbidden, "this sandbox runs a job, and takes nothing else; use the job's routes")
+		}
+		return err
+	case jobOwner:
+		c.job, err = s.Jobs.Find(c.caller, c.request.PathValue("id"))
 		return err
 	case snapshotOwner:
 		if !c.query.Has("user") {

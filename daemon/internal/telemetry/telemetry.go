@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
@@ -26,9 +27,9 @@ type Telemetry struct {
 	log     logrus.FieldLogger
 	metrics promauto.Factory
 
-	requests, commands, cleanups, attestations, egress *prometheus.CounterVec
-	dropped                                            prometheus.Counter
-	requestSeconds, startSeconds                       *prometheus.HistogramVec
+	requests, commands, cleanups, attestations, jobs, egress *prometheus.CounterVec
+	dropped                                                  prometheus.Counter
+	requestSeconds, startSeconds                             *prometheus.HistogramVec
 }
 
 // New registers the metrics.
@@ -51,6 +52,7 @@ func New(log logrus.FieldLogger) *Telemetry {
 		cleanups:       counter("cleanups_total", "Removals of sandboxes, by the reason for the ending and their status.", "end_reason", "status"),
 		attestations:   counter("attestations_total", "Attestations, by whether they passed.", "passed"),
 		egress:         counter("egress_decisions_total", "Decisions on outbound connections.", "decision"),
+		jobs:           counter("jobs_total", "Jobs that have finished, by kind and state.", "kind", "state"),
 		dropped:        counter("events_dropped_total", "Events that could not be stored.").WithLabelValues(), // from zero, or an alert would miss the first
 	}
 }
@@ -65,6 +67,14 @@ func (t *Telemetry) Watch(stats func() sandboxes.Stats) {
 	gauge("sandboxes", held, prometheus.Labels{"state": "stopping"}, func(s sandboxes.Stats) int64 { return int64(s.Stopping) })
 	gauge("sandboxes", held, prometheus.Labels{"state": "pooled"}, func(s sandboxes.Stats) int64 { return int64(s.Pooled) })
 	gauge("memory_reserved_bytes", "The sum of live sandboxes' memory limits.", nil, func(s sandboxes.Stats) int64 { return s.MemoryBytes })
+}
+
+// WatchJobs adds gauges of the queue.
+func (t *Telemetry) WatchJobs(stats func() jobs.Stats) {
+	for state, read := range map[string]func() int{"queued": func() int { return stats().Queued }, "running": func() int { return stats().Running }} {
+		t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "jobs", Help: "Jobs that have yet to finish.", ConstLabels: prometheus.Labels{"state": state}},
+			func() float64 { return float64(read()) })
+	}
 }
 
 // Request counts a request that has ended.
@@ -104,6 +114,11 @@ func (t *Telemetry) Observe(event events.Entry) {
 		decision := strings.TrimPrefix(string(event.Type), "egress.")
 		t.egress.WithLabelValues(decision).Inc()
 		log(logrus.Fields{"host": data.Host, "port": data.Port, "reason": data.Reason}).Info("egress " + decision)
+	case events.JobState:
+		if data.State.Finished() {
+			t.jobs.WithLabelValues(data.Kind, string(data.State)).Inc()
+			log(logrus.Fields{"job_id": data.JobID, "kind": data.Kind, "state": data.State, "reason": data.Reason}).Info("job finished")
+		}
 	case events.Dropped:
 		t.dropped.Add(float64(data.Count))
 		t.log.WithField("count", data.Count).Error("events were dropped: the state directory's disk is failing or too slow")

@@ -1,0 +1,126 @@
+package jobs
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+const (
+	maxInputBytes = 4 << 20
+
+	// What one user may have unfinished. A tenant gets a share, so that it cannot shut out the others.
+	maxQueued      = 50_000
+	maxQueuedBytes = 256 << 20
+	tenantShare    = 4
+
+	// What is kept of one user's finished jobs.
+	maxKept         = 50_000
+	maxKeptBytes    = 64 << 20
+	maxKeptLogBytes = 4 << 30
+
+	// wordBytes is what a string costs beyond its text.
+	wordBytes = 32
+)
+
+type usage struct{ jobs, bytes, logBytes int64 }
+
+func wordsBytes(words ...string) (size int64) {
+	for _, word := range words {
+		size += int64(len(word)) + wordBytes
+	}
+	return size
+}
+
+func labelsBytes(labels map[string]string) (size int64) {
+	for key, value := range labels {
+		size += wordsBytes(key, value)
+	}
+	return size
+}
+
+func specBytes(spec api.JobSpec) int64 {
+	return int64(len(spec.Input)) + wordsBytes(spec.Args...) + wordsBytes(spec.After...) + labelsBytes(spec.Labels)
+}
+
+// recordBytes measures the parts of a record that can be large.
+func recordBytes(record api.Job) int64 {
+	size := labelsBytes(record.Labels) + wordsBytes(record.WaitingOn...)
+	if record.Result != nil {
+		size += wordsBytes(record.Result.DeniedEgress...)
+	}
+	return size
+}
+
+func (o owner) scopes() []owner {
+	if o.tenant == "" {
+		return []owner{o}
+	}
+	return []owner{o, {uid: o.uid}}
+}
+
+// hold needs q.mu. It counts a new job against its owner's room in the queue.
+func (q *Queue) hold(j *Job) error {
+	for _, scope := range j.owner.scopes() {
+		who, share := "user", int64(1)
+		if scope.tenant != "" {
+			who, share = "tenant", tenantShare
+		}
+		if used := q.held[scope]; used.jobs >= maxQueued/share || used.bytes+j.work.bytes > maxQueuedBytes/share {
+			return api.Errorf(api.CodeQuotaExceeded,
+				"a %s may have %d unfinished jobs, with %d bytes of input, arguments and labels in all; cancel some or try again later",
+				who, maxQueued/share, maxQueuedBytes/share)
+		}
+	}
+	q.count(j, 1)
+	return nil
+}
+
+// release undoes hold.
+func (q *Queue) release(j *Job) { q.count(j, -1) }
+
+func (q *Queue) count(j *Job, sign int) {
+	for _, scope := range j.owner.scopes() {
+		used := q.held[scope]
+		used.jobs, used.bytes = used.jobs+int64(sign), used.bytes+int64(sign)*j.work.bytes
+		if q.held[scope] = used; used.jobs == 0 {
+			delete(q.held, scope)
+		}
+	}
+	if j.record.State == api.JobRunning {
+		q.counts.Running += sign
+	} else {
+		q.counts.Queued += sign
+	}
+}
+
+// outdated returns the jobs that finished before the cutoff, and each user's earliest past the caps.
+func outdated(finished []*Job, cutoff time.Time) map[*Job]bool {
+	doomed, kept := map[*Job]bool{}, map[uint32]usage{}
+	for _, j := range slices.Backward(finished) {
+		used := kept[j.owner.uid]
+		used = usage{used.jobs + 1, used.bytes + recordBytes(j.record), used.logBytes + j.logBytes.Load()}
+		kept[j.owner.uid] = used
+		if j.record.FinishedAt.Before(cutoff) || used.jobs > maxKept || used.bytes > maxKeptBytes || used.logBytes > maxKeptLogBytes {
+			doomed[j] = true
+		}
+	}
+	return doomed
+}
+
+func (q *Queue) prune(cutoff time.Time) {
+	q.mu.Lock()
+	finished := slices.Clone(q.finished)
+	q.mu.Unlock()
+	doomed := outdated(finished, cutoff) // a finished job's record no longer changes
+	if len(doomed) == 0 {
+		return
+	}
+	q.mu.Lock()
+	q.forget(doomed)
+	q.mu.Unlock()
+	for j := range doomed {
+		q.logs.remove(j.ID)
+	}
+}

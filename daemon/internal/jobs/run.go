@@ -1,0 +1,188 @@
+package jobs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+)
+
+// killPatience is the agent's time to report a kill, before its whole sandbox is ended.
+const killPatience = 750 * time.Millisecond
+
+// Why an attempt was interrupted.
+var (
+	errCancelled = errors.New("cancelled")
+	errStopped   = errors.New("the daemon is stopping")
+)
+
+// attempt is a job's one sandbox, and what is to run in it.
+type attempt struct {
+	*sandboxes.Starting
+	interrupt  context.CancelCauseFunc
+	kind       *policy.Kind
+	invocation *policy.Invocation
+	input      []byte
+}
+
+// run takes a job from its admission to its end.
+func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
+	log := q.logs.writer(j, a.kind.MaxLogBytes)
+	result, err := q.execute(ctx, j, a, log)
+	cause := context.Cause(ctx) // now: a cancel that comes after the program's end has changed nothing
+	ending := api.EndFinished
+	if err != nil {
+		ending, err = api.EndFailed, a.Explain(err)
+	}
+
+	logErr := log.close()
+
+	q.mu.Lock()
+	q.ending++
+	q.mu.Unlock()
+	a.End(ending)
+	a.AwaitExit() // so that nothing of this job writes to the project once the next has started
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ending--
+	q.active[a.kind.Name]--
+	j.attempt, q.roomMade = nil, true
+	q.wake()
+	if err == nil {
+		if logErr != nil {
+			result.Message = strings.TrimPrefix(result.Message+"; its log is incomplete, because the daemon could not write to its disk", "; ")
+			q.Log.WithField("job_id", j.ID).WithError(logErr).Error("cannot write a job's log")
+		}
+		q.conclude(j, result, cause)
+		return
+	}
+	switch cause = context.Cause(ctx); {
+	case errors.Is(cause, errCancelled):
+		q.finish(j, api.JobCancelled, cancelledEarly)
+	case cause != nil:
+		q.finish(j, api.JobLost, lostReason(j.record.State))
+	case containers.Unreachable(err) && j.record.State == api.JobQueued:
+		q.postpone(j, q.explain(j, err))
+	default:
+		q.failToStart(j, q.explain(j, err))
+	}
+}
+
+// execute returns an error only if the program never started.
+func (q *Queue) execute(ctx context.Context, j *Job, a *attempt, log *logWriter) (api.Result, error) {
+	if err := a.Await(ctx); err != nil {
+		return api.Result{}, err
+	}
+	// However stuck the agent is, and whatever it is asked.
+	defer a.afterInterrupt(ctx, a.kind.Grace+killPatience, func() { a.End(api.EndDeleted) })()
+	lease, err := a.Use()
+	if err != nil {
+		return api.Result{}, err
+	}
+	defer lease.Release()
+	if err := q.furnish(ctx, a, lease.Agent); err != nil {
+		return api.Result{}, err
+	}
+	if err := q.markRunning(ctx, j); err != nil {
+		return api.Result{}, err
+	}
+	command := api.Command{Argv: a.invocation.Argv, TimeoutSeconds: a.kind.Timeout.Seconds(), MergeStderr: true}
+	running, err := commands.Start(lease, command, commands.Options{})
+	if err != nil {
+		return api.Result{}, err
+	}
+	defer a.afterInterrupt(ctx, 0, func() { running.Control(link.Control{Signal: int(syscall.SIGTERM)}) })()
+	defer a.afterInterrupt(ctx, a.kind.Grace, running.Cancel)()
+	result := running.Wait(context.Background(), log.sink)
+	if result.Outcome == api.OutcomeStartFailed {
+		result.Message = fmt.Sprintf("the kind %q cannot start its program in the image %s: %s", a.kind.Name, lease.Plan.Image, result.Message)
+	}
+	result.PolicyHash, result.SandboxAlive, result.StdoutTruncated = a.Describe().PolicyHash, false, result.StdoutBytes > 0
+	return result, nil
+}
+
+// afterInterrupt calls act a while after ctx has ended, unless the sandbox ends first.
+func (a *attempt) afterInterrupt(ctx context.Context, delay time.Duration, act func()) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(delay):
+			act()
+		case <-a.Context().Done():
+		}
+	})
+}
+
+// furnish checks the files as the program is about to see them, and writes its input.
+func (q *Queue) furnish(ctx context.Context, a *attempt, agent *link.Client) error {
+	if err := cmp.Or(q.checkProject(a.kind), a.invocation.CheckFiles(sandboxLookup(ctx, agent))); err != nil {
+		return err
+	}
+	if !a.kind.Takes(policy.InputPlaceholder) {
+		return nil
+	}
+	input := a.input
+	if len(input) == 0 {
+		input = []byte("{}")
+	}
+	_, err := agent.WriteFile(ctx, policy.InputFile, nil, bytes.NewReader(input))
+	return err
+}
+
+// markRunning returns nil only once the disk says that the job may have run.
+func (q *Queue) markRunning(ctx context.Context, j *Job) error {
+	q.mu.Lock()
+	if ctx.Err() == nil {
+		q.count(j, -1)
+		j.record.State, j.record.StartedAt = api.JobRunning, now()
+		q.count(j, 1)
+		q.publish(j)
+	}
+	q.mu.Unlock()
+	return cmp.Or(q.records.flush(), ctx.Err())
+}
+
+// conclude needs q.mu. It ends a job whose program was started.
+func (q *Queue) conclude(j *Job, result api.Result, cause error) {
+	j.record.Result = &result
+	switch {
+	case errors.Is(cause, errCancelled):
+		q.finish(j, api.JobCancelled, "cancelled while it ran")
+	case cause != nil && result.Outcome == api.OutcomeSandboxLost:
+		q.finish(j, api.JobLost, lostReason(api.JobRunning))
+	case result.Outcome != api.OutcomeExited:
+		q.finish(j, api.JobFailed, result.Message)
+	case *result.ExitCode != 0:
+		q.finish(j, api.JobFailed, fmt.Sprintf("exited with %d", *result.ExitCode))
+	default:
+		q.finish(j, api.JobSucceeded, "")
+	}
+}
+
+// failToStart needs q.mu.
+func (q *Queue) failToStart(j *Job, reason string) {
+	j.record.Result = &api.Result{
+		Outcome: api.OutcomeStartFailed, Message: reason, SandboxID: j.record.SandboxID, LimitsHit: []string{}, DeniedEgress: []string{},
+	}
+	q.finish(j, api.JobFailed, reason)
+}
+
+// explain puts an error in words for the job's owner.
+func (q *Queue) explain(j *Job, err error) string {
+	if problem, ok := errors.AsType[*api.Error](err); ok {
+		return problem.Detail
+	}
+	q.Log.WithField("job_id", j.ID).WithError(err).Error("cannot start a job")
+	return "the daemon failed; its log has the cause"
+}
