@@ -1,0 +1,225 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+	"github.com/sandboxd/sandboxd/daemon/internal/store/storetest"
+)
+
+type emptyEngine struct{ sandboxes.Engine }
+
+func (emptyEngine) List(context.Context) ([]containers.Listed, error) { return nil, nil }
+
+// open returns a queue that nothing maintains, so its jobs stay queued.
+func open(t *testing.T, dir string) (*Queue, error) {
+	loaded, configErr := config.Parse("kinds: {k: {command: [x, '{input}']}}")
+	records, registryErr := registry.Open(filepath.Join(t.TempDir(), "registry.db"))
+	log, eventsErr := events.Open(filepath.Join(t.TempDir(), "events.db"), func(events.Entry) {})
+	check(t, configErr, registryErr, eventsErr)
+	t.Cleanup(func() { check(t, records.Close(), log.Close()) })
+	current := func() *config.Config { return loaded }
+	manager, err := sandboxes.New(sandboxes.Options{Engine: emptyEngine{}, Registry: records, Events: log, Config: current})
+	check(t, err, manager.Sweep(t.Context()))
+	q, err := Open(Options{StateDir: dir, Sandboxes: manager, Events: log, Config: current, Log: logrus.New()})
+	if err == nil {
+		t.Cleanup(func() { _ = q.Close() })
+	}
+	return q, err
+}
+
+func mustOpen(t *testing.T, dir string) *Queue {
+	q, err := open(t, dir)
+	check(t, err)
+	return q
+}
+
+func everything(q *Queue, pageSize int) (all []api.Job) {
+	query := Query{Match: func(*api.Job) bool { return true }, Limit: pageSize}
+	for {
+		page, next := q.List(policy.Caller{Admin: true}, query)
+		if all, query.After = append(all, page...), next; next == 0 {
+			return all
+		}
+	}
+}
+
+func stored(t *testing.T, version string, jobs map[string]string) (dir string) {
+	path := storetest.Write(t, map[string]map[string]string{"meta": {"version": version}, "jobs": jobs})
+	check(t, os.Rename(path, filepath.Dir(path)+"/jobs.db"))
+	return filepath.Dir(path)
+}
+
+func TestVersionOneIsStillRead(t *testing.T) {
+	const finished = `{"id":"job-00000000000000aa","name":"nightly","kind":"report","state":"failed","reason":"exited with 3","uid":1000,"tenant":"ann",` +
+		`"labels":{"a":"b"},"waiting_on":[],"created_at":"2026-01-02T03:04:05Z","started_at":"2026-01-02T03:04:06Z","finished_at":"2026-01-02T03:04:07Z",` +
+		`"sandbox_id":"sb-00000000000000aa","result":{"outcome":"exited","exit_code":3,"stdout_bytes":3,"stdout_truncated":true}}`
+	dir := stored(t, "1", map[string]string{
+		"0000000000000009": finished,
+		"000000000000000a": `{"id":"job-00000000000000bb","kind":"report","state":"running","uid":1000,"started_at":"2026-01-02T03:04:08Z"}`,
+	})
+	check(t, os.Mkdir(dir+"/job-logs", 0o700), os.WriteFile(dir+"/job-logs/job-00000000000000aa.log", []byte("no\n"), 0o600),
+		os.WriteFile(dir+"/job-logs/job-00000000000000cc.log", nil, 0o600))
+	q := mustOpen(t, dir)
+
+	j, err := q.Find(policy.Caller{UID: 1000, Tenant: "ann"}, "nightly")
+	check(t, err)
+	job := q.Describe(j)
+	encoded, _ := json.Marshal(job)
+	if head, _, _ := strings.Cut(finished, `"result"`); !strings.HasPrefix(string(encoded), head) || *job.Result.ExitCode != 3 || job.Result.Stdout != "no\n" || job.Result.StdoutTruncated {
+		t.Errorf("the finished job = %s", encoded)
+	}
+	if all := everything(q, 1); len(all) != 2 || all[1].State != api.JobLost || all[1].FinishedAt == nil {
+		t.Errorf("jobs = %+v", all)
+	}
+	if logs, _ := os.ReadDir(dir + "/job-logs"); len(logs) != 1 {
+		t.Errorf("logs = %v, want none without a job", logs)
+	}
+}
+
+func TestAnotherVersionOrADamagedRecordIsRefused(t *testing.T) {
+	for want, dir := range map[string]string{
+		"upgrade sandboxd": stored(t, "2", nil), "move it away": stored(t, "1", map[string]string{"0000000000000001": `{"id": "../x", "state": "queued"}`}),
+	} {
+		if _, err := open(t, dir); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error = %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOfConcurrentSubmitsWithOneNameOneWins(t *testing.T) {
+	q := mustOpen(t, t.TempDir())
+	var all sync.WaitGroup
+	for i := range 200 {
+		all.Go(func() {
+			if _, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k", Name: fmt.Sprint(i % 50)}); err != nil && api.CodeOf(err) != api.CodeConflict {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+
+	if jobs := everything(q, 7); len(jobs) != 50 || q.Stats().Queued != 50 {
+		t.Errorf("%d jobs are listed, and %+v counted", len(jobs), q.Stats())
+	}
+}
+
+func TestAJobThatCannotBeStoredIsRefusedAndForgotten(t *testing.T) {
+	q := mustOpen(t, t.TempDir())
+	check(t, q.records.db.Close())
+
+	for range 2 { // not a conflict the second time
+		if _, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k", Name: "a"}); api.CodeOf(err) != api.CodeStoreUnavailable {
+			t.Errorf("error = %v", err)
+		}
+	}
+	if len(everything(q, 10)) != 0 || q.Stats() != (Stats{}) {
+		t.Errorf("the queue holds %+v", q.Stats())
+	}
+}
+
+func TestAJobWaitsForAllInItsAfterAndIsSkippedByAny(t *testing.T) {
+	q := mustOpen(t, t.TempDir())
+	submit := func(name string, after ...string) *Job {
+		_, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k", Name: name, After: after})
+		j, findErr := q.Find(policy.Caller{}, name)
+		check(t, err, findErr)
+		return j
+	}
+	a, b := submit("a"), submit("b")
+	both, last := submit("both", "a", "b"), submit("last", "both", "b")
+
+	q.mu.Lock()
+	q.finish(a, api.JobSucceeded, "")
+	q.mu.Unlock()
+	if job := q.Describe(both); fmt.Sprint(job.WaitingOn) != "["+b.ID+"]" || both.work.lane != nil {
+		t.Errorf("after one of two, the job = %+v", job)
+	}
+	check(t, q.Cancel(t.Context(), b))
+	if q.Describe(both).State != api.JobSkipped || q.Describe(last).State != api.JobSkipped || q.Stats() != (Stats{}) || len(q.lanes["k"]) != 0 {
+		t.Errorf("jobs = %+v", everything(q, 10))
+	}
+}
+
+func TestOneTenantCannotFillItsUsersQueueNorOneUserAnothers(t *testing.T) {
+	q := mustOpen(t, t.TempDir())
+	input := json.RawMessage(`"` + strings.Repeat("a", maxInputBytes-2) + `"`)
+	fill := func(caller policy.Caller) (taken int) {
+		for ; ; taken++ {
+			if _, err := q.Submit(t.Context(), caller, api.JobSpec{Kind: "k", Input: input}); api.CodeOf(err) == api.CodeQuotaExceeded {
+				return taken
+			} else if err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+
+	if got := fmt.Sprint(fill(policy.Caller{Tenant: "ann"}), fill(policy.Caller{}), fill(policy.Caller{Tenant: "ben"}), fill(policy.Caller{UID: 1, Tenant: "ann"})); got != "16 48 0 16" {
+		t.Errorf("the queue took %s jobs", got)
+	}
+	check(t, q.Cancel(t.Context(), q.order[0]))
+	if taken := fill(policy.Caller{Tenant: "ben"}); taken != 1 {
+		t.Errorf("a cancel made room for %d", taken)
+	}
+	q.held[owner{uid: 2}] = usage{jobs: maxQueued - 1}
+	if taken := fill(policy.Caller{UID: 2}); taken != 1 {
+		t.Errorf("one short of the count, the queue took %d", taken)
+	}
+}
+
+func TestPruningGoesByAgeAndByEachUsersCaps(t *testing.T) {
+	began := time.Now()
+	var finished []*Job
+	add := func(uid uint32, logBytes int64) *Job {
+		j := newJob(0, api.Job{UID: uid, FinishedAt: new(began.Add(time.Duration(len(finished))))})
+		j.logBytes.Store(logBytes)
+		finished = append(finished, j)
+		return j
+	}
+	old, _, wordy, _, first := add(1, 0), add(1, 0), add(2, 1), add(2, maxKeptLogBytes), add(3, 0)
+	for range maxKept {
+		add(3, 0)
+	}
+
+	if doomed := outdated(finished, began.Add(1)); len(doomed) != 3 || !doomed[old] || !doomed[wordy] || !doomed[first] {
+		t.Errorf("%d jobs are pruned, want the oldest of each user", len(doomed))
+	}
+}
+
+func TestALogKeepsBothEndsAndCountsWhatItLeavesOut(t *testing.T) {
+	const limit = 128 << 10
+	q := mustOpen(t, t.TempDir())
+	for _, size := range []int{0, 1, limit - gapBytes, limit - gapBytes + 1, 1 << 20} {
+		j, output := newJob(0, api.Job{ID: newID()}), strings.Repeat("a\xff", size)[:size]
+		writer := q.logs.writer(j, limit)
+		for rest := output; rest != ""; rest = rest[min(len(rest), 999):] {
+			writer.sink(api.Stdout, []byte(rest[:min(len(rest), 999)]))
+		}
+		var log strings.Builder
+		check(t, writer.close(), q.ReadLog(t.Context(), j, 0, false, &log))
+
+		want := output
+		if head := limit - tailBytes - gapBytes; size > head+tailBytes {
+			want = fmt.Sprintf("%s\n[sandboxd: the log is past max_log; %d bytes are left out here]\n%s", output[:head], size-head-tailBytes, output[size-tailBytes:])
+		}
+		if log.String() != want || log.Len() > limit {
+			t.Errorf("%d bytes gave a log of %d, want %d", size, log.Len(), len(want))
+		}
+	}
+}
