@@ -172,7 +172,13 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) bool {
 	want := plan.Policy(image, m.Engine.Seccomp())
 	box, err := m.start(m.pool.ctx, id, image, want)
 	s := &spare{machine: box, plan: plan, taken: make(chan struct{})}
-	usable := err == nil && attest.Attest(want, box.evidence).Passed
+	if err == nil {
+		err = attest.Failure(attest.Attest(want, box.evidence))
+	}
+	if api.CodeOf(err) == api.CodeAttestationFailed {
+		m.Log.WithField("profile", plan.Profile.Name).WithError(err).Error("a container for the pool failed attestation")
+	}
+	usable := err == nil
 	if usable {
 		m.warm(box, plan)
 		m.mu.Lock()
