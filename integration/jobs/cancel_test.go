@@ -3,9 +3,11 @@
 package jobs_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -98,4 +100,33 @@ func TestJobsWaitForADockerThatIsAway(t *testing.T) {
 	q.wantWaiting(id, "Docker")
 	proxy.Up()
 	q.want(id, api.JobSucceeded)
+}
+
+// Whichever step of a job's life a cancel lands in, the answer is final and true.
+func TestACancelThatRacesWithAJobTellsTheTruth(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	d, q := start(t, rig.Options{Config: config("sh: concurrency: 4, " + shell + ", " + p.keys(true))})
+	answers := make([]api.Job, 16)
+	var cancels sync.WaitGroup
+	for i := range answers {
+		id := q.script("sh", fmt.Sprintf("echo ran >>%d", i))
+		cancels.Go(func() {
+			time.Sleep(time.Duration(i*i) * 4 * time.Millisecond) // only spreads them out
+			var err error
+			if answers[i], err = q.CancelJob(t.Context(), id); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	cancels.Wait()
+
+	wantNothingLeft(t, d)
+	for i, job := range q.all() {
+		ran := p.read(fmt.Sprint(i))
+		truthful := job.State == api.JobSucceeded && ran == "ran\n" || job.State == api.JobCancelled && (job.Result != nil || ran == "")
+		if !truthful || job.State != answers[i].State {
+			t.Errorf("job %d was said to be %s, wrote %q, and is %+v", i, answers[i].State, ran, job)
+		}
+	}
 }
