@@ -22,7 +22,7 @@ bench:
 		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 30m
 
 soak:
-	exports=$$(scripts/dev-env base) && eval "$$exports" && \
+	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
 		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)"
 
 demo:

@@ -4,6 +4,7 @@
 package manual_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,6 +34,7 @@ mkdir -p src data out build
 printf 'all:\n\tmkdir -p dist && echo built >dist/app\ntest:\n\t@echo tests passed\n' | tee Makefile >src/Makefile
 echo 'echo ran' >run.sh
 echo log >build/log
+echo {} >settings.json
 echo 'open("summary.csv", "w").write("n")' >load.py
 echo '{"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [{"cell_type": "code", "metadata": {}, "source": "1+1", "outputs": []}]}' >report.ipynb
 git init -q && git add . && git -c user.name=a -c user.email=a@b.test commit -qm first
@@ -55,12 +57,14 @@ func TestShellExamplesRun(t *testing.T) {
 		{page: "docs/workspaces.md", after: map[int]string{0: "sandboxctl exec dev -- touch out.csv"},
 			want: []string{`"mode":"0755"`, `"content_base64":"YQpiCg=="`, "Ran 0 tests"}},
 		{page: "docs/cells.md", after: map[int]string{1: "cat done.ipynb summary.csv"}, want: []string{`"result":["2"]`, "42\n", "execute_result"}},
+		{page: "docs/jobs.md", want: []string{"/tmp/input.json --node n1 --out out/n1.pdf"}},
 	} {
 		t.Run(c.page, func(t *testing.T) {
 			t.Parallel()
 			redis := filepath.Join(rig.Dir(t), "redis")
 			rig.Background(t, exec.Command("redis-server", "--port", "0", "--unixsocket", redis, "--save", ""))
 			d := rig.Start(t, rig.Options{Config: "{snapshots: {redis: 'unix://" + redis + "'}, " +
+				fmt.Sprintf("kinds: {report: {command: [echo, '{input}'], users: [%d], project: {path: %s}, options: {--node: name, --out: path}}}, ", os.Getuid(), rig.Dir(t)) +
 				"profiles: {default: {pool: 0, image: sandboxd/toolchains, images: [sandboxd/data]}}}"})
 			rig.Eventually(t, "Redis listens", func() bool {
 				_, err := os.Stat(redis)

@@ -31,7 +31,7 @@ func (s *soak) rest() census {
 	rig.Eventually(s.t, "every sandbox has ended", func() bool {
 		drain, err := s.d.Drain(s.t.Context())
 		rig.Check(s.t, err)
-		return drain.Sandboxes == 0
+		return drain.Sandboxes+drain.Jobs == 0
 	})
 	s.d.AwaitNoContainers()
 	for _, u := range s.users {
@@ -62,7 +62,7 @@ func (s *soak) count() (now census) {
 }
 
 // stateFiles are all that a state directory holds once its daemon has stopped.
-var stateFiles = regexp.MustCompile(`^/(lock|\w+\.db|snapshots/\d+/\w+/[\w-]+\.tar\.zst)$`)
+var stateFiles = regexp.MustCompile(`^/(lock|job-logs/[\w-]+\.log|\w+\.db|snapshots/\d+/\w+/[\w-]+\.tar\.zst)$`)
 
 func (s *soak) wantNothingLeaked(before, between, after census) {
 	t := s.t

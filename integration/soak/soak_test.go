@@ -25,7 +25,9 @@ var (
 	seed   = flag.Uint64("seed", 1, "the seed of the work and the faults")
 )
 
-const config = `profiles: {default: {pool: 2, network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}}`
+const config = `
+profiles: {default: {pool: 2, images: [sandboxd/data], network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}}
+kinds: {echo: {command: [cat, "{input}"], concurrency: 2}}`
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 

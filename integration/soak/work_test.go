@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -124,6 +125,36 @@ var pieces = []struct {
 		name := u.token() + ".test"
 		result, err := u.Run(ctx, api.Run{Command: api.Command{Argv: []string{"curl", "-s", "http://" + name}}, Sandbox: api.Spec{Network: api.Network{Mode: api.NetworkAllowlist}}})
 		return same("denied", fmt.Sprint(result.DeniedEgress), "["+name+":80]", err)
+	}},
+	{"cell", func(ctx context.Context, u *user) error {
+		token := u.token()
+		result, err := u.RunCell(ctx, api.CellRun{Cell: api.Cell{Content: fmt.Sprintf("print(%q)", token)}})
+		return same("lines", fmt.Sprint(result.Result, result.Error), "["+token+"] <nil>", err)
+	}},
+	{"kernel", func(ctx context.Context, u *user) error {
+		tether, err := u.CreateTethered(ctx, api.Spec{Image: "sandboxd/data"})
+		if err != nil {
+			return err
+		}
+		defer tether.Close()
+		token := u.token()
+		if _, err := u.Cell(ctx, tether.ID, api.Cell{Content: fmt.Sprintf("kept = %q", token)}); err != nil {
+			return err
+		}
+		result, err := u.Cell(ctx, tether.ID, api.Cell{Content: "print(kept)"})
+		return same("lines", fmt.Sprint(result.Result, result.Error), "["+token+"] <nil>", err)
+	}},
+	{"job", func(ctx context.Context, u *user) error {
+		input := strconv.Quote(u.token())
+		job, err := u.SubmitJob(ctx, api.JobSpec{Kind: "echo", Input: []byte(input)})
+		if err != nil {
+			return err
+		}
+		var log bytes.Buffer
+		if job, err = u.WaitJob(ctx, job.ID, &log); job.State == api.JobLost {
+			return client.ErrInterrupted // which only a kill excuses
+		}
+		return same("job", fmt.Sprint(job.State, " ", job.Reason, strings.TrimSpace(log.String())), "succeeded "+input, err)
 	}},
 	{"abandoned", func(ctx context.Context, u *user) error {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
