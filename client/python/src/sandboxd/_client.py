@@ -1,0 +1,133 @@
+"""The calls that need no sandbox of the caller's: runs, listings, snapshots and jobs."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from . import _wire
+from ._drivers import Awaiting, Blocking, call, streamed
+from ._http import Endpoint
+from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, unless_lost
+from .models import CellResult, Event, Job, Output, Result, SandboxInfo, Snapshot
+from .options import CellOptions, Command, Content, JobOptions, Path, RunOptions, Spec
+
+_PAST_ANY_LOG = 2**63 - 1
+
+
+def _selectors(labels: Mapping[str, str | None] | None) -> list[str]:
+    return [key if value is None else f"{key}={value}" for key, value in (labels or {}).items()]
+
+
+class ClientCalls:
+    def __init__(self, socket: Path | None = None, *, tenant: str | None = None, timeout: float | None = 60) -> None:
+        """Name a daemon, without connecting.
+
+        With no `socket` it tries $SANDBOXD_SOCKET, or else the user's own daemon and then the system's.
+        `tenant` narrows the client to one end user. `timeout` bounds the silence of a call that the
+        daemon answers at once; it never applies to one that waits for a command, a cell or a queue.
+        """
+        self._endpoint = Endpoint(None if socket is None else os.fspath(socket), tenant, timeout)
+
+    @call
+    def run(self, command: Command, **options: Unpack[RunOptions]) -> Steps[Result]:
+        """Run a command in a new sandbox, which ends with it."""
+        request = Request("POST", "/v1/run", body=command_body(command, options), patient=True)
+        return unless_lost((yield from fetch(Result, request)))
+
+    @streamed
+    def stream(self, command: Command, **options: Unpack[RunOptions]) -> Feed[Output | Result]:
+        """As `run`, yielding all of the output as it comes and then the result."""
+        return _wire.output(Request("POST", "/v1/run", body=command_body(command, options)))
+
+    @call
+    def cell(self, content: str, *, sandbox: Spec | None = None, **options: Unpack[CellOptions]) -> Steps[CellResult]:
+        """Run Python in a new sandbox, which ends with it."""
+        request = Request("POST", "/v1/cells", body={"content": content, "sandbox": sandbox, **options}, patient=True)
+        return unless_lost((yield from fetch(CellResult, request)))
+
+    @call
+    def sandboxes(
+        self, *, labels: Mapping[str, str | None] | None = None, ended: bool = False
+    ) -> Steps[list[SandboxInfo]]:
+        """List sandboxes, oldest first. A label of None matches any value, and `ended` adds those that have."""
+        return fetch_all(SandboxInfo, "sandboxes", "/v1/sandboxes", {"label": _selectors(labels), "all": ended})
+
+    @call
+    def snapshots(self, *, scheme: str | None = None) -> Steps[list[Snapshot]]:
+        return fetch_all(Snapshot, "snapshots", "/v1/snapshots", {"scheme": scheme})
+
+    @call
+    def write_snapshot(self, pointer: str, archive: Content) -> Steps[Snapshot]:
+        """Save a tar, plain or gzipped, under a pointer."""
+        request = Request("PUT", "/v1/snapshots/content", {"pointer": pointer}, upload=archive, patient=True)
+        return fetch(Snapshot, request)
+
+    @streamed
+    def read_snapshot(self, pointer: str) -> Feed[bytes]:
+        """Yield a snapshot as tar."""
+        return _wire.raw(Request("GET", "/v1/snapshots/content", {"pointer": pointer}, patient=True))
+
+    @call
+    def delete_snapshot(self, pointer: str) -> Steps[None]:
+        yield Request("DELETE", "/v1/snapshots", {"pointer": pointer})
+
+    @call
+    def kinds(self) -> Steps[list[dict[str, Any]]]:
+        """List the kinds of job that the caller may submit."""
+        return fetch_all(dict[str, Any], "kinds", "/v1/kinds", {})
+
+    @call
+    def submit_job(self, kind: str, **options: Unpack[JobOptions]) -> Steps[Job]:
+        return fetch(Job, Request("POST", "/v1/jobs", body={"kind": kind, **options}))
+
+    @call
+    def job(self, job_id: str) -> Steps[Job]:
+        return fetch(Job, Request("GET", f"/v1/jobs/{segment(job_id)}"))
+
+    @call
+    def jobs(
+        self, *, labels: Mapping[str, str | None] | None = None, kind: str | None = None, state: str | None = None
+    ) -> Steps[list[Job]]:
+        return fetch_all(Job, "jobs", "/v1/jobs", {"label": _selectors(labels), "kind": kind, "state": state})
+
+    @streamed
+    def job_log(self, job_id: str, *, offset: int = 0, follow: bool = True) -> Feed[bytes]:
+        """Yield a job's output, with `follow` until the job has finished."""
+        query = {"offset": offset, "follow": follow}
+        return _wire.raw(Request("GET", f"/v1/jobs/{segment(job_id)}/log", query, patient=follow))
+
+    @call
+    def wait_job(self, job_id: str) -> Steps[Job]:
+        """Return a job once it has finished. Giving up does not cancel it."""
+        path = f"/v1/jobs/{segment(job_id)}"
+        yield Request("GET", f"{path}/log", {"offset": _PAST_ANY_LOG, "follow": True}, patient=True)
+        return (yield from fetch(Job, Request("GET", path)))
+
+    @call
+    def cancel_job(self, job_id: str) -> Steps[Job]:
+        """End a job, and wait for that."""
+        return fetch(Job, Request("POST", f"/v1/jobs/{segment(job_id)}/cancel", patient=True))
+
+    @streamed
+    def events(self, *, since: int = 0, follow: bool = False, sandbox_id: str | None = None) -> Feed[Event]:
+        request = Request("GET", "/v1/events", {"since": since, "follow": follow, "sandbox_id": sandbox_id})
+        return _wire.lines(request, lambda line: iter([decode(Event, line)]))
+
+    @call
+    def info(self) -> Steps[dict[str, Any]]:
+        """The daemon's version, the caller's profiles, and what the host can enforce."""
+        return dict(json.loads((yield Request("GET", "/v1/info"))))
+
+    @call
+    def health(self) -> Steps[dict[str, Any]]:
+        """Whether the default profile can run, with each check and its fix."""
+        return dict(json.loads((yield Request("GET", "/v1/health"))))
+
+
+class Client(ClientCalls, Blocking):
+    """Talks to one daemon. Threads may share it, and it needs no closing."""
+
+
+class AsyncClient(ClientCalls, Awaiting):
+    """`Client` for asyncio. Cancelling a call cancels its command."""

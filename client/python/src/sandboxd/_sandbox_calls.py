@@ -1,0 +1,201 @@
+"""The calls on one sandbox."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Unpack
+
+from . import _wire
+from ._drivers import call, streamed
+from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, text_or_base64, unless_lost
+from .errors import ConnectionLostError, FileError
+from .models import Attestation, CellResult, Cleanup, Entry, Output, Process, Result, SandboxInfo, Snapshot, Unpacked
+from .options import CellOptions, Command, CommandOptions, Content, Patch, Path, ProcessOptions
+
+# Each page reads the directory again, so ask for the largest.
+_PAGE = 100_000
+_PAST_ANY_OUTPUT = 2**63 - 1
+
+
+class SandboxCalls:
+    _id: str | None = None
+
+    @property
+    def id(self) -> str:
+        if self._id is None:
+            raise RuntimeError("the sandbox has not been made yet: use it in a `with` statement, or call open()")
+        return self._id
+
+    def _at(self, route: str = "") -> str:
+        return f"/v1/sandboxes/{segment(self.id)}{route}"
+
+    def _process_at(self, process_id: str, route: str = "") -> str:
+        return self._at(f"/processes/{segment(process_id)}{route}")
+
+    def _reading(self, path: Path, max_bytes: int | None, beneath: str | None) -> Request:
+        return Request("GET", self._at("/files"), {"path": os.fspath(path), "max_bytes": max_bytes, "beneath": beneath})
+
+    @call
+    def info(self) -> Steps[SandboxInfo]:
+        """Read its state, also after it has ended."""
+        return fetch(SandboxInfo, Request("GET", self._at()))
+
+    @call
+    def update(self, **patch: Unpack[Patch]) -> Steps[SandboxInfo]:
+        """Replace its labels, its lifetime from now, or its network."""
+        return fetch(SandboxInfo, Request("PATCH", self._at(), body=patch))
+
+    @call
+    def destroy(self) -> Steps[Cleanup]:
+        """End it, whoever made it, and return what is confirmed within a few seconds. It can be repeated."""
+        return fetch(Cleanup, Request("DELETE", self._at()))
+
+    @call
+    def attestation(self) -> Steps[Attestation]:
+        return fetch(Attestation, Request("GET", self._at("/attestation")))
+
+    @call
+    def claim(self, owner: str, claimant: str) -> Steps[SandboxInfo]:
+        return fetch(SandboxInfo, Request("POST", self._at("/claim"), body={"owner": owner, "claimant": claimant}))
+
+    @call
+    def release(self, claimant: str) -> Steps[SandboxInfo]:
+        return fetch(SandboxInfo, Request("POST", self._at("/release"), body={"claimant": claimant}))
+
+    @call
+    def exec(self, command: Command, **options: Unpack[CommandOptions]) -> Steps[Result]:
+        """Run a shell script, or a list of a program and its arguments."""
+        request = Request("POST", self._at("/exec"), body=command_body(command, options), patient=True)
+        return unless_lost((yield from fetch(Result, request)))
+
+    @streamed
+    def stream(self, command: Command, **options: Unpack[CommandOptions]) -> Feed[Output | Result]:
+        """As `exec`, yielding all of the output and then the result. Closing the iterator cancels the command."""
+        return _wire.output(Request("POST", self._at("/exec"), body=command_body(command, options)))
+
+    @call
+    def start(self, command: Command, **options: Unpack[ProcessOptions]) -> Steps[Process]:
+        """Start a command in the background. Unless it brings `stdin`, its input stays open."""
+        return fetch(Process, Request("POST", self._at("/processes"), body=command_body(command, options)))
+
+    @call
+    def processes(self) -> Steps[list[Process]]:
+        return fetch_all(Process, "processes", self._at("/processes"), {})
+
+    @call
+    def process(self, process_id: str) -> Steps[Process]:
+        return fetch(Process, Request("GET", self._process_at(process_id)))
+
+    @streamed
+    def output(self, process_id: str, *, offset: int = 0, follow: bool = True) -> Feed[Output | Result]:
+        """Yield a process's output, and its result once it has one. With `follow`, wait for both."""
+        request = Request("GET", self._process_at(process_id, "/output"), {"offset": offset, "follow": follow})
+        return _wire.output(request, needs_result=follow)
+
+    @call
+    def wait(self, process_id: str) -> Steps[Result]:
+        """Wait for a process to end, and return its result with the kept output."""
+        query = {"offset": _PAST_ANY_OUTPUT, "follow": True}
+        ending = _wire.output(Request("GET", self._process_at(process_id, "/output"), query))
+        list(ending.parse((yield ending.request)))  # raises what went wrong meanwhile
+        process = yield from fetch(Process, Request("GET", self._process_at(process_id)))
+        if process.result is None:
+            raise ConnectionLostError("the output ended before the process did", "connection_lost")
+        return process.result
+
+    @call
+    def write_stdin(self, process_id: str, data: str | bytes = "", *, close: bool = False) -> Steps[None]:
+        """Write to a process's input, and with `close` end it. This waits while the process is not reading."""
+        body = text_or_base64("stdin", data) | {"close": close}
+        yield Request("POST", self._process_at(process_id, "/stdin"), body=body, patient=True)
+
+    @call
+    def signal(self, process_id: str, name: str) -> Steps[None]:
+        """Send a signal, named like "SIGTERM", to a process's group."""
+        yield Request("POST", self._process_at(process_id, "/signal"), body={"signal": name})
+
+    @call
+    def cancel(self, process_id: str) -> Steps[Process]:
+        """End all that a process started, and wait for that."""
+        return fetch(Process, Request("DELETE", self._process_at(process_id)))
+
+    @call
+    def read_file(self, path: Path, *, max_bytes: int | None = None, beneath: str | None = None) -> Steps[bytes]:
+        """Read a regular file. One larger than `max_bytes`, or really outside `beneath`, is refused unread."""
+        try:
+            return (yield self._reading(path, max_bytes, beneath))
+        except ConnectionLostError as error:
+            # Once the first bytes are sent, hanging up is the daemon's only way to report a fault of the file.
+            if error.code == "timed_out" or (yield from fetch(SandboxInfo, Request("GET", self._at()))).end_reason:
+                raise
+            raise FileError(f"{os.fspath(path)!r} changed while it was being read", "conflict") from error
+
+    @streamed
+    def stream_file(self, path: Path, *, max_bytes: int | None = None, beneath: str | None = None) -> Feed[bytes]:
+        """As `read_file`, in pieces."""
+        return _wire.raw(self._reading(path, max_bytes, beneath))
+
+    @call
+    def write_file(self, path: Path, content: Content, *, mode: int | None = None) -> Steps[Entry]:
+        """Replace a file atomically, and make its parents."""
+        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:04o}"}
+        return fetch(Entry, Request("PUT", self._at("/files"), query, upload=content))
+
+    @call
+    def remove(self, path: Path, *, recursive: bool = False) -> Steps[None]:
+        yield Request("DELETE", self._at("/files"), {"path": os.fspath(path), "recursive": recursive})
+
+    @call
+    def stat(self, path: Path) -> Steps[Entry]:
+        return fetch(Entry, Request("GET", self._at("/stat"), {"path": os.fspath(path)}))
+
+    @call
+    def list_dir(self, path: Path = ".") -> Steps[list[Entry]]:
+        return fetch_all(Entry, "entries", self._at("/list"), {"path": os.fspath(path), "limit": _PAGE})
+
+    @call
+    def glob(self, pattern: str) -> Steps[list[Entry]]:
+        return fetch_all(Entry, "entries", self._at("/glob"), {"pattern": pattern, "limit": _PAGE})
+
+    @streamed
+    def read_archive(self, path: Path = ".") -> Feed[bytes]:
+        """Yield a directory's contents as tar. The sandbox chooses what is in it, so unpack it with care."""
+        return _wire.raw(Request("GET", self._at("/archive"), {"path": os.fspath(path)}, patient=True))
+
+    @call
+    def write_archive(self, path: Path, archive: Content) -> Steps[Unpacked]:
+        """Unpack a tar, plain or gzipped, into a directory, which is made if need be."""
+        request = Request("PUT", self._at("/archive"), {"path": os.fspath(path)}, upload=archive, patient=True)
+        return fetch(Unpacked, request)
+
+    @call
+    def snapshot(self, pointer: str, *, path: Path | None = None) -> Steps[Snapshot]:
+        """Save a directory, by default the working one, replacing what the pointer held."""
+        body = {"pointer": pointer, "path": path}
+        return fetch(Snapshot, Request("POST", self._at("/snapshots"), body=body, patient=True))
+
+    @call
+    def cell(self, content: str, **options: Unpack[CellOptions]) -> Steps[CellResult]:
+        """Run Python in the sandbox's kernel, which keeps its variables between cells."""
+        request = Request("POST", self._at("/cells"), body={"content": content, **options}, patient=True)
+        return unless_lost((yield from fetch(CellResult, request)))
+
+    @streamed
+    def stream_cell(self, content: str, **options: Unpack[CellOptions]) -> Feed[dict[str, Any] | CellResult]:
+        """As `cell`, yielding each output in Jupyter's shape and then the result."""
+
+        def read(line: Any) -> Iterator[dict[str, Any] | CellResult]:
+            if line.get("result"):
+                yield unless_lost(decode(CellResult, line["result"]))
+            elif line.get("output"):
+                yield line["output"]
+
+        request = Request("POST", self._at("/cells"), body={"content": content, **options})
+        return _wire.lines(request, read, needs_result=True)
+
+    @call
+    def interrupt_kernel(self) -> Steps[None]:
+        yield Request("POST", self._at("/kernel/interrupt"))
+
+    @call
+    def restart_kernel(self) -> Steps[None]:
+        yield Request("POST", self._at("/kernel/restart"))

@@ -1,0 +1,224 @@
+"""What replies hold, under the API's names. States and outcomes are strings, since later releases add values."""
+
+from base64 import b64decode
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from .options import Limits, Network
+
+
+@dataclass(frozen=True)
+class Cleanup:
+    """What has been confirmed about a sandbox's removal."""
+
+    status: str
+    processes_ended: bool
+    container_removed: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall_seconds: float
+    cpu_seconds: float
+    peak_memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A file that a run collected, or in `skipped` the reason that it did not."""
+
+    path: str
+    size: int
+    skipped: str
+    content_base64: str | None = field(repr=False)
+
+    @property
+    def content(self) -> bytes | None:
+        return None if self.content_base64 is None else b64decode(self.content_base64)
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a command ended and what it wrote. Only a run sets the last three fields."""
+
+    outcome: str
+    exit_code: int | None
+    signal: str | None
+    message: str
+    stdout: str
+    stdout_base64: str = field(repr=False)
+    stdout_bytes: int
+    stdout_truncated: bool
+    stderr: str
+    stderr_base64: str = field(repr=False)
+    stderr_bytes: int
+    stderr_truncated: bool
+    usage: Usage
+    limits_hit: list[str]
+    denied_egress: list[str]
+    sandbox_id: str
+    sandbox_alive: bool
+    policy_hash: str
+    cleanup: Cleanup | None
+    artifacts: list[Artifact]
+
+    @property
+    def ok(self) -> bool:
+        """Whether it exited by itself, with 0."""
+        return self.outcome == "exited" and self.exit_code == 0
+
+    @property
+    def raw_stdout(self) -> bytes:
+        """The kept bytes exactly."""
+        return b64decode(self.stdout_base64) or self.stdout.encode()
+
+    @property
+    def raw_stderr(self) -> bytes:
+        """The kept bytes exactly."""
+        return b64decode(self.stderr_base64) or self.stderr.encode()
+
+
+@dataclass(frozen=True)
+class Output:
+    """A piece of a stream. A character that is split between pieces is in the `text` of the later one."""
+
+    stream: str
+    data: bytes
+    text: str
+    offset: int | None
+
+
+@dataclass(frozen=True)
+class Process:
+    id: str
+    state: str
+    tty: bool
+    started_at: datetime
+    limits_hit: list[str]
+    result: Result | None
+
+
+@dataclass(frozen=True)
+class CellResult:
+    """What a cell printed and how it ended. Only a kernel sets the last three fields."""
+
+    result: list[str]
+    error: str | None
+    stderr: str
+    truncated: bool
+    outcome: str
+    exit_code: int | None
+    signal: str | None
+    denied_egress: list[str]
+    outputs: list[dict[str, Any]]
+    execution_count: int
+    kernel_restarted: bool
+
+
+@dataclass(frozen=True)
+class SandboxUsage:
+    cpu_seconds: float
+    memory_bytes: int
+    pids: int
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    """A sandbox, live or ended."""
+
+    id: str
+    name: str
+    state: str
+    uid: int
+    tenant: str
+    profile: str
+    image: str
+    container_id: str
+    labels: dict[str, str]
+    workdir: str
+    limits: Limits
+    network: Network
+    policy_hash: str
+    created_at: datetime
+    expires_at: datetime
+    claimant: str
+    usage: SandboxUsage | None
+    end_reason: str
+    cleanup: Cleanup | None
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    expected: str
+    observed: str
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Attestation:
+    passed: bool
+    policy_hash: str
+    policy: dict[str, Any]
+    checks: list[Check]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A path itself: a symbolic link is not followed."""
+
+    name: str
+    path: str
+    type: str
+    size: int
+    mode: str
+    modified_at: datetime
+    target: str
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    entries: int
+    skipped: list[str]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    pointer: str
+    digest: str
+    size_bytes: int
+    created_at: datetime
+    skipped: list[str]
+    user: str
+    tenant: str
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    name: str
+    kind: str
+    state: str
+    reason: str
+    uid: int
+    tenant: str
+    labels: dict[str, str]
+    waiting_on: list[str]
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    sandbox_id: str
+    result: Result | None
+
+
+@dataclass(frozen=True)
+class Event:
+    seq: int
+    time: datetime
+    type: str
+    uid: int
+    tenant: str
+    sandbox_id: str
+    data: dict[str, Any]
