@@ -1,0 +1,93 @@
+import { call, hold, pages } from "./calls.js";
+import { cellRequest, commandRequest, output, textOrBytes } from "./commands.js";
+import type { CellOptions, Command, CommandOptions, Output } from "./commands.js";
+import type { Abortable, Request, Target } from "./connection.js";
+import { RequestError, unlessLost } from "./errors.js";
+import { Jobs } from "./jobs.js";
+import { Sandbox, sandboxPath } from "./sandbox.js";
+import { Snapshots } from "./snapshots.js";
+import type { CellResult, RunResult, SandboxInfo, Spec } from "./types.js";
+
+export interface ClientOptions {
+  /** By default $SANDBOXD_SOCKET, then the user's own daemon, then the system's. */
+  socket?: string;
+  /** See only this end user's things, and count against their quota. */
+  tenant?: string;
+}
+
+export interface RunOptions extends CommandOptions {
+  sandbox?: Spec;
+  /** Written before the command starts. */
+  files?: { path: string; content: string | Uint8Array; mode?: string }[];
+  /** Globs, whose matches come back as `artifacts`. */
+  collect?: string[];
+}
+
+export interface SandboxFilter extends Abortable {
+  /** KEY=VALUE, or KEY for any value. All must match. */
+  label?: string[];
+  user?: string;
+  /** Adds those that have ended. */
+  all?: boolean;
+}
+
+function runRequest(command: Command, { files, ...options }: RunOptions): Request {
+  const request = commandRequest("/v1/run", command, options);
+  const encoded = files?.map(({ content, ...file }) => ({ ...file, ...textOrBytes("content", content) }));
+  return { ...request, json: { ...request.json, files: encoded } };
+}
+
+/** Talks to one daemon. It holds no connection between calls, sets no timeout, and retries nothing. */
+export class Client {
+  readonly jobs: Jobs;
+  readonly snapshots: Snapshots;
+  readonly #target: Target;
+
+  constructor(options: ClientOptions = {}) {
+    const { socket, tenant } = options;
+    // A user's name that turned out undefined must not open everybody's things.
+    if ("tenant" in options && (typeof tenant !== "string" || !/^\S(.*\S)?$/.test(tenant) || /\p{Cc}/u.test(tenant))) {
+      throw new RequestError("invalid_request", "a tenant is text that is not empty, with no control character and no space at either end");
+    }
+    this.#target = { socket: socket || process.env.SANDBOXD_SOCKET, tenant };
+    this.jobs = new Jobs(this.#target);
+    this.snapshots = new Snapshots(this.#target);
+  }
+
+  /** Gives a client of the same daemon for one end user. */
+  withTenant(tenant: string): Client {
+    return new Client({ ...this.#target, tenant });
+  }
+
+  /** Makes a sandbox. Unless `tether` is false, it cannot outlive this process. */
+  async create(spec: Spec = {}, { signal, tether = true }: Abortable & { tether?: boolean } = {}): Promise<Sandbox> {
+    const request: Request = { method: "POST", path: "/v1/sandboxes", query: { tether }, json: spec, signal };
+    return tether
+      ? new Sandbox(this.#target, ...(await hold<SandboxInfo>(this.#target, request)))
+      : new Sandbox(this.#target, await call(this.#target, request));
+  }
+
+  /** Gives a sandbox that exists, by its id or name. */
+  async attach(id: string, { signal }: Abortable = {}): Promise<Sandbox> {
+    return new Sandbox(this.#target, await call(this.#target, { method: "GET", path: sandboxPath(id), signal }));
+  }
+
+  list({ signal, ...query }: SandboxFilter = {}): Promise<SandboxInfo[]> {
+    return pages(this.#target, "sandboxes", { path: "/v1/sandboxes", query, signal });
+  }
+
+  /** Runs a command in a new sandbox, which ends with it. */
+  async run(command: Command, options: RunOptions = {}): Promise<RunResult> {
+    return unlessLost(await call<RunResult>(this.#target, runRequest(command, options)));
+  }
+
+  /** Is `run`, with the output yielded as by `Sandbox.stream`. */
+  stream(command: Command, options: RunOptions = {}): AsyncGenerator<Output<RunResult>, void> {
+    return output(this.#target, runRequest(command, options));
+  }
+
+  /** Runs Python in a new sandbox, which ends with it. */
+  async cell(content: string, options: CellOptions & { sandbox?: Spec } = {}): Promise<CellResult> {
+    return unlessLost(await call<CellResult>(this.#target, cellRequest("/v1/cells", content, options)));
+  }
+}

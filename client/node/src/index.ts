@@ -1,0 +1,21 @@
+export { Client, type ClientOptions, type RunOptions, type SandboxFilter } from "./client.js";
+export { rawOutput, type CellOptions, type Command, type CommandOptions, type Output } from "./commands.js";
+export type { Abortable, Content } from "./connection.js";
+export {
+  BusyError,
+  ConnectionLostError,
+  FileError,
+  NotFoundError,
+  RequestError,
+  SandboxdError,
+  SandboxGoneError,
+  TerminalError,
+  TooLargeError,
+  UnreachableError,
+} from "./errors.js";
+export type { Files, ReadOptions } from "./files.js";
+export type { JobFilter, Jobs } from "./jobs.js";
+export type { Process } from "./process.js";
+export type { ProcessOptions, Sandbox } from "./sandbox.js";
+export type { Snapshots } from "./snapshots.js";
+export type * from "./types.js";

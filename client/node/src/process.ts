@@ -1,0 +1,50 @@
+import { bytes, call } from "./calls.js";
+import { output, textOrBytes, type Output } from "./commands.js";
+import type { Abortable, Target } from "./connection.js";
+import { SandboxGoneError } from "./errors.js";
+import type { ProcessInfo, Result } from "./types.js";
+
+/** A command in a sandbox's background. Get one from `Sandbox.start` or `Sandbox.process`. */
+export class Process {
+  readonly #target: Target;
+  readonly #path: string;
+
+  constructor(target: Target, sandboxPath: string, readonly id: string) {
+    this.#target = target;
+    this.#path = `${sandboxPath}/processes/${encodeURIComponent(id)}`;
+  }
+
+  inspect({ signal }: Abortable = {}): Promise<ProcessInfo> {
+    return call(this.#target, { method: "GET", path: this.#path, signal });
+  }
+
+  /** Yields the output from `offset` on, and follows it unless told not to. Leaving the loop leaves the process running. */
+  output({ signal, ...query }: Abortable & { offset?: number; follow?: boolean } = {}): AsyncGenerator<Output, void> {
+    return output(this.#target, { method: "GET", path: `${this.#path}/output`, query: { follow: true, ...query }, signal });
+  }
+
+  /** Waits for the end, and gives the result with the kept output in it. */
+  async wait({ signal }: Abortable = {}): Promise<Result> {
+    for await (const event of this.output({ signal, offset: Number.MAX_SAFE_INTEGER })) {
+      if (event.type === "result") break;
+    }
+    const { result } = await this.inspect({ signal });
+    if (!result) throw new SandboxGoneError("the process ended without a result");
+    return result;
+  }
+
+  /** Writes to standard input, and with `close` ends it. It waits while the process is not reading. */
+  async write(data: string | Uint8Array, { signal, ...rest }: Abortable & { close?: boolean } = {}): Promise<void> {
+    await bytes(this.#target, { method: "POST", path: `${this.#path}/stdin`, json: { ...rest, ...textOrBytes("stdin", data) }, signal });
+  }
+
+  /** Signals the process's group. */
+  async kill(name: NodeJS.Signals = "SIGTERM", { signal }: Abortable = {}): Promise<void> {
+    await bytes(this.#target, { method: "POST", path: `${this.#path}/signal`, json: { signal: name }, signal });
+  }
+
+  /** Ends all that the command started, and waits for that. */
+  cancel({ signal }: Abortable = {}): Promise<ProcessInfo> {
+    return call(this.#target, { method: "DELETE", path: this.#path, signal });
+  }
+}

@@ -1,0 +1,119 @@
+import { bytes, call, pages } from "./calls.js";
+import { cellRequest, commandRequest, output, type CellOptions, type Command, type CommandOptions, type Output } from "./commands.js";
+import type { Abortable, Target } from "./connection.js";
+import { ConnectionLostError, unlessLost, UnreachableError } from "./errors.js";
+import { Files } from "./files.js";
+import { Process } from "./process.js";
+import type { Attestation, Cleanup, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec } from "./types.js";
+
+export interface ProcessOptions extends CommandOptions {
+  tty?: boolean;
+  rows?: number;
+  cols?: number;
+}
+
+export function sandboxPath(id: string): string {
+  return `/v1/sandboxes/${encodeURIComponent(id)}`;
+}
+
+/** One sandbox. Get it from `Client.create` or `Client.attach`. Its calls may overlap. */
+export class Sandbox implements AsyncDisposable {
+  readonly id: string;
+  readonly files: Files;
+  readonly #target: Target;
+  readonly #path: string;
+  readonly #cutTether: (() => void) | undefined;
+
+  constructor(
+    target: Target,
+    /** The sandbox as it was when this object was made. */
+    readonly info: SandboxInfo,
+    cutTether?: () => void,
+  ) {
+    this.id = info.id;
+    this.#target = target;
+    this.#path = sandboxPath(info.id);
+    this.#cutTether = cutTether;
+    this.files = new Files(target, this.#path);
+  }
+
+  /** Runs a command. One that fails, times out or is killed is a result. */
+  async exec(command: Command, options: CommandOptions = {}): Promise<Result> {
+    return unlessLost(await call<Result>(this.#target, commandRequest(`${this.#path}/exec`, command, options)));
+  }
+
+  /** Runs a command once the loop begins, and yields all of its output. Leaving the loop cancels it. */
+  stream(command: Command, options: CommandOptions = {}): AsyncGenerator<Output, void> {
+    return output(this.#target, commandRequest(`${this.#path}/exec`, command, options));
+  }
+
+  /** Starts a command in the background. Its standard input stays open, unless `stdin` is given. */
+  async start(command: Command, options: ProcessOptions = {}): Promise<Process> {
+    const { id } = await call<ProcessInfo>(this.#target, commandRequest(`${this.#path}/processes`, command, options));
+    return this.process(id);
+  }
+
+  process(id: string): Process {
+    return new Process(this.#target, this.#path, id);
+  }
+
+  processes({ signal }: Abortable = {}): Promise<ProcessInfo[]> {
+    return pages(this.#target, "processes", { path: `${this.#path}/processes`, signal });
+  }
+
+  /** Runs Python in the sandbox's kernel, which keeps its variables between cells. Aborting interrupts the cell. */
+  async cell(content: string, options: CellOptions = {}): Promise<KernelResult> {
+    return unlessLost(await call<KernelResult>(this.#target, cellRequest(`${this.#path}/cells`, content, options)));
+  }
+
+  async interruptKernel({ signal }: Abortable = {}): Promise<void> {
+    await bytes(this.#target, { method: "POST", path: `${this.#path}/kernel/interrupt`, signal });
+  }
+
+  async restartKernel({ signal }: Abortable = {}): Promise<void> {
+    await bytes(this.#target, { method: "POST", path: `${this.#path}/kernel/restart`, signal });
+  }
+
+  /** Saves the working directory, or `path`, under a pointer such as `local-snapshot://NAME`. */
+  snapshot(pointer: string, { signal, ...rest }: Abortable & { path?: string } = {}): Promise<Snapshot> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/snapshots`, json: { ...rest, pointer }, signal });
+  }
+
+  /** Reads the sandbox as it is now, live or ended. */
+  inspect({ signal }: Abortable = {}): Promise<SandboxInfo> {
+    return call(this.#target, { method: "GET", path: this.#path, signal });
+  }
+
+  /** Replaces the fields that are given. `ttl_seconds` counts from now. */
+  update(patch: Pick<Spec, "labels" | "ttl_seconds" | "network">, { signal }: Abortable = {}): Promise<SandboxInfo> {
+    return call(this.#target, { method: "PATCH", path: this.#path, json: patch, signal });
+  }
+
+  attestation({ signal }: Abortable = {}): Promise<Attestation> {
+    return call(this.#target, { method: "GET", path: `${this.#path}/attestation`, signal });
+  }
+
+  /** Ends the sandbox, whoever made it, and gives what is confirmed of its removal. It can be repeated. */
+  async destroy({ signal }: Abortable = {}): Promise<Cleanup> {
+    try {
+      return await call(this.#target, { method: "DELETE", path: this.#path, signal });
+    } finally {
+      this.#cutTether?.();
+    }
+  }
+
+  /** Destroys a sandbox that is tethered to this object, and leaves any other running. */
+  async close(): Promise<void> {
+    if (!this.#cutTether) return;
+    try {
+      await this.destroy();
+    } catch (error) {
+      // Cutting the tether has ended it, if the daemon's own end has not.
+      if (!(error instanceof UnreachableError || error instanceof ConnectionLostError)) throw error;
+    }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

@@ -1,0 +1,30 @@
+import { bytes, call, pages } from "./calls.js";
+import { exchange, type Abortable, type Content, type Target } from "./connection.js";
+import type { Snapshot } from "./types.js";
+
+/** Stored snapshots. `Sandbox.snapshot` saves one from a sandbox, and `snapshot` in a spec restores one. */
+export class Snapshots {
+  readonly #target: Target;
+
+  constructor(target: Target) {
+    this.#target = target;
+  }
+
+  list({ signal, ...query }: Abortable & { scheme?: "local-snapshot" | "redis-archive" } = {}): Promise<Snapshot[]> {
+    return pages(this.#target, "snapshots", { path: "/v1/snapshots", query, signal });
+  }
+
+  /** Streams a snapshot as tar. */
+  read(pointer: string, { signal }: Abortable = {}): AsyncGenerator<Buffer, void> {
+    return exchange(this.#target, { method: "GET", path: "/v1/snapshots/content", query: { pointer }, signal });
+  }
+
+  /** Saves a tar, plain or gzipped. */
+  write(pointer: string, tar: Content, { signal }: Abortable = {}): Promise<Snapshot> {
+    return call(this.#target, { method: "PUT", path: "/v1/snapshots/content", query: { pointer }, content: tar, signal });
+  }
+
+  async remove(pointer: string, { signal }: Abortable = {}): Promise<void> {
+    await bytes(this.#target, { method: "DELETE", path: "/v1/snapshots", query: { pointer }, signal });
+  }
+}

@@ -1,0 +1,216 @@
+// The wire types, with the API's own names. Seconds may be fractional, sizes are bytes, and times are RFC 3339.
+// Later daemons add fields and values.
+
+export interface Limits {
+  memory_bytes?: number;
+  cpus?: number;
+  pids?: number;
+  workspace_bytes?: number;
+  tmp_bytes?: number;
+}
+
+export interface Network {
+  mode?: "none" | "allowlist" | "open";
+  allow?: string[];
+  locked?: boolean;
+}
+
+/** Asks for a sandbox. `{}` is a locked-down one. */
+export interface Spec {
+  name?: string;
+  profile?: string;
+  image?: string;
+  env?: Record<string, string>;
+  workdir?: string;
+  labels?: Record<string, string>;
+  owner?: string;
+  limits?: Limits;
+  network?: Network;
+  ttl_seconds?: number;
+  idle_seconds?: number;
+  snapshot?: string;
+  expect_policy?: string;
+}
+
+export type EndReason =
+  | "finished" | "deleted" | "expired" | "idle" | "untethered" | "daemon_stopped" | "oom_killed" | "lost" | "failed";
+
+export interface Cleanup {
+  status: "succeeded" | "pending" | "failed";
+  processes_ended: boolean;
+  container_removed: boolean;
+  reason: string;
+}
+
+export interface SandboxInfo {
+  id: string;
+  name: string;
+  state: "creating" | "running" | "stopping" | "gone";
+  uid: number;
+  tenant: string;
+  profile: string;
+  image: string;
+  container_id: string;
+  labels: Record<string, string>;
+  workdir: string;
+  limits: Limits;
+  network: Network;
+  policy_hash: string;
+  created_at: string;
+  expires_at: string;
+  claimant: string;
+  usage?: { cpu_seconds: number; memory_bytes: number; pids: number };
+  end_reason?: EndReason;
+  cleanup?: Cleanup;
+}
+
+export interface Attestation {
+  passed: boolean;
+  policy_hash: string;
+  policy: Record<string, unknown>;
+  checks: { name: string; expected: string; observed: string; passed: boolean }[];
+}
+
+export type Outcome =
+  | "exited" | "signaled" | "timed_out" | "cpu_exceeded" | "oom_killed" | "cancelled" | "start_failed" | "sandbox_lost";
+
+/** How a command ended, and what it wrote. */
+export interface Result {
+  outcome: Outcome;
+  /** Null unless the process exited by itself. */
+  exit_code: number | null;
+  signal: string | null;
+  message: string;
+  stdout: string;
+  /** The kept bytes, when they are not UTF-8. */
+  stdout_base64?: string;
+  /** All that was written, kept or not. */
+  stdout_bytes: number;
+  stdout_truncated: boolean;
+  stderr: string;
+  stderr_base64?: string;
+  stderr_bytes: number;
+  stderr_truncated: boolean;
+  usage: { wall_seconds: number; cpu_seconds: number; peak_memory_bytes: number };
+  limits_hit: string[];
+  denied_egress: string[];
+  sandbox_id: string;
+  sandbox_alive: boolean;
+}
+
+export interface RunResult extends Result {
+  policy_hash: string;
+  cleanup: Cleanup;
+  artifacts?: { path: string; size: number; content_base64?: string; skipped?: string }[];
+}
+
+export interface ProcessInfo {
+  id: string;
+  state: "running" | "ended";
+  tty: boolean;
+  started_at: string;
+  limits_hit: string[];
+  result: Result | null;
+}
+
+/** Describes a path itself: a symbolic link is not followed. */
+export interface Entry {
+  name: string;
+  path: string;
+  type: "file" | "directory" | "symlink" | "other";
+  size: number;
+  mode: string;
+  modified_at: string;
+  target?: string;
+}
+
+export interface Snapshot {
+  pointer: string;
+  digest: string;
+  size_bytes: number;
+  created_at: string;
+  skipped: string[];
+  user: string;
+  tenant: string;
+}
+
+export interface CellResult {
+  /** The lines of standard output. */
+  result: string[];
+  /** A traceback, or a sentence on how the cell ended. */
+  error: string | null;
+  stderr: string;
+  truncated: boolean;
+  outcome: Outcome;
+  exit_code: number | null;
+  signal: string | null;
+  denied_egress: string[];
+}
+
+/** Data by media type. Binary types are in base64. */
+interface Display {
+  data: Record<string, unknown>;
+  metadata: Record<string, unknown>;
+}
+
+/** One output, in the shape of Jupyter's notebook format. */
+export type CellOutput =
+  | { output_type: "stream"; name: "stdout" | "stderr"; text: string }
+  | ({ output_type: "execute_result"; execution_count: number } & Display)
+  | ({ output_type: "display_data" } & Display)
+  | { output_type: "error"; ename: string; evalue: string; traceback: string[] };
+
+export interface KernelResult extends CellResult {
+  outputs: CellOutput[];
+  execution_count: number;
+  /** Whether the variables of earlier cells were lost. */
+  kernel_restarted: boolean;
+}
+
+export interface JobSpec {
+  kind: string;
+  name?: string;
+  module?: string;
+  args?: string[];
+  input?: unknown;
+  after?: string[];
+  labels?: Record<string, string>;
+}
+
+export interface Job {
+  id: string;
+  name: string;
+  kind: string;
+  state: "queued" | "running" | "succeeded" | "failed" | "cancelled" | "skipped" | "lost";
+  reason: string;
+  uid: number;
+  tenant: string;
+  labels: Record<string, string>;
+  waiting_on: string[];
+  created_at: string;
+  started_at: string | null;
+  finished_at: string | null;
+  sandbox_id: string;
+  result: Result | null;
+}
+
+/** A kind of job. Its other fields are the rules on arguments. */
+export interface Kind extends Record<string, unknown> {
+  name: string;
+  profile: string;
+  project: "none" | "read_only" | "writable";
+  input: boolean;
+  timeout_seconds: number;
+  concurrency: number;
+}
+
+/** The body of an error reply. */
+export interface Problem {
+  status: number;
+  code: string;
+  detail: string;
+  retryable: boolean;
+  end_reason?: EndReason;
+  size_bytes?: number;
+  limit_bytes?: number;
+}

@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { Client, TerminalError } from "sandboxd";
+
+import { client, collect, eventually, sandbox } from "./shared.js";
+
+test("close destroys only a sandbox that is tethered to it", async () => {
+  const controller = new AbortController();
+  const own = await client.create({ name: "own" }, { signal: controller.signal });
+  controller.abort(); // too late to matter
+  await (await client.attach("own")).close();
+  assert.equal((await own.attestation()).passed, true);
+  assert.deepEqual((await own.update({ labels: { a: "b c" } })).labels, { a: "b c" });
+  assert.deepEqual((await client.list({ label: ["a=b c", "a"] })).map(({ id }) => id), [own.id]);
+  await own[Symbol.asyncDispose]();
+  await own.close();
+  await assert.rejects(own.exec("true"), { name: "SandboxGoneError", end_reason: "deleted" });
+});
+
+test("a sandbox that ends under a command is the terminal error, with the output so far", async () => {
+  const loose = await client.create({}, { tether: false });
+  await loose.close();
+  const running = loose.exec("echo begun; touch begun; sleep 600").catch((error) => error);
+  await eventually(async () => (await loose.files.list()).length === 1);
+  assert.equal((await loose.destroy()).processes_ended, true);
+  const error = await running;
+  assert.ok(error instanceof TerminalError);
+  assert.deepEqual([error.code, error.result.outcome], ["sandbox_gone", "sandbox_lost"]);
+});
+
+test("a tenant sees only its own, and a full quota is worth a retry", async () => {
+  const zoe = client.withTenant("Zoë 山田");
+  const hers = await zoe.create();
+  assert.equal(hers.info.tenant, "Zoë 山田");
+  assert.deepEqual((await zoe.list()).map(({ id }) => id), [hers.id]);
+  await assert.rejects(zoe.attach(sandbox.id), { name: "NotFoundError" });
+  await assert.rejects(zoe.create(), { name: "BusyError", code: "quota_exceeded" });
+  await hers.close();
+  for (const tenant of [undefined, null, "", " ada", "a\r\nb"]) {
+    assert.throws(() => client.withTenant(tenant), { name: "RequestError" });
+    assert.throws(() => new Client({ tenant }), { name: "RequestError" });
+  }
+});
+
+test("a bad request is refused by name", async () => {
+  await assert.rejects(sandbox.exec("true", { timeout: 5 }), { name: "RequestError", message: /timeout/ });
+  await assert.rejects(sandbox.exec("true", { timeout_seconds: NaN }), { name: "RequestError", message: /timeout_seconds/ });
+  await assert.rejects(collect(sandbox.stream("")), { code: "invalid_request" });
+  await assert.rejects(sandbox.exec("true", { stdin: "x".repeat(33 << 20) }), { name: "TooLargeError" });
+  await assert.rejects(client.create({ network: { mode: "open" } }), { name: "RequestError", code: "forbidden" });
+  await assert.rejects(client.attach("../jobs"), { name: "NotFoundError" });
+  await assert.rejects(client.attach(""), { name: "NotFoundError" });
+});

@@ -1,0 +1,85 @@
+//go:build integration
+
+// Package node_test covers the Node client against the real daemon.
+package node_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+const source = "../../client/node"
+
+const config = `
+quotas: {sandboxes_per_tenant: 1}
+profiles: {default: {pool: 0, images: [sandboxd/data]}}
+kinds:
+  report: {command: [cat, "{input}"]}
+  sleep: {command: [sleep, "600"]}
+`
+
+// app is a folder outside the checkout that holds nothing but the installed tarball.
+var app string
+
+func TestMain(m *testing.M) {
+	var err error
+	if app, err = os.MkdirTemp("", "sandboxd-node-"); err != nil {
+		panic(err)
+	}
+	status := rig.Main(m)
+	_ = os.RemoveAll(app)
+	os.Exit(status)
+}
+
+// install builds the package too. It is offline, so a dependency that crept in would fail it.
+var install = sync.OnceValue(func() error {
+	script := exec.Command("sh", "-ec", `
+		../../scripts/node-deps
+		npm pack --silent --pack-destination "$0"
+		cd "$0"
+		chmod 755 .
+		echo '{"type": "module"}' >package.json
+		npm install --offline --no-audit --no-fund --cache "$0/cache" ./sandboxd-*.tgz
+		chmod -R a+rX node_modules package.json`, app)
+	script.Dir = source
+	if out, err := script.CombinedOutput(); err != nil {
+		return fmt.Errorf("install the package: %w\n%s", err, out)
+	}
+	return nil
+})
+
+func prepare(t *testing.T) {
+	t.Parallel()
+	rig.NeedTool(t, "node", "npm")
+	rig.Check(t, install())
+}
+
+// node returns Node in the app's folder, aimed at a socket. It is killed if it hangs.
+func node(t *testing.T, socket string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(t.Context(), 4*rig.Patience)
+	t.Cleanup(cancel)
+	command := exec.CommandContext(ctx, "node", args...)
+	// Whatever the developer has set, the agent sends no traces anywhere.
+	command.Dir, command.Env = app, []string{"SANDBOXD_SOCKET=" + socket}
+	return command
+}
+
+// script is node for a module that has Client, and the rest of the package as sandboxd.
+func script(t *testing.T, socket, code string) *exec.Cmd {
+	return node(t, socket, "--input-type=module", "--eval", `import * as sandboxd from "sandboxd"; const { Client } = sandboxd;`+code)
+}
+
+func TestClientKeepsItsPromises(t *testing.T) {
+	prepare(t)
+	d := rig.Start(t, rig.Options{Config: config})
+	suite, err := filepath.Abs(source + "/test/all.js")
+	rig.Check(t, err)
+	rig.WantText(t, rig.Output(t, node(t, d.SocketPath, "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
+}
