@@ -62,6 +62,7 @@ func newCommand() *cobra.Command {
 		cellCommand(g),
 		notebookCommand(g),
 		jobCommand(g),
+		mcpCommand(g),
 		attestCommand(g),
 		eventsCommand(g),
 		drainCommand(g),

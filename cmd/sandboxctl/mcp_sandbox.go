@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
+)
+
+// mcpSandbox is the one sandbox of an MCP session: made at first use, and made again if it is lost.
+type mcpSandbox struct {
+	client *client.Client
+	spec   api.Spec
+
+	// turn guards tether. It is a channel so that a call that waits for another's create can be cancelled.
+	turn   chan struct{}
+	tether *client.Tether
+	// untold is the news of a replacement, until a reply has carried it.
+	untold atomic.Pointer[string]
+}
+
+func newMCPSandbox(c *client.Client, spec api.Spec) *mcpSandbox {
+	return &mcpSandbox{client: c, spec: spec, turn: make(chan struct{}, 1)}
+}
+
+// use calls work with a live sandbox. The note, if any, tells the model that it is not the one that it knew.
+func (s *mcpSandbox) use(ctx context.Context, work func(id string) error) (note string, err error) {
+	var gone string
+	for range 2 {
+		var id string
+		if id, err = s.live(ctx, gone); err != nil {
+			return "", err
+		}
+		// The tether may not have told us yet. Code that has begun ends in a result, so none runs twice.
+		if err = work(id); api.CodeOf(err) != api.CodeSandboxGone {
+			break
+		}
+		gone = id
+	}
+	if ctx.Err() == nil { // nobody reads the reply to a call that was cancelled
+		if news := s.untold.Swap(nil); news != nil {
+			note = *news
+		}
+	}
+	return note, err
+}
+
+// live returns the id of a sandbox that is not gone, nor known to have ended.
+func (s *mcpSandbox) live(ctx context.Context, gone string) (string, error) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+	if s.tether != nil {
+		select {
+		case <-s.tether.Ended():
+		default:
+			if s.tether.ID != gone {
+				return s.tether.ID, nil
+			}
+		}
+		s.retire(ctx)
+	}
+	tether, err := s.client.CreateTethered(ctx, s.spec)
+	if err != nil {
+		return "", fmt.Errorf("make the sandbox: %w", err)
+	}
+	s.tether = tether
+	return tether.ID, nil
+}
+
+// retire lets go of a sandbox that has ended, and notes why it did.
+func (s *mcpSandbox) retire(ctx context.Context) {
+	id, why := s.tether.ID, ""
+	_ = s.tether.Close()
+	s.tether = nil
+	_, _ = s.client.Delete(ctx, id) // waits until its name and its share of the quota are free
+	if ended, err := s.client.Get(ctx, id); err == nil {
+		why = " (" + string(ended.EndReason) + ")"
+	}
+	s.untold.Store(new("[The sandbox ended" + why + ", and this call ran in a new one. " +
+		"The files, processes and variables of earlier calls are gone.]"))
+}
+
+func (s *mcpSandbox) close() {
+	s.turn <- struct{}{}
+	if s.tether != nil {
+		_ = s.tether.Close()
+	}
+}
