@@ -19,7 +19,7 @@ import (
 func withdrawn() map[string]string {
 	const (
 		clock    = "only sets or tunes the host's clock"
-		onOthers = "could starve or stop the agent; allowed on the caller alone"
+		onOthers = "could starve or stop the agent; allowed on any process but PID 1"
 		mounts   = "shows or watches mounts and inodes outside the sandbox"
 		pages    = "a rarely used way into the kernel's page handling"
 	)
@@ -72,14 +72,15 @@ func Profile(goarch string) (*specs.LinuxSeccomp, error) {
 		// getifaddrs, and so Node and the JVM, list interfaces through route netlink.
 		allow("socket", equals(0, unix.AF_NETLINK), equals(2, unix.NETLINK_ROUTE)),
 
-		allow("prlimit64", equals(0, 0)),
+		// Not just 0, for the caller: glibc and OpenMP name their own threads by id.
+		allow("prlimit64", notAgent(0)),
 		allow("prlimit64", equals(2, 0)), // reading another's limits is how the agent finds a command's processes
-		allow("setpriority", equals(0, unix.PRIO_PROCESS), equals(1, 0)),
-		allow("ioprio_set", equals(0, 1 /* IOPRIO_WHO_PROCESS */), equals(1, 0)),
-		allow("sched_setaffinity", equals(0, 0)),
-		allow("sched_setattr", equals(0, 0)),
-		allow("sched_setparam", equals(0, 0)),
-		allow("sched_setscheduler", equals(0, 0)),
+		allow("setpriority", equals(0, unix.PRIO_PROCESS), notAgent(1)),
+		allow("ioprio_set", equals(0, 1 /* IOPRIO_WHO_PROCESS */), notAgent(1)),
+		allow("sched_setaffinity", notAgent(0)),
+		allow("sched_setattr", notAgent(0)),
+		allow("sched_setparam", notAgent(0)),
+		allow("sched_setscheduler", notAgent(0)),
 
 		allow("personality", equals(0, 0)),          // plain Linux
 		allow("personality", equals(0, 0xffffffff)), // a query
@@ -112,4 +113,8 @@ func allow(name string, conditions ...specs.LinuxSeccompArg) specs.LinuxSyscall 
 
 func equals(index uint, value uint64) specs.LinuxSeccompArg {
 	return specs.LinuxSeccompArg{Index: index, Value: value, Op: specs.OpEqualTo}
+}
+
+func notAgent(index uint) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: index, Value: 1, Op: specs.OpNotEqual}
 }

@@ -26,7 +26,7 @@ func TestNoCallThatSetsAModeIsAllowedOutrightWithoutSetID(t *testing.T) {
 }
 
 func TestPolicyWithoutSetIDChangesOnlyOnPurpose(t *testing.T) {
-	const want = "sha256:e6fb302166d5ee92d47c914b0f196f04ce4e80ac2478c80ac90e6803562048db"
+	const want = "sha256:66c7bee76af00f08554812e6f87b5c82383de9c3ab7c0375a989feb24679f2ed"
 	if _, digest, err := EncodeWithoutSetID("amd64"); err != nil || digest != want {
 		t.Errorf("EncodeWithoutSetID() = %s, %v, want %s", digest, err, want)
 	}

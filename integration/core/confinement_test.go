@@ -95,6 +95,7 @@ func TestOrdinaryProgramsJustWork(t *testing.T) {
 		{"UTF-8", `printf '€' | wc -m`, "1"},
 		{"Python threads", `python3 -c "import threading as t; t.Thread(target=print,args=(42,)).start()"`, "42"},
 		{"multiprocessing", `python3 -c "import multiprocessing as m; print(m.Pool(3).map(abs, [-1, -2]))"`, "[1, 2]"},
+		{"threads that pin themselves", `python3 -c "import os,threading as t; i=t.get_native_id(); os.sched_setaffinity(i, os.sched_getaffinity(0)); os.setpriority(0, i, 19); print(os.nice(0))"`, "19"},
 		{"git", `git init -q r && cd r && git -c user.name=a -c user.email=a@b.test commit -q --allow-empty -m m && git log --format=%s`, "m"},
 		{"gcc", `echo 'int puts(const char*); int main(){puts("c");}' | gcc -x c -o c - && ./c`, "c"},
 		{"Node", `node -p "Object.keys(os.networkInterfaces()).join()"`, "lo"},
