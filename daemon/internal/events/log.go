@@ -21,6 +21,7 @@ const (
 	version = "1"
 	bucket  = "events" // the sequence number, big-endian → api.Event
 
+	maxBytes   = 512 << 20
 	maxStored  = 200_000
 	maxPending = 20_000 // past this, while the disk fails or lags, events are counted and dropped
 	readBatch  = 256
@@ -43,9 +44,10 @@ type Entry struct {
 
 // Log is safe for concurrent use.
 type Log struct {
-	db      *bolt.DB
-	behind  *store.Behind
-	observe func(Entry)
+	db       *bolt.DB
+	behind   *store.Behind
+	observe  func(Entry)
+	maxBytes int64
 
 	flushing sync.Mutex
 	observed int // how many of pending have been through observe
@@ -63,7 +65,7 @@ func Open(path string, observe func(Entry)) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{db: db, observe: observe, grown: make(chan struct{})}
+	l := &Log{db: db, observe: observe, maxBytes: maxBytes, grown: make(chan struct{})}
 	l.behind = store.WriteBehind(l.Flush)
 	return l, nil
 }
@@ -187,11 +189,11 @@ func (l *Log) after(seq uint64) (batch []api.Event, err error) {
 	return batch, err
 }
 
-// Prune deletes the events from before the cutoff.
+// Prune deletes the events from before the cutoff, and the oldest while the log is too large.
 func (l *Log) Prune(cutoff time.Time) error {
 	for {
 		batch, err := l.after(0)
-		if kept := slices.IndexFunc(batch, func(event api.Event) bool { return !event.Time.Before(cutoff) }); kept >= 0 {
+		if kept := slices.IndexFunc(batch, func(event api.Event) bool { return !event.Time.Before(cutoff) }); kept >= 0 && store.BytesInUse(l.db) <= l.maxBytes {
 			batch = batch[:kept]
 		}
 		if err != nil || len(batch) == 0 {

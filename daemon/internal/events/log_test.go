@@ -162,3 +162,18 @@ func TestTheOldestEventMakesRoomAtTheCap(t *testing.T) {
 		t.Errorf("events = %+v", got)
 	}
 }
+
+func TestLargeEventsPushOutTheOldestAtTheSizeLimit(t *testing.T) {
+	log := open(t, fresh(t))
+	log.maxBytes = 2 << 20
+	for range 1000 {
+		log.Emit(Subject{}, api.EventEgressDenied, strings.Repeat("x", 4000))
+	}
+	check(t, log.Flush())
+
+	check(t, log.Prune(time.Time{}))
+
+	if left := read(t, log, 0); len(left) == 0 || len(left)*4000 > 2<<20 || left[len(left)-1].Seq != 1000 {
+		t.Errorf("%d events are left, want the newest 2 MiB at most", len(left))
+	}
+}

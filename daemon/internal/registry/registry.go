@@ -28,8 +28,9 @@ const (
 	unfinished   = "unfinished"   // Key → nothing, while it is not gone
 	ended        = "ended"        // the time of the ending and the id → nothing
 
-	// maxEnded bounds the records of ended sandboxes, whatever the retention.
+	// These bound the records of ended sandboxes, whatever the retention.
 	maxEnded = 50_000
+	maxBytes = 1 << 30
 )
 
 // Record is what is stored of a sandbox.
@@ -161,9 +162,13 @@ func write(tx *bolt.Tx, record *Record) error {
 // Prune deletes the records of sandboxes that ended before the cutoff, and the oldest past the cap.
 func (r *Registry) Prune(cutoff time.Time) error {
 	var doomed []string
+	tooLarge := store.BytesInUse(r.db) > maxBytes
 	if err := r.db.View(func(tx *bolt.Tx) error {
 		index := tx.Bucket([]byte(ended))
 		excess, oldest, cursor := index.Stats().KeyN-maxEnded, timeKey(cutoff, ""), index.Cursor()
+		if tooLarge {
+			excess = max(excess, 500) // more than can be made between two calls
+		}
 		for key, _ := cursor.First(); key != nil && (len(doomed) < excess || string(key) < oldest); key, _ = cursor.Next() {
 			doomed = append(doomed, string(key))
 		}

@@ -53,6 +53,15 @@ func Open(path, version string, buckets ...string) (_ *bolt.DB, err error) {
 	return db, nil
 }
 
+// BytesInUse is the size of a database without the pages that it can use again.
+func BytesInUse(db *bolt.DB) (size int64) {
+	_ = db.View(func(tx *bolt.Tx) error { // a closed one uses none
+		size = tx.Size() - int64(db.Stats().FreeAlloc)
+		return nil
+	})
+	return size
+}
+
 // Unavailable is the caller's error for a failure of the state directory, or nil for none.
 func Unavailable(err error) error {
 	if err == nil {
