@@ -54,9 +54,14 @@ func (c *Client) open(ctx context.Context, request Request) (*Operation, error) 
 		return nil, api.Errorf(api.CodeQuotaExceeded,
 			"the sandbox already has %d commands, transfers and connections under way; wait for one to end", MaxOperations)
 	}
+	return c.start(ctx, request, func() { <-c.operations })
+}
+
+// start is open for an operation that has its place already, and calls free when it is done with that.
+func (c *Client) start(ctx context.Context, request Request, free func()) (*Operation, error) {
 	stream, err := c.Open(request)
 	if err != nil {
-		<-c.operations
+		free()
 		if isTimeout(err) {
 			c.Break(ErrUnresponsive)
 			return nil, ErrClosed
@@ -66,7 +71,7 @@ func (c *Client) open(ctx context.Context, request Request) (*Operation, error) 
 	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
 	return &Operation{Stream: stream, ctx: ctx, release: sync.OnceFunc(func() {
 		stop()
-		<-c.operations
+		free()
 	})}, nil
 }
 
@@ -110,18 +115,22 @@ func call[T any](ctx context.Context, c *Client, patience time.Duration, request
 	return value, err
 }
 
-// upload sends body as an operation's data. The agent may refuse before the end
-// of it. If body fails, the agent sees no end frame and so commits nothing.
 func (c *Client) upload(ctx context.Context, request Request, body io.Reader, patience time.Duration, value any) error {
 	op, err := c.open(ctx, request)
 	if err != nil {
 		return err
 	}
-	defer op.Close()
+	return op.upload(body, patience, value)
+}
+
+// upload sends body as the operation's data, and closes the operation. The agent may refuse
+// before the end of it. If body fails, the agent sees no end frame and so commits nothing.
+func (o *Operation) upload(body io.Reader, patience time.Duration, value any) error {
+	defer o.Close()
 	replied := make(chan error, 1)
-	go func() { replied <- op.Receive(KindReply, value) }()
+	go func() { replied <- o.Receive(KindReply, value) }()
 	abandon := func(err error) error {
-		_ = op.Close()
+		_ = o.Close()
 		<-replied
 		return err
 	}
@@ -135,21 +144,21 @@ func (c *Client) upload(ctx context.Context, request Request, body io.Reader, pa
 	defer frameBuffers.Put(buffer)
 	for len(replied) == 0 {
 		n, readErr := body.Read(buffer[:ChunkBytes])
-		extend(op.SetWriteDeadline)
-		if _, err := op.Write(buffer[:n]); err != nil {
-			return abandon(op.explain(err))
+		extend(o.SetWriteDeadline)
+		if _, err := o.Write(buffer[:n]); err != nil {
+			return abandon(o.explain(err))
 		}
 		if errors.Is(readErr, io.EOF) {
-			if err := op.CloseWrite(); err != nil {
-				return abandon(op.explain(err))
+			if err := o.CloseWrite(); err != nil {
+				return abandon(o.explain(err))
 			}
 			break
 		} else if readErr != nil {
 			return abandon(readErr)
 		}
 	}
-	extend(op.SetReadDeadline)
-	return op.explain(<-replied)
+	extend(o.SetReadDeadline)
+	return o.explain(<-replied)
 }
 
 // Setup applies the policy's filesystem rules, if any, and returns what the agent sees.

@@ -1,8 +1,8 @@
 package link
 
 import (
+	"bytes"
 	"context"
-	"io"
 	"sync"
 	"time"
 
@@ -15,6 +15,7 @@ type Process struct {
 	client *Client
 	op     *Operation
 	cpu    chan time.Duration // answers to AskCPU
+	input  chan struct{}      // held by the one write that is under way
 
 	mu       sync.Mutex
 	deadline time.Time // by when the agent must report the end; zero if never
@@ -26,7 +27,7 @@ func (c *Client) Start(command Exec) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{client: c, op: op, cpu: make(chan time.Duration, 1)}
+	p := &Process{client: c, op: op, cpu: make(chan time.Duration, 1), input: make(chan struct{}, 1)}
 	if err := op.reply(Patience, &p.Started); err != nil {
 		_ = op.Close()
 		return nil, err
@@ -128,7 +129,46 @@ func (p *Process) CPUTime(ctx context.Context) (time.Duration, error) {
 }
 
 // Input writes to the command's standard input, for as long as the command
-// takes to read it, and then closes that if asked.
-func (p *Process) Input(ctx context.Context, input io.Reader, thenClose bool) error {
-	return p.client.upload(ctx, Request{Op: OpStdin, Number: p.Number, Close: thenClose}, input, 0, nil)
+// takes to read it, and then closes that if asked. Writes take turns, so none
+// pile up in the agent. One that has begun is finished even if ctx ends.
+func (p *Process) Input(ctx context.Context, input []byte, thenClose bool) error {
+	select {
+	case p.input <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	written := make(chan error, 1)
+	go func() { // ends with the command, or soon after
+		defer func() { <-p.input }()
+		written <- p.write(input, thenClose)
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *Process) write(input []byte, thenClose bool) error {
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	go func() {
+		select {
+		case <-ctx.Done():
+		case <-p.op.Closed():
+			// Not at once: the reply may be on its way. But a terminal that a background child holds never fails a write.
+			defer time.AfterFunc(Patience, giveUp).Stop()
+			<-ctx.Done()
+		}
+	}()
+	// It shares the command's place among the operations, or a command could start and then get no input.
+	op, err := p.client.start(ctx, Request{Op: OpStdin, Number: p.Number, Close: thenClose}, func() {})
+	if err == nil {
+		err = op.upload(bytes.NewReader(input), 0, nil)
+	}
+	if err != nil && ctx.Err() != nil {
+		return api.Errorf(api.CodeConflict, "the process has ended")
+	}
+	return err
 }

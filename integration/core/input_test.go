@@ -4,6 +4,8 @@ package core_test
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -36,6 +38,9 @@ func TestBadInputIsRefusedByItsCauseBeforeDockerIsAsked(t *testing.T) {
 		{run, `{"shell": "true", "cpu_seconds": 1e300}`, api.CodeInvalidRequest, "cpu_seconds"},
 		{run, `{"shell": "true", "cpu_seconds": 1e999}`, api.CodeInvalidRequest, "out of range"},
 		{run, `{"shell": "true", "max_output_bytes": 99999999999}`, api.CodeInvalidRequest, "max_output_bytes"},
+		{run, `{"shell": "true", "max_output_bytes": 1, "MAX_OUTPUT_BYTES": -1}`, api.CodeInvalidRequest, "MAX_OUTPUT_BYTES: unknown field"},
+		{create, `{"limits": {"pids": -21}, "limits": {}}`, api.CodeInvalidRequest, "twice"},
+		{create, `{"limits": {"pids": -21}, "limit\u0073": null}`, api.CodeInvalidRequest, "twice"},
 		{run, `{"shell": "true", "keep": "SECRET"}`, api.CodeInvalidRequest, "keep"},
 		{run, `{"shell": "true", "stdin_base64": "SECRET!"}`, api.CodeInvalidRequest, "base64"},
 		{run, `{"shell": "true", "env": {"A": "SECRET\u0000"}}`, api.CodeInvalidRequest, "NUL"},
@@ -63,4 +68,16 @@ func TestBadInputIsRefusedByItsCauseBeforeDockerIsAsked(t *testing.T) {
 		}
 	}
 	d.WantSmall()
+}
+
+func TestBodyOfUnknownLengthHasTheSameLimit(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	for size, want := range map[int]string{api.MaxBodyBytes: "exactly one of shell and argv", api.MaxBodyBytes + 1: "too_large"} {
+		reply, err := d.HTTP.Post("http://sandboxd/v1/run", "", io.MultiReader(strings.NewReader(strings.Repeat(" ", size-2)+"{}")))
+		rig.Check(t, err)
+		text, err := io.ReadAll(reply.Body)
+		rig.Check(t, errors.Join(err, reply.Body.Close()))
+		rig.WantText(t, string(text), want)
+	}
 }

@@ -3,7 +3,6 @@
 package cells
 
 import (
-	"bytes"
 	"context"
 	_ "embed"
 	"errors"
@@ -147,7 +146,7 @@ func (py *interpreter) listen(l listener) {
 // send fails only if the link has no room, in which case nothing was sent.
 // Any other failure shows as the interpreter's end, or as a deadline.
 func (py *interpreter) send(ctx context.Context, data []byte) error {
-	if err := py.process.Input(ctx, bytes.NewReader(data), false); api.CodeOf(err) == api.CodeQuotaExceeded {
+	if err := py.process.Input(ctx, data, false); api.CodeOf(err) == api.CodeQuotaExceeded {
 		return err
 	}
 	return nil

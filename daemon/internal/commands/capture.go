@@ -84,13 +84,14 @@ func withoutPartialStart(text []byte) []byte {
 // Output captures both of a command's streams.
 type Output struct{ Stdout, Stderr *Capture }
 
-func outputLimit(command api.Command) int {
+// OutputLimit is how much of each stream a command keeps.
+func OutputLimit(command api.Command) int {
 	return int(cmp.Or(command.MaxOutputBytes, defaultOutputBytes))
 }
 
 // NewOutput keeps what the command asks for.
 func NewOutput(command api.Command) Output {
-	limit := outputLimit(command)
+	limit := OutputLimit(command)
 	return Output{NewCapture(limit, command.Keep), NewCapture(limit, command.Keep)}
 }
 

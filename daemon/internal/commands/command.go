@@ -3,7 +3,6 @@
 package commands
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -101,11 +100,7 @@ func Start(lease *sandboxes.Lease, command api.Command, options Options) (*Runni
 	}
 	go func() { // ends with the command, which closes the pipe
 		defer close(r.fed)
-		// A command need not read its input. But it must not wait for input that will never come.
-		err := r.process.Input(context.Background(), bytes.NewReader(input), !options.KeepStdin)
-		if api.CodeOf(err) == api.CodeQuotaExceeded {
-			r.process.Cancel()
-		}
+		_ = r.process.Input(context.Background(), input, !options.KeepStdin) // a command need not read its input
 	}()
 	return r, nil
 }
@@ -136,7 +131,7 @@ func (r *Running) Input(ctx context.Context, input []byte, thenClose bool) error
 	if !r.started() {
 		return api.Errorf(api.CodeConflict, "the process did not start")
 	}
-	return r.lease.Explain(r.process.Input(ctx, bytes.NewReader(input), thenClose))
+	return r.lease.Explain(r.process.Input(ctx, input, thenClose))
 }
 
 // LimitsHit says which limits the sandbox has hit since the command started.

@@ -48,7 +48,7 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, onEnd func()
 		lease.Release()
 		return nil, err
 	}
-	p := &Process{Running: running, tty: spec.TTY, backlog: NewBacklog(outputLimit(spec.Command)), ended: make(chan struct{})}
+	p := &Process{Running: running, tty: spec.TTY, backlog: NewBacklog(OutputLimit(spec.Command)), ended: make(chan struct{})}
 	if spec.Tether {
 		p.backlog.Hold()
 		p.unclaimed.Store(time.AfterFunc(tetherPatience, p.Abort))

@@ -218,7 +218,10 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		}
 	}
 	if box == nil {
-		if box, err = m.start(s.ctx, s.ID, image, want); err != nil {
+		m.coldStarts.Add(1)
+		box, err = m.start(s.ctx, s.ID, image, want)
+		m.coldStarts.Add(-1)
+		if m.pool.wake(); err != nil {
 			return true, err
 		}
 		s.attach(box)

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 
@@ -51,6 +51,8 @@ type Manager struct {
 	ctx     context.Context
 	abandon context.CancelFunc
 	workers sync.WaitGroup
+
+	coldStarts atomic.Int32 // callers who wait for Docker, to whom the pool yields
 
 	sweeping chan struct{} // held for a sweep
 	swept    chan struct{} // closed by the first that succeeds
@@ -144,52 +146,6 @@ func (m *Manager) liveNow() []*Sandbox {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Values(m.live))
-}
-
-// Query selects a page of sandboxes.
-type Query struct {
-	Match func(api.Sandbox) bool
-	All   bool   // those that have ended too
-	After string // a registry.Key
-	Limit int
-}
-
-// List returns up to Limit of the sandboxes that the caller sees, oldest first,
-// and whether there are more.
-func (m *Manager) List(ctx context.Context, caller policy.Caller, query Query) (page []api.Sandbox, more bool, err error) {
-	wanted := func(sandbox api.Sandbox) bool {
-		return caller.Sees(sandbox.UID, sandbox.Tenant) && registry.Key(sandbox) > query.After && query.Match(sandbox)
-	}
-	page = []api.Sandbox{}
-	live := map[string]*Sandbox{}
-	for _, s := range m.liveNow() {
-		live[s.ID] = s
-		if sandbox := s.Describe(); wanted(sandbox) && (query.All || sandbox.EndReason == "") {
-			page = append(page, sandbox)
-		}
-	}
-	if query.All {
-		stored := 0
-		if err := m.Registry.Scan(query.After, func(sandbox api.Sandbox) bool {
-			if live[sandbox.ID] == nil && wanted(sandbox) {
-				page, stored = append(page, sandbox), stored+1
-			}
-			return stored <= query.Limit
-		}); err != nil {
-			return nil, false, err
-		}
-	}
-	slices.SortFunc(page, func(a, b api.Sandbox) int { return strings.Compare(registry.Key(a), registry.Key(b)) })
-	page, more = page[:min(len(page), query.Limit)], len(page) > query.Limit
-
-	var asking sync.WaitGroup
-	for i := range page {
-		if s := live[page[i].ID]; s != nil {
-			asking.Go(func() { page[i].Usage = s.Usage(ctx) })
-		}
-	}
-	asking.Wait()
-	return page, more, nil
 }
 
 // Stats counts what the manager holds.

@@ -129,14 +129,8 @@ func (m *Manager) fillPool() {
 func (m *Manager) nextSpare(failedAt map[string]time.Time) (id string, plan *policy.Plan) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.draining || !isClosed(m.swept) {
+	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 {
 		return "", nil
-	}
-	for s := range m.admitted {
-		if s.Describe().State == api.StateCreating {
-			time.AfterFunc(refillPause, m.pool.wake)
-			return "", nil
-		}
 	}
 	have := map[*policy.Profile]int{}
 	for _, s := range m.pool.ready {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
-	"github.com/sandboxd/sandboxd/daemon/internal/commands"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
@@ -29,6 +28,9 @@ type call struct {
 	body    *body
 	query   url.Values
 	schemas huma.Registry
+	buffers *buffers
+	// releases undo what the request has reserved.
+	releases []func()
 
 	caller  policy.Caller
 	sandbox *sandboxes.Sandbox // on routes for a sandbox's owner
@@ -99,23 +101,6 @@ func (c *call) line(value any) error {
 
 func (c *call) wantsLines() bool {
 	return strings.Contains(strings.Join(c.request.Header.Values("Accept"), ","), api.NDJSON)
-}
-
-// result runs a command and sends its Result, streamed if the caller asked for that.
-func (c *call) result(run func(*commands.Live) (api.Result, error)) error {
-	if !c.wantsLines() {
-		result, err := run(nil)
-		return c.reply(http.StatusOK, result, err)
-	}
-	result, err := run(&commands.Live{
-		Begin: func() { c.beginLines(http.StatusOK) },
-		// A failed write ends the context, which cancels the command.
-		Sink: func(stream api.Stream, data []byte) { _ = c.line(api.Line{Stream: stream, Base64: data}) },
-	})
-	if err != nil {
-		return err
-	}
-	return c.line(api.Line{Result: &result})
 }
 
 // download sends raw bytes. A negative size is unknown. The reply begins with

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 	"unsafe"
@@ -31,6 +32,7 @@ type peer struct {
 	uid     uint32
 	groups  []uint32
 	refusal error
+	socket  syscall.RawConn
 }
 
 type peerKey struct{}
@@ -105,7 +107,7 @@ func readPeer(socket *net.UnixConn) peer {
 		_ = raw.Control(func(fd uintptr) {
 			credentials, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
 			if groups, groupsErr := peerGroups(fd); err == nil && groupsErr == nil {
-				found = peer{uid: credentials.Uid, groups: append(groups, credentials.Gid)}
+				found = peer{uid: credentials.Uid, groups: append(groups, credentials.Gid), socket: raw}
 			}
 		})
 	}

@@ -3,15 +3,12 @@ package server
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -52,33 +49,53 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// readBody counts the body against the caller's buffers: as text, and twice as decoded.
+func (c *call) readBody() ([]byte, error) {
+	var buffer bytes.Buffer
+	// A body of unknown length is reserved in steps that double.
+	for size := max(c.request.ContentLength, 0); ; size = min(2*size+4096, api.MaxBodyBytes) {
+		if size > api.MaxBodyBytes {
+			return nil, api.TooLarge("the body", size, api.MaxBodyBytes)
+		}
+		more := size + 1 - int64(buffer.Len()) // the one finds the end
+		if err := c.reserve(3 * more); err != nil {
+			return nil, err
+		}
+		buffer.Grow(int(more) + bytes.MinRead)
+		if n, err := buffer.ReadFrom(io.LimitReader(c.body, more)); err != nil || n < more {
+			return buffer.Bytes(), err
+		} else if size == api.MaxBodyBytes {
+			return nil, api.TooLarge("the body", size+1, api.MaxBodyBytes)
+		}
+	}
+}
+
 // decode reads a JSON body, whatever its Content-Type. An empty one is {}.
 // No error quotes a value, since any could be a secret.
 func (c *call) decode(into any) error {
-	if size := c.request.ContentLength; size > api.MaxBodyBytes {
-		return api.TooLarge("the body", size, api.MaxBodyBytes)
-	}
-	var buffer bytes.Buffer
-	buffer.Grow(int(max(c.request.ContentLength, 0)) + bytes.MinRead)
-	if size, err := buffer.ReadFrom(io.LimitReader(c.body, api.MaxBodyBytes+1)); err != nil {
+	whole, err := c.readBody()
+	if err != nil {
 		return err
-	} else if size > api.MaxBodyBytes {
-		return api.TooLarge("the body", size, api.MaxBodyBytes)
 	}
-	text := bytes.TrimPrefix(buffer.Bytes(), []byte("\uFEFF"))
+	text := bytes.TrimPrefix(whole, []byte("\uFEFF"))
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}")
 	}
 	if !utf8.Valid(text) {
 		return invalid("the body is not UTF-8; send binary data in a field that ends in _base64")
 	}
-	if len(text) > maxJSONValues && countValues(text) > maxJSONValues {
+	values, keys := count(text)
+	if values > maxJSONValues {
 		return invalid("the body holds more than %d JSON values", maxJSONValues)
 	}
 
 	var loose any
 	if err := json.Unmarshal(text, &loose); err != nil {
 		return explainJSON(err)
+	}
+	// The validator sees only the last of a repeated key, and the decoder merges them all.
+	if keys != countKeys(loose) {
+		return invalid("the body gives a key twice in one object")
 	}
 	var found huma.ValidateResult
 	schema := c.schemas.Schema(reflect.TypeOf(into).Elem(), false, "")
@@ -89,22 +106,37 @@ func (c *call) decode(into any) error {
 	return explainJSON(json.Unmarshal(text, into))
 }
 
-// countValues counts the commas and openings outside strings, each of which starts a value.
-func countValues(text []byte) (count int) {
+// count looks outside strings: each comma and opening starts a value, and each colon follows a key.
+func count(text []byte) (values, keys int) {
 	quoted := false
 	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
+		switch char := text[i]; {
+		case char == '\\':
 			i++
-		case '"':
+		case char == '"':
 			quoted = !quoted
-		case ',', '[', '{':
-			if !quoted {
-				count++
-			}
+		case quoted:
+		case char == ',' || char == '[' || char == '{':
+			values++
+		case char == ':':
+			keys++
 		}
 	}
-	return count
+	return values, keys
+}
+
+func countKeys(decoded any) (keys int) {
+	switch decoded := decoded.(type) {
+	case map[string]any:
+		for _, value := range decoded {
+			keys += 1 + countKeys(value)
+		}
+	case []any:
+		for _, value := range decoded {
+			keys += countKeys(value)
+		}
+	}
+	return keys
 }
 
 func explainJSON(err error) error {
@@ -139,81 +171,3 @@ func explainSchema(found []error) error {
 	faults = slices.Compact(faults)
 	return invalid("%s", strings.Join(faults[:min(len(faults), 10)], "; "))
 }
-
-type paramKind string
-
-const (
-	textParam    paramKind = "string"
-	textsParam   paramKind = "array" // may be repeated
-	booleanParam paramKind = "boolean"
-	numberParam  paramKind = "integer" // never negative
-)
-
-// param is a query parameter that a route takes.
-type param struct {
-	name     string
-	kind     paramKind
-	doc      string
-	required bool
-}
-
-// parseQuery checks every parameter, so that the getters cannot fail.
-func (c *call) parseQuery(params []param) (err error) {
-	if c.query, err = url.ParseQuery(c.request.URL.RawQuery); err != nil {
-		return invalid("the query is malformed; percent-encode its values")
-	}
-	for name, values := range c.query {
-		i := slices.IndexFunc(params, func(p param) bool { return p.name == name })
-		if i < 0 {
-			return invalid("%.64q: unknown query parameter", name)
-		}
-		_, notBoolean := strconv.ParseBool(values[0])
-		_, notNumber := strconv.ParseUint(values[0], 10, 63)
-		switch kind := params[i].kind; {
-		case len(values) > 1 && kind != textsParam:
-			return invalid("%s: give it once", name)
-		case kind == booleanParam && notBoolean != nil:
-			return invalid("%s: must be true or false", name)
-		case kind == numberParam && notNumber != nil:
-			return invalid("%s: must be a whole number, zero or more", name)
-		}
-	}
-	for _, p := range params {
-		if p.required && !c.query.Has(p.name) {
-			return invalid("%s: this query parameter is required", p.name)
-		}
-	}
-	return nil
-}
-
-func (c *call) text(name, fallback string) string {
-	if c.query.Has(name) {
-		return c.query.Get(name)
-	}
-	return fallback
-}
-
-func (c *call) flag(name string, fallback bool) bool {
-	value, _ := strconv.ParseBool(c.text(name, strconv.FormatBool(fallback)))
-	return value
-}
-
-func (c *call) number(name string, fallback int64) int64 {
-	value, _ := strconv.ParseInt(c.text(name, strconv.FormatInt(fallback, 10)), 10, 64)
-	return value
-}
-
-// page reads limit and cursor. A cursor is opaque to callers.
-func (c *call) page(usual, most int64) (limit int, after string, err error) {
-	asked := c.number("limit", usual)
-	if asked < 1 || asked > most {
-		return 0, "", invalid("limit: must be from 1 to %d", most)
-	}
-	cursor, err := base64.RawURLEncoding.DecodeString(c.query.Get("cursor"))
-	if err != nil {
-		return 0, "", invalid("cursor: pass a next_cursor as it was given")
-	}
-	return int(asked), string(cursor), nil
-}
-
-func cursorFor(after string) string { return base64.RawURLEncoding.EncodeToString([]byte(after)) }

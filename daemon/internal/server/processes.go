@@ -24,10 +24,20 @@ func (s *Server) startProcess(c *call) error {
 	if err := c.decode(&spec); err != nil {
 		return err
 	}
-	process, err := s.background.Start(c.sandbox, spec)
+	// Each stream is kept for the Result, and both together for followers.
+	release, err := s.buffers.reserve(c.caller, 3*int64(commands.OutputLimit(spec.Command)))
 	if err != nil {
 		return err
 	}
+	process, err := s.background.Start(c.sandbox, spec)
+	if err != nil {
+		release()
+		return err
+	}
+	go func() { // at the latest with the sandbox
+		<-process.Ended()
+		release()
+	}()
 	return c.reply(http.StatusCreated, commands.Describe(c.ctx, process)[0], nil)
 }
 
@@ -66,7 +76,9 @@ func processOutput(c *call, process *commands.Process) error {
 	c.beginLines(http.StatusOK)
 	// Looked at first: a result must not be sent before output that preceded it.
 	follow, result := c.flag("follow", true), process.Result()
-	if err := process.Read(c.ctx, c.number("offset", 0), follow, func(chunk commands.Chunk) error {
+	sent := delivery{next: c.number("offset", 0)}
+	if err := process.Read(c.ctx, sent.next, follow, func(chunk commands.Chunk) error {
+		sent.add(chunk)
 		return c.line(api.Line{Stream: chunk.Stream, Base64: chunk.Data, Offset: &chunk.Offset})
 	}); err != nil {
 		return err
@@ -77,13 +89,30 @@ func processOutput(c *call, process *commands.Process) error {
 	if result == nil {
 		return nil
 	}
-	return c.line(api.Line{Result: withoutOutput(*result)})
+	return c.line(api.Line{Result: sent.rest(*result)})
 }
 
-// withoutOutput is a result for a caller that has been sent the output already.
-func withoutOutput(result api.Result) *api.Result {
-	result.Stdout, result.StdoutBase64, result.StdoutTruncated = "", nil, false
-	result.Stderr, result.StderrBase64, result.StderrTruncated = "", nil, false
+// delivery is what one follower has been sent of a process's output.
+type delivery struct {
+	next           int64 // the offset that is due
+	stdout, stderr int64
+	skipped        bool
+}
+
+func (d *delivery) add(chunk commands.Chunk) {
+	size := int64(len(chunk.Data))
+	d.skipped, d.next = d.skipped || chunk.Offset > d.next, chunk.Offset+size
+	if chunk.Stream == api.Stdout {
+		d.stdout += size
+	} else {
+		d.stderr += size
+	}
+}
+
+// rest returns the result without its output. It is truncated if output was dropped before this follower came to it.
+func (d *delivery) rest(result api.Result) *api.Result {
+	result.Stdout, result.StdoutBase64, result.StdoutTruncated = "", nil, d.skipped && d.stdout < result.StdoutBytes
+	result.Stderr, result.StderrBase64, result.StderrTruncated = "", nil, d.skipped && d.stderr < result.StderrBytes
 	return &result
 }
 

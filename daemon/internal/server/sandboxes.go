@@ -16,7 +16,7 @@ func (s *Server) run(c *call) error {
 	if err := c.decode(&run); err != nil {
 		return err
 	}
-	return c.result(func(live *commands.Live) (api.Result, error) { return s.Runs.Run(c.ctx, c.caller, run, live) })
+	return c.result(run.Command, func(live *commands.Live) (api.Result, error) { return s.Runs.Run(c.ctx, c.caller, run, live) })
 }
 
 func exec(c *call) error {
@@ -24,7 +24,7 @@ func exec(c *call) error {
 	if err := c.decode(&command); err != nil {
 		return err
 	}
-	return c.result(func(live *commands.Live) (api.Result, error) { return commands.Run(c.ctx, c.sandbox, command, live) })
+	return c.result(command, func(live *commands.Live) (api.Result, error) { return commands.Run(c.ctx, c.sandbox, command, live) })
 }
 
 func (s *Server) createSandbox(c *call) error {

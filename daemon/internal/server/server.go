@@ -47,12 +47,15 @@ type Server struct {
 	kernels     cells.Kernels
 	openAPI     *huma.OpenAPI
 	connections connections
+	buffers     buffers
 	// closing ends replies that would otherwise go on for ever.
 	closing context.Context
 }
 
 // New builds the server from its route table.
 func New(services Services) *Server {
+	// Or a field in another case would be decoded, and not validated.
+	huma.ValidateStrictCasing = true
 	s := &Server{Services: services}
 	routes := s.routes()
 	s.openAPI = describe(routes, services.Version)
@@ -100,9 +103,16 @@ func noRoute(c *call, mux *http.ServeMux) error {
 func (s *Server) handler(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		began := time.Now()
-		c := &call{ResponseWriter: w, control: http.NewResponseController(w), request: r, ctx: r.Context(), schemas: s.openAPI.Components.Schemas}
+		ctx, done := untilHangUp(r.Context())
+		defer done()
+		c := &call{ResponseWriter: w, control: http.NewResponseController(w), request: r, ctx: ctx, schemas: s.openAPI.Components.Schemas, buffers: &s.buffers}
 		c.body = &body{source: r.Body, control: c.control, ended: r.Body == http.NoBody}
-		defer func() { s.Telemetry.Request(route.id, c.status, time.Since(began)) }()
+		defer func() {
+			for _, release := range c.releases {
+				release()
+			}
+			s.Telemetry.Request(route.id, c.status, time.Since(began))
+		}()
 		err := s.admit(c, route)
 		if err == nil {
 			err = route.handle(c)

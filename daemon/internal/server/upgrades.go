@@ -43,10 +43,12 @@ func terminal(c *call, process *commands.Process) error {
 		defer hangUp()
 		readTerminal(ctx, socket, process)
 	}()
-	if process.Read(ctx, c.number("offset", 0), true, func(chunk commands.Chunk) error {
+	sent := delivery{next: c.number("offset", 0)}
+	if process.Read(ctx, sent.next, true, func(chunk commands.Chunk) error {
+		sent.add(chunk)
 		return socket.Write(ctx, websocket.MessageBinary, chunk.Data)
 	}) == nil {
-		last, _ := encode(api.TerminalMessage{Type: api.TerminalExit, Result: withoutOutput(*process.Result())})
+		last, _ := encode(api.TerminalMessage{Type: api.TerminalExit, Result: sent.rest(*process.Result())})
 		_ = socket.Write(ctx, websocket.MessageText, last)
 		_ = socket.Close(websocket.StatusNormalClosure, "")
 	}
