@@ -203,3 +203,30 @@ func TestALinkMadeWhileAJobWaitsIsFoundBeforeItsProgramStarts(t *testing.T) {
 		t.Error("the program ran")
 	}
 }
+
+func TestACallerCannotHaveAJobWriteWhatTheNextOneRuns(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write(t, "tools/report.py", `import argparse, json, sys
+open(sys.argv[3], "w").write(json.load(open(sys.argv[1])))`)
+	_, q := start(t, rig.Options{Config: config(
+		"report: command: [python3, -m, tools.report, '{input}'], options: {--out: path}, "+p.keys(true), "sh: "+shell+", "+p.keys(true),
+	)})
+	report := func(out string, after ...string) api.JobSpec {
+		return api.JobSpec{Kind: "report", Args: []string{"--out", out}, Input: json.RawMessage(`"print(1)"`), After: after}
+	}
+
+	for _, out := range []string{"argparse.py", "tools/report.py"} {
+		_, err := q.SubmitJob(t.Context(), report(out))
+		rig.WantError(t, err, api.CodeInvalidRequest, "--out")
+	}
+	first := q.script("sh", "until test -e go; do sleep 0.05; done; ln -s argparse.py link; cp /bin/true helper")
+	linked, program, plain := q.submit(report("link", first)), q.submit(report("helper", first)), q.submit(report("report.txt", first))
+	p.write(t, "go", "")
+
+	q.want(linked, api.JobFailed, "--out", "code")
+	q.want(program, api.JobFailed, "--out", "code")
+	if q.want(plain, api.JobSucceeded); p.read("report.txt") != "print(1)" || p.read("argparse.py") != "" {
+		t.Errorf("the report holds %q, and argparse.py %q", p.read("report.txt"), p.read("argparse.py"))
+	}
+}

@@ -47,6 +47,7 @@ func resolveKinds(written map[string]kind, profiles map[string]*policy.Profile, 
 		kinds[name] = entry.resolve(name, profiles, at.at(name))
 	}
 	checkProjectNesting(written, kinds, at)
+	markCode(kinds)
 	return kinds
 }
 

@@ -98,3 +98,29 @@ func checkProjectNesting(written map[string]kind, kinds map[string]*policy.Kind,
 		}
 	}
 }
+
+// markCode tells each writable project what any kind's command names in it: one kind's job could replace another's program.
+func markCode(kinds map[string]*policy.Kind) {
+	for _, runner := range kinds {
+		if runner.Project == nil {
+			continue
+		}
+		code := runner.OwnCode()
+		for _, writer := range kinds {
+			if project := writer.Project; project != nil && project.Writable {
+				project.Code.Files = append(project.Code.Files, seenFrom(project, runner.Project, code.Files)...)
+				project.Code.Packages = append(project.Code.Packages, seenFrom(project, runner.Project, code.Packages)...)
+			}
+		}
+	}
+}
+
+// seenFrom gives paths in one project as a job of another sees them, without those that it cannot see.
+func seenFrom(viewer, home *policy.Project, names []string) (seen []string) {
+	for _, name := range names {
+		if onHost := home.Path + strings.TrimPrefix(name, api.ProjectDir); policy.Within(viewer.Path, onHost) {
+			seen = append(seen, api.ProjectDir+strings.TrimPrefix(onHost, viewer.Path))
+		}
+	}
+	return seen
+}

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -53,7 +54,7 @@ func hostLookup(project *policy.Project) policy.Lookup {
 		case info.IsDir():
 			entry.Type = api.EntryDirectory
 		case info.Mode().IsRegular():
-			entry.Type = api.EntryFile
+			entry.Type, entry.Mode = api.EntryFile, fmt.Sprintf("%04o", info.Mode().Perm())
 		case info.Mode().Type() == fs.ModeSymlink:
 			entry.Type = api.EntrySymlink
 			entry.Target, err = os.Readlink(onHost)

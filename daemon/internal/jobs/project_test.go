@@ -3,6 +3,7 @@ package jobs
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -108,5 +109,41 @@ func TestWhatCannotBeReadPassesAtSubmitAndNeverAtTheStart(t *testing.T) {
 	broken := errors.New("the link broke")
 	if err := invocation.CheckFiles(func(string) (api.Entry, error) { return api.Entry{}, broken }); !errors.Is(err, broken) {
 		t.Errorf("error = %v, want the lookup's", err)
+	}
+}
+
+func TestNoPathNamesWhatALaterJobWouldRun(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.Mkdir(dir+"/tools", 0o755), os.Mkdir(dir+"/out", 0o755), os.WriteFile(dir+"/helper", nil, 0o755), os.WriteFile(dir+"/old.csv", nil, 0o644))
+	for link, target := range map[string]string{
+		"alias": "tools", "later": "json/__init__.py", "csv.py": "old.csv", "tools/report.py": "../real", "out/up": "..", "results": "out",
+	} {
+		check(t, os.Symlink(target, dir+"/"+link))
+	}
+	loaded, err := config.Parse(fmt.Sprintf(`kinds:
+  report: &base {users: [], undeclared: path, command: [python3, -m, tools.report, "{input}"], project: {path: %[1]s, writable: true, user: "5:5"}}
+  inner: {<<: *base, command: [x], project: {path: %[1]s-2/in, writable: true, user: "5:5"}}
+  outer: {<<: *base, command: [awk, -f, in/sum], project: {path: %[1]s-2}}
+  reader: {<<: *base, command: [bash, steps/run, --rules=rules.txt, out], project: {path: %[1]s}}
+  picker: {<<: *base, command: [python3, -m, "{module}"], modules: {prefix: lib.*}, project: {path: %[1]s}}`, dir))
+	check(t, err, os.MkdirAll(dir+"-2/in", 0o755))
+
+	for name, paths := range map[string]struct{ accepted, refused string }{
+		"report": {
+			"report.pdf old.csv out out/a/b.nii.gz model.pth toolshed/a steps/log python3 . ./out//x",
+			"argparse.py ./argparse.py/ argparse.pyc A.PY json/__init__.py __pycache__/a _json.abi3.so libz.so.1 a.dist-info/entry_points.txt " +
+				"venv/lib/site-packages/a.pth node_modules/a Makefile a.sh .git/hooks/pre-push .Rprofile helper later csv.py " +
+				"tools tools/report.py /project/tools/page.html alias/page.html real steps/run rules.txt lib/page.html",
+		},
+		"inner":  {"a tools/a", "sum"},
+		"reader": {"argparse.py tools/report.py helper", ""},
+	} {
+		for want, values := range map[bool]string{true: paths.accepted, false: paths.refused} {
+			for value := range strings.FieldsSeq(values) {
+				if err := admits(loaded.Kinds[name], "", "--out", value); (err == nil) != want {
+					t.Errorf("%s --out %s: error = %v", name, value, err)
+				}
+			}
+		}
 	}
 }

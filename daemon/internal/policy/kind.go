@@ -44,6 +44,8 @@ type Kind struct {
 type Project struct {
 	api.Project
 	UID, GID uint32
+	// Code is closed to path arguments. A read-only project has none.
+	Code Code
 }
 
 // Modules are the Python files of one package.

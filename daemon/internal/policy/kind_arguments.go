@@ -17,6 +17,7 @@ var moduleParts = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
 type Invocation struct {
 	Argv []string
 
+	project               *Project
 	paths                 []argument
 	moduleDir, moduleFile string
 }
@@ -40,7 +41,7 @@ func (a argument) refuse(fault error) error {
 
 // Invoke holds a module and arguments to the kind's rules. What depends on files is left to CheckFiles.
 func (k *Kind) Invoke(module string, args []string) (*Invocation, error) {
-	invocation, rules := new(Invocation), k.Arguments
+	invocation, rules := &Invocation{project: k.Project}, k.Arguments
 	if modules := k.Modules; modules != nil {
 		rest, under := strings.CutPrefix(module, modules.Package+".")
 		if !under || !moduleParts.MatchString(rest) || strings.Contains("."+rest, ".__") {

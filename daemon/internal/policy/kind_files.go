@@ -28,7 +28,7 @@ type Lookup func(name string) (api.Entry, error)
 // over what the daemon's own user cannot read.
 func (i *Invocation) PreviewFiles(lookup Lookup) error { return i.checkFiles(lookup, true) }
 
-// CheckFiles refuses a path that a link leads out of the project, and a module
+// CheckFiles refuses a path that a link leads out of the project or that names code, and a module
 // that is not a file in its package. Its errors hold nothing that the caller wrote.
 func (i *Invocation) CheckFiles(lookup Lookup) error { return i.checkFiles(lookup, false) }
 
@@ -39,7 +39,7 @@ func (i *Invocation) checkFiles(lookup Lookup, preview bool) error {
 		return api.Errorf(api.CodeInvalidRequest, "module: must be a file in %s", i.moduleDir)
 	}
 	for _, given := range i.paths {
-		if _, _, fault := w.resolve(api.ProjectDir, Absolute(api.ProjectDir, given.value)); w.failure == nil && stands(fault) {
+		if fault := w.argumentPath(i.project, given.value); w.failure == nil && stands(fault) {
 			if !preview && !given.declared {
 				given.option = ""
 			}
@@ -86,6 +86,7 @@ func (w *walker) resolve(root, name string) (at string, found api.EntryType, err
 			return "", "", errNotDirectory
 		}
 		if found == "" { // nothing beneath can be a link
+			at = path.Join(at, part)
 			continue
 		}
 		if at = path.Join(at, part); !Within(root, at) {
