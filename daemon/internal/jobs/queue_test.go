@@ -134,6 +134,18 @@ func TestAJobThatCannotBeStoredIsRefusedAndForgotten(t *testing.T) {
 	}
 }
 
+func TestAJobWhoseStartCannotBeStoredIsQueuedAgain(t *testing.T) {
+	q := mustOpen(t, t.TempDir())
+	_, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k"})
+	check(t, err, q.records.db.Close())
+
+	err = q.markRunning(t.Context(), q.order[0])
+
+	if job := q.Describe(q.order[0]); !temporary(err) || job.State != api.JobQueued || job.StartedAt != nil || q.Stats() != (Stats{Queued: 1}) {
+		t.Errorf("error = %v, the job = %+v, and the counts = %+v", err, job, q.Stats())
+	}
+}
+
 func TestAJobWaitsForAllInItsAfterAndIsSkippedByAny(t *testing.T) {
 	q := mustOpen(t, t.TempDir())
 	submit := func(name string, after ...string) *Job {

@@ -73,11 +73,18 @@ func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
 		q.finish(j, api.JobCancelled, cancelledEarly)
 	case cause != nil:
 		q.finish(j, api.JobLost, lostReason(j.record.State))
-	case containers.Unreachable(err) && j.record.State == api.JobQueued:
+	case temporary(err) && j.record.State == api.JobQueued:
 		q.postpone(j, q.explain(j, err))
 	default:
 		q.failToStart(j, q.explain(j, err))
 	}
+}
+
+// temporary says whether a start failed for a fault of the host that would fail every job behind it too.
+func temporary(err error) bool {
+	// Docker, whose disk is often the state directory's, gives this cause only in words.
+	dockerFull := errors.Is(err, containers.ErrRefused) && strings.Contains(err.Error(), syscall.ENOSPC.Error())
+	return dockerFull || containers.Unreachable(err) || api.CodeOf(err) == api.CodeStoreUnavailable
 }
 
 // execute returns an error only if the program never started.
@@ -141,16 +148,27 @@ func (q *Queue) furnish(ctx context.Context, a *attempt, agent *link.Client) err
 }
 
 // markRunning returns nil only once the disk says that the job may have run.
+// Otherwise the job is queued again, and its program must not be started.
 func (q *Queue) markRunning(ctx context.Context, j *Job) error {
-	q.mu.Lock()
-	if ctx.Err() == nil {
-		q.count(j, -1)
-		j.record.State, j.record.StartedAt = api.JobRunning, now()
-		q.count(j, 1)
-		q.publish(j)
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	q.mu.Unlock()
-	return cmp.Or(q.records.flush(), ctx.Err())
+	q.move(j, api.JobRunning, now())
+	err := cmp.Or(q.records.flush(), ctx.Err())
+	if err != nil {
+		q.move(j, api.JobQueued, nil)
+	}
+	return err
+}
+
+// move takes a job from one unfinished state to the other.
+func (q *Queue) move(j *Job, state api.JobState, startedAt *time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.count(j, -1)
+	j.record.State, j.record.StartedAt = state, startedAt
+	q.count(j, 1)
+	q.publish(j)
 }
 
 // conclude needs q.mu. It ends a job whose program was started.

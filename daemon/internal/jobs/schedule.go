@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// outagePause is how long no job is started after Docker gave one no answer.
+	// outagePause is how long no job is started after Docker or a disk has failed one.
 	outagePause   = 2 * time.Second
 	pruneInterval = 10 * time.Second
 )
@@ -195,7 +195,7 @@ func (q *Queue) advance(l *lane) bool {
 	return true
 }
 
-// postpone needs q.mu. It puts back a job for which Docker gave no answer.
+// postpone needs q.mu. It puts back a job whose program could not be started for the time being.
 func (q *Queue) postpone(j *Job, reason string) {
 	j.record.SandboxID = ""
 	q.enqueue(j)
