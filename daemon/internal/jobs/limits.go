@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ const (
 	wordBytes = 32
 )
 
-type usage struct{ jobs, bytes, logBytes int64 }
+type usage struct{ jobs, bytes int64 }
 
 func wordsBytes(words ...string) (size int64) {
 	for _, word := range words {
@@ -95,18 +96,52 @@ func (q *Queue) count(j *Job, sign int) {
 	}
 }
 
-// outdated returns the jobs that finished before the cutoff, and each user's earliest past the caps.
+// outdated returns the jobs that finished before the cutoff, and those that must go for each user to be within the caps.
 func outdated(finished []*Job, cutoff time.Time) map[*Job]bool {
-	doomed, kept := map[*Job]bool{}, map[uint32]usage{}
-	for _, j := range slices.Backward(finished) {
-		used := kept[j.owner.uid]
-		used = usage{used.jobs + 1, used.bytes + recordBytes(j.record), used.logBytes + j.logBytes.Load()}
-		kept[j.owner.uid] = used
-		if j.record.FinishedAt.Before(cutoff) || used.jobs > maxKept || used.bytes > maxKeptBytes || used.logBytes > maxKeptLogBytes {
+	doomed, byUser := map[*Job]bool{}, map[uint32][]*Job{}
+	for _, j := range finished {
+		if j.record.FinishedAt.Before(cutoff) {
 			doomed[j] = true
+		} else {
+			byUser[j.owner.uid] = append(byUser[j.owner.uid], j)
 		}
 	}
+	for _, own := range byUser {
+		evict(own, doomed, maxKeptLogBytes, func(j *Job) int64 { return j.logBytes.Load() })
+		evict(own, doomed, maxKeptBytes, func(j *Job) int64 { return recordBytes(j.record) })
+		evict(own, doomed, maxKept, func(*Job) int64 { return 1 })
+	}
 	return doomed
+}
+
+// evict dooms one user's jobs until the rest are within a limit: each time, the
+// earliest of the tenant that holds most. Jobs with no tenant count as one tenant's.
+func evict(finished []*Job, doomed map[*Job]bool, limit int64, size func(*Job) int64) {
+	// What a job's tenant holds once all its earlier jobs are gone, which is when this one is next.
+	type candidate struct {
+		job  *Job
+		held int64
+	}
+	var candidates []candidate
+	var total int64
+	held := map[string]int64{}
+	for _, j := range slices.Backward(finished) {
+		if own := size(j); own > 0 && !doomed[j] {
+			total += own
+			held[j.owner.tenant] += own
+			candidates = append(candidates, candidate{j, held[j.owner.tenant]})
+		}
+	}
+	if total <= limit {
+		return
+	}
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(b.held, a.held), a.job.record.FinishedAt.Compare(*b.job.record.FinishedAt))
+	})
+	for ; total > limit; candidates = candidates[1:] {
+		doomed[candidates[0].job] = true
+		total -= size(candidates[0].job)
+	}
 }
 
 func (q *Queue) prune(cutoff time.Time) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -211,6 +212,29 @@ func TestPruningGoesByAgeAndByEachUsersCaps(t *testing.T) {
 
 	if doomed := outdated(finished, began.Add(1)); len(doomed) != 3 || !doomed[old] || !doomed[wordy] || !doomed[first] {
 		t.Errorf("%d jobs are pruned, want the oldest of each user", len(doomed))
+	}
+}
+
+func TestPruningTakesFromTheTenantThatHoldsMost(t *testing.T) {
+	began, quarter := time.Now(), strings.Repeat("a", maxKeptBytes/4-wordBytes)
+	for name, test := range map[string]struct {
+		room int
+		grow func(*Job)
+	}{
+		"count":  {maxKept, func(*Job) {}},
+		"logs":   {4, func(j *Job) { j.logBytes.Store(maxKeptLogBytes / 4) }},
+		"labels": {4, func(j *Job) { j.record.WaitingOn = []string{quarter} }},
+	} {
+		var finished []*Job
+		for i, tenant := range slices.Concat([]string{"", "ann"}, slices.Repeat([]string{"ben"}, test.room), []string{"cat"}) {
+			j := newJob(0, api.Job{Tenant: tenant, FinishedAt: new(began.Add(time.Duration(i)))})
+			test.grow(j)
+			finished = append(finished, j)
+		}
+
+		if doomed := outdated(finished, began); len(doomed) != 3 || !doomed[finished[2]] || !doomed[finished[3]] || !doomed[finished[4]] {
+			t.Errorf("%s: %d jobs are pruned, want ben's first three", name, len(doomed))
+		}
 	}
 }
 
