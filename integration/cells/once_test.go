@@ -112,3 +112,27 @@ func TestMissingPythonIsAnErrorOfTheRequestAndAHangUpLeavesNothing(t *testing.T)
 		t.Errorf("List() = %v, %v, want the sandbox to outlive the refusal", live, err)
 	}
 }
+
+func TestOutputThatSwellsAsJSONLeavesTheDaemonSmall(t *testing.T) {
+	t.Parallel()
+	// One for each kind of cell, so that neither's garbage counts against the other.
+	d, other := rig.Start(t, rig.Options{}), rig.Start(t, rig.Options{})
+	const size, blanks = 4 << 20, 1<<20 - 1
+	cell := api.Cell{MaxOutputBytes: size, TimeoutSeconds: 300, Content: `import os
+os.write(1, b"\n" * (2**20 - 1) + bytes(3 * 2**20 + 1)); os.write(2, bytes(4 * 2**20));`}
+	streamed := 0
+	inKernel, err := d.CellStream(t.Context(), newKernel(t, d, api.Spec{}).ID, cell, func(output api.CellOutput) error {
+		streamed += len(output.Text)
+		return nil
+	})
+	if rig.Check(t, err); streamed != 2*size {
+		t.Errorf("streamed %d bytes, want %d", streamed, 2*size)
+	}
+	for _, result := range []api.CellResult{inKernel.CellResult, once(t, other, api.CellRun{Cell: cell})} {
+		if result.Error != nil || len(result.Result) != blanks+1 || len(result.Result[blanks]) != size-blanks || len(result.Stderr) != size {
+			t.Errorf("error %s, %d lines, %d bytes of stderr", describe(result.Error), len(result.Result), len(result.Stderr))
+		}
+	}
+	d.WantSmall()
+	other.WantSmall()
+}

@@ -50,10 +50,10 @@ type execution struct {
 	started func(*interpreter)
 }
 
-func newExecution(lease *sandboxes.Lease, cell api.Cell, mode policy.WarmPython) *execution {
+func newExecution(lease *sandboxes.Lease, cell api.Cell, mode policy.WarmPython, shown *outputs) *execution {
 	cell.TimeoutSeconds, cell.CPUSeconds = cmp.Or(cell.TimeoutSeconds, defaultTimeoutSeconds), cmp.Or(cell.CPUSeconds, defaultCPUSeconds)
 	cell.Content = strings.TrimPrefix(cell.Content, "\uFEFF") // as Python does for a file
-	return &execution{lease: lease, cell: cell, mode: mode, transcript: newTranscript(cell, mode == policy.WarmKernel), started: func(*interpreter) {}}
+	return &execution{lease: lease, cell: cell, mode: mode, transcript: newTranscript(cell, shown), started: func(*interpreter) {}}
 }
 
 // run runs the cell, in a new interpreter if need be. The Result holds no output.

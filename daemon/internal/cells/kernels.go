@@ -95,7 +95,10 @@ func (l *Live) follow(t *transcript) (finish func()) {
 }
 
 // Run runs a cell after those that came before it. The end of ctx interrupts it.
-func (ks *Kernels) Run(ctx context.Context, sandbox *sandboxes.Sandbox, cell api.Cell, live *Live) (api.KernelResult, error) {
+func (ks *Kernels) Run(ctx context.Context, sandbox *sandboxes.Sandbox, cell api.Cell, reserve Reserve, live *Live) (api.KernelResult, error) {
+	if err := reserve(textBytes(cell)); err != nil {
+		return api.KernelResult{}, err
+	}
 	k, lease, err := ks.use(sandbox)
 	if err != nil {
 		return api.KernelResult{}, err
@@ -107,7 +110,7 @@ func (ks *Kernels) Run(ctx context.Context, sandbox *sandboxes.Sandbox, cell api
 	default:
 		return api.KernelResult{}, api.Errorf(api.CodeQuotaExceeded, "the kernel already has %d cells running or waiting; wait for one to end", maxCells)
 	}
-	e := newExecution(lease, cell, policy.WarmKernel)
+	e := newExecution(lease, cell, policy.WarmKernel, newOutputs(reserve))
 	if live != nil {
 		defer live.follow(e.transcript)()
 	}

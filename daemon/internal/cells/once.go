@@ -10,7 +10,10 @@ import (
 )
 
 // RunOnce runs one cell in a new sandbox, and ends that whatever happens.
-func RunOnce(ctx context.Context, service runs.Service, caller policy.Caller, run api.CellRun) (api.CellResult, error) {
+func RunOnce(ctx context.Context, service runs.Service, caller policy.Caller, run api.CellRun, reserve Reserve) (api.CellResult, error) {
+	if err := reserve(textBytes(run.Cell)); err != nil {
+		return api.CellResult{}, err
+	}
 	sandbox, err := service.Create(ctx, sandboxes.Request{Caller: caller, Spec: run.Sandbox, Brief: true})
 	if err != nil {
 		return api.CellResult{}, err
@@ -35,7 +38,7 @@ func runIn(ctx context.Context, sandbox *sandboxes.Sandbox, cell api.Cell) (api.
 		return api.CellResult{}, err
 	}
 	defer lease.Release()
-	e := newExecution(lease, cell, policy.WarmInterpreter)
+	e := newExecution(lease, cell, policy.WarmInterpreter, nil)
 	e.python = takeWarm(lease, policy.WarmInterpreter)
 	ending, err := e.run(ctx)
 	if err != nil {

@@ -19,6 +19,8 @@ const (
 	// outputOverhead is charged for each media type, which costs memory however short it is.
 	outputOverhead = 128
 	outputLimits   = "a cell may show 10000 outputs, of 16 MiB each and 32 MiB in all"
+	// maxHeldBytes is for the outputs that are shown, those that wait for a caller, and those on their way to it.
+	maxHeldBytes = 3 * maxRichBytes
 )
 
 // richOutput is an output as the kernel sends it.
@@ -55,25 +57,34 @@ func (b *bundle) UnmarshalJSON(data []byte) error {
 
 type entry struct {
 	api.CellOutput
-	text []byte // of a stream, which grows
-	size int
+	from, to int // a stream's part of its whole text
+	size     int
 }
 
 // list is a bounded run of outputs, in which neighbouring text is joined.
 type list struct {
 	entries []entry
 	size    int
+	// texts has each stream's whole text so far, which shares the transcript's memory.
+	texts map[api.Stream]string
 }
 
-func (l *list) add(output api.CellOutput, size int) (fits bool) {
-	if last := len(l.entries) - 1; last >= 0 && output.Name != "" && l.entries[last].Name == output.Name {
-		l.entries[last].text = append(l.entries[last].text, output.Text...)
-		return true
+// add takes a stream's entry with the whole text so far as its Text.
+func (l *list) add(e entry) (fits bool) {
+	if e.Name != "" {
+		if l.texts == nil {
+			l.texts = map[api.Stream]string{}
+		}
+		l.texts[e.Name], e.Text = e.Text, ""
+		if last := len(l.entries) - 1; last >= 0 && l.entries[last].Name == e.Name {
+			l.entries[last].to = e.to
+			return true
+		}
 	}
-	if len(l.entries) == maxOutputs || l.size+size > maxRichBytes {
+	if len(l.entries) == maxOutputs || l.size+e.size > maxRichBytes {
 		return false
 	}
-	l.entries, l.size = append(l.entries, entry{output, []byte(output.Text), size}), l.size+size
+	l.entries, l.size = append(l.entries, e), l.size+e.size
 	return true
 }
 
@@ -81,7 +92,7 @@ func (l *list) outputs() []api.CellOutput {
 	outputs := make([]api.CellOutput, len(l.entries))
 	for i, e := range l.entries {
 		outputs[i] = e.CellOutput
-		outputs[i].Text = string(e.text)
+		outputs[i].Text = l.texts[e.Name][e.from:e.to]
 	}
 	return outputs
 }
@@ -91,7 +102,10 @@ type outputs struct {
 	shown    list
 	displays map[string][]int // where each display id stands in shown
 	clearing bool
-	dropped  bool
+	dropped  string // why some are missing
+
+	reserve  Reserve
+	reserved int
 
 	// unsent is for a caller that streams. One that falls too far behind misses some, until the result.
 	mu     sync.Mutex
@@ -99,19 +113,31 @@ type outputs struct {
 	added  chan struct{}
 }
 
-func newOutputs() *outputs {
-	return &outputs{displays: map[string][]int{}, added: make(chan struct{}, 1)}
+func newOutputs(reserve Reserve) *outputs {
+	return &outputs{reserve: reserve, displays: map[string][]int{}, added: make(chan struct{}, 1)}
 }
 
-func (o *outputs) drop() { o.dropped = true }
+func (o *outputs) drop() { o.dropped = outputLimits }
 
-func (o *outputs) addText(name api.Stream, text string) {
-	o.add(api.CellOutput{OutputType: api.OutputStream, Name: name, Text: text}, 0)
+// afford reserves outputs as they come: few cells show much, and the most for each would leave room for few cells.
+func (o *outputs) afford(size int) bool {
+	size = min(size, maxHeldBytes-o.reserved)
+	if size > 0 && o.reserve(int64(size)) != nil {
+		o.dropped = "your other requests take the memory that the daemon buffers for you"
+		return false
+	}
+	o.reserved += size
+	return true
+}
+
+// addText shows the last bytes of a stream's whole text.
+func (o *outputs) addText(name api.Stream, whole string, last int) {
+	o.add(entry{CellOutput: api.CellOutput{OutputType: api.OutputStream, Name: name, Text: whole}, from: len(whole) - last, to: len(whole)})
 }
 
 func (o *outputs) addError(name, value, traceback string) {
 	output := api.CellOutput{OutputType: api.OutputError, EName: &name, EValue: &value, Traceback: strings.Split(traceback, "\n")}
-	o.add(output, len(name)+len(value)+len(traceback)+16*len(output.Traceback))
+	o.add(entry{CellOutput: output, size: len(name) + len(value) + len(traceback) + stringBytes*len(output.Traceback)})
 }
 
 func (o *outputs) addRich(message []byte, count int) {
@@ -120,18 +146,20 @@ func (o *outputs) addRich(message []byte, count int) {
 		o.drop()
 		return
 	}
-	output := api.CellOutput{OutputType: rich.Type, Data: rich.Data, Metadata: rich.Metadata, DisplayID: rich.DisplayID}
-	size := len(message) + outputOverhead*(len(rich.Data)+len(rich.Metadata))
+	output := entry{
+		CellOutput: api.CellOutput{OutputType: rich.Type, Data: rich.Data, Metadata: rich.Metadata, DisplayID: rich.DisplayID},
+		size:       len(message) + outputOverhead*(len(rich.Data)+len(rich.Metadata)),
+	}
 	switch {
 	case rich.Type == api.OutputError && len(message) <= maxErrorBytes:
 		o.addError(rich.EName, rich.EValue, rich.Traceback)
 	case rich.Type == api.OutputExecuteResult:
 		output.ExecutionCount = max(count, 1)
-		o.add(output, size)
+		o.add(output)
 	case rich.Type == api.OutputDisplayData:
-		o.add(output, size)
+		o.add(output)
 	case rich.Type == api.OutputUpdate:
-		o.update(output, size)
+		o.update(output)
 	case rich.Type == api.OutputClear && rich.Wait:
 		o.clearing = true
 	case rich.Type == api.OutputClear:
@@ -141,23 +169,30 @@ func (o *outputs) addRich(message []byte, count int) {
 	}
 }
 
-func (o *outputs) add(output api.CellOutput, size int) {
+func (o *outputs) add(output entry) {
+	if !o.afford(output.size) {
+		return
+	}
 	if o.clearing {
 		o.clear()
 	}
 	stored := output
 	stored.DisplayID = "" // a notebook has no place for it
-	if !o.shown.add(stored, size) {
+	if !o.shown.add(stored) {
 		o.drop()
 		return
 	}
 	if id := output.DisplayID; id != "" {
 		o.displays[id] = append(o.displays[id], len(o.shown.entries)-1)
 	}
-	o.queue(output, size)
+	o.queue(output)
 }
 
-func (o *outputs) update(output api.CellOutput, size int) {
+func (o *outputs) update(output entry) {
+	size := output.size
+	if !o.afford(size) {
+		return
+	}
 	for _, i := range o.displays[output.DisplayID] {
 		if old := &o.shown.entries[i]; o.shown.size-old.size+size > maxRichBytes {
 			o.drop()
@@ -166,21 +201,21 @@ func (o *outputs) update(output api.CellOutput, size int) {
 			old.Data, old.Metadata, old.size = output.Data, output.Metadata, size
 		}
 	}
-	o.queue(output, size)
+	o.queue(output)
 }
 
 func (o *outputs) clear() {
 	o.shown, o.displays, o.clearing = list{}, map[string][]int{}, false
-	o.queue(api.CellOutput{OutputType: api.OutputClear}, 0)
+	o.queue(entry{CellOutput: api.CellOutput{OutputType: api.OutputClear}})
 }
 
-func (o *outputs) queue(output api.CellOutput, size int) {
+func (o *outputs) queue(output entry) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.unsent == nil {
 		return
 	}
-	o.unsent.add(output, size)
+	o.unsent.add(output)
 	select {
 	case o.added <- struct{}{}:
 	default:

@@ -19,7 +19,23 @@ const (
 	maxErrorBytes = 256 << 10
 	// maxLines bounds a result's list, in which even an empty line takes memory.
 	maxLines = 1 << 20
+	// stringBytes is what each string in a list takes, beside its text.
+	stringBytes = 16
 )
+
+// Reserve counts memory against the caller until its reply has been sent, or refuses.
+// Calls for one cell never overlap, and end before the cell's function returns.
+type Reserve func(bytes int64) error
+
+func streamLimits(cell api.Cell) (stdout, stderr int64) {
+	return cmp.Or(cell.MaxOutputBytes, defaultStdoutBytes), cmp.Or(cell.MaxOutputBytes, defaultStderrBytes)
+}
+
+// textBytes is the most that a cell's streams can take. A byte that is not UTF-8 becomes three.
+func textBytes(cell api.Cell) int64 {
+	stdout, stderr := streamLimits(cell)
+	return 3*(stdout+stderr) + stringBytes*min(stdout, maxLines)
+}
 
 // text keeps the head of a stream, as valid UTF-8.
 type text struct {
@@ -67,7 +83,7 @@ func (t *text) keep(data []byte) string {
 func (t *text) truncated() bool { return t.written > t.limit }
 
 func (t *text) lines() []string {
-	lines := []string{}
+	lines := make([]string, 0, t.newlines+1)
 	for line := range strings.Lines(t.kept.String()) {
 		lines = append(lines, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
 	}
@@ -94,16 +110,15 @@ type report struct {
 	Usage api.Usage `json:"usage"`
 }
 
-func newTranscript(cell api.Cell, kernel bool) *transcript {
-	t := &transcript{
-		stdout: text{name: api.Stdout, limit: cmp.Or(cell.MaxOutputBytes, defaultStdoutBytes)},
-		stderr: text{name: api.Stderr, limit: cmp.Or(cell.MaxOutputBytes, defaultStderrBytes)},
-		begun:  make(chan struct{}), done: make(chan struct{}),
+// newTranscript takes nil outputs for a one-off cell.
+func newTranscript(cell api.Cell, shown *outputs) *transcript {
+	stdout, stderr := streamLimits(cell)
+	return &transcript{
+		stdout:  text{name: api.Stdout, limit: stdout},
+		stderr:  text{name: api.Stderr, limit: stderr},
+		outputs: shown,
+		begun:   make(chan struct{}), done: make(chan struct{}),
 	}
-	if kernel {
-		t.outputs = newOutputs()
-	}
-	return t
 }
 
 // hear is a listener.
@@ -111,9 +126,9 @@ func (t *transcript) hear(k kind, data []byte) {
 	switch {
 	case isClosed(t.done):
 	case k == kindStdout:
-		t.show(api.Stdout, t.stdout.add(data))
+		t.show(&t.stdout, t.stdout.add(data))
 	case k == kindStderr:
-		t.show(api.Stderr, t.stderr.add(data))
+		t.show(&t.stderr, t.stderr.add(data))
 	case k == kindBegun && !isClosed(t.begun):
 		count, _ := strconv.ParseUint(string(data), 10, 31)
 		t.count = int(count)
@@ -138,9 +153,9 @@ func (t *transcript) hear(k kind, data []byte) {
 	}
 }
 
-func (t *transcript) show(name api.Stream, added string) {
+func (t *transcript) show(stream *text, added string) {
 	if t.outputs != nil && added != "" {
-		t.outputs.addText(name, added)
+		t.outputs.addText(stream.name, stream.kept.String(), len(added))
 	}
 }
 
@@ -148,12 +163,12 @@ func (t *transcript) show(name api.Stream, added string) {
 func (t *transcript) result(ending api.Result) api.CellResult {
 	var cuts []string
 	for _, stream := range []*text{&t.stdout, &t.stderr} {
-		if t.show(stream.name, stream.end()); stream.truncated() {
+		if t.show(stream, stream.end()); stream.truncated() {
 			cuts = append(cuts, fmt.Sprintf("%s was truncated to the first %d of its %d bytes", stream.name, stream.limit, stream.written))
 		}
 	}
-	if t.outputs != nil && t.outputs.dropped {
-		cuts = append(cuts, "outputs were truncated: "+outputLimits)
+	if t.outputs != nil && t.outputs.dropped != "" {
+		cuts = append(cuts, "outputs were truncated: "+t.outputs.dropped)
 	}
 	result := api.CellResult{
 		Result: t.stdout.lines(), Stderr: t.stderr.kept.String(), Truncated: len(cuts) > 0,

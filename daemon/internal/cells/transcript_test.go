@@ -3,6 +3,7 @@ package cells
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,9 +13,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 )
 
 var exited = api.Result{Outcome: api.OutcomeExited, ExitCode: new(0)}
+
+func plenty(int64) error { return nil }
 
 func TestTextKeepsTheWholeCharactersThatFit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -39,7 +44,7 @@ func TestResultIsThePrintedLines(t *testing.T) {
 	for printed, want := range map[string][]string{
 		"": {}, "\n": {""}, "a\n\nb": {"a", "", "b"}, "a\r\nb\n": {"a", "b"}, "a\rb\n": {"a\rb"}, "\xffa\xe2\x82": {"\uFFFDa\uFFFD"},
 	} {
-		heard := newTranscript(api.Cell{}, false)
+		heard := newTranscript(api.Cell{}, nil)
 		heard.hear(kindStdout, []byte(printed))
 		if got := heard.result(exited); !slices.Equal(got.Result, want) || got.Result == nil || got.Error != nil {
 			t.Errorf("%q gave %+v, want %q", printed, got, want)
@@ -68,7 +73,7 @@ func TestAKernelCannotMakeTheDaemonHoldMoreThanTheLimits(t *testing.T) {
 		"not JSON":          {kindOutput, []byte("{"), 1, 0, 0},
 		"many lines":        {kindStdout, bytes.Repeat([]byte("\n"), maxLines/2+1), 3, 1, maxLines},
 	} {
-		heard := newTranscript(api.Cell{MaxOutputBytes: 32 << 20}, true)
+		heard := newTranscript(api.Cell{MaxOutputBytes: 32 << 20}, newOutputs(plenty))
 		for range c.times {
 			heard.hear(c.kind, c.message)
 		}
@@ -80,7 +85,7 @@ func TestAKernelCannotMakeTheDaemonHoldMoreThanTheLimits(t *testing.T) {
 }
 
 func TestUpdatesAndClearsAreStreamedAsTheyComeAndAppliedInTheResult(t *testing.T) {
-	heard := newTranscript(api.Cell{}, true)
+	heard := newTranscript(api.Cell{}, newOutputs(plenty))
 	heard.outputs.takeUnsent()
 	heard.hear(kindStdout, []byte("gone"))
 	for _, message := range []string{
@@ -106,7 +111,7 @@ func TestUpdatesAndClearsAreStreamedAsTheyComeAndAppliedInTheResult(t *testing.T
 }
 
 func TestACellEndsOnlyOnceBothPipesHaveAndTakesNothingLater(t *testing.T) {
-	heard := newTranscript(api.Cell{}, true)
+	heard := newTranscript(api.Cell{}, newOutputs(plenty))
 	for _, k := range []kind{kindBegun, kindBegun, kindDone, kindDone, kindStderr} {
 		if heard.hear(k, []byte("{}")); isClosed(heard.done) {
 			t.Fatalf("done after %c", k)
@@ -117,5 +122,37 @@ func TestACellEndsOnlyOnceBothPipesHaveAndTakesNothingLater(t *testing.T) {
 	}
 	if result := heard.result(exited); !isClosed(heard.done) || result.Stderr != "{}" || len(result.Result) > 0 {
 		t.Errorf("done = %v, result = %+v", isClosed(heard.done), result)
+	}
+}
+
+func TestOutputsPastTheCallersBuffersAreDroppedAndNamed(t *testing.T) {
+	left := int64(2500)
+	heard := newTranscript(api.Cell{}, newOutputs(func(bytes int64) error {
+		if bytes > left {
+			return errors.New("full")
+		}
+		left -= bytes
+		return nil
+	}))
+	for range 3 {
+		heard.hear(kindOutput, []byte(`{"type": "display_data", "data": {"a": "`+strings.Repeat("x", 1000)+`"}}`))
+	}
+	if result, shown := heard.result(exited), len(heard.outputs.shown.entries); shown != 2 || !result.Truncated || !strings.Contains(*result.Error, "buffers") {
+		t.Errorf("%d outputs and %+v, want 2 and the reason", shown, result)
+	}
+}
+
+func TestACellReservesItsStreamsBeforeItTouchesASandbox(t *testing.T) {
+	cell, full := api.Cell{MaxOutputBytes: 8 << 20}, errors.New("full")
+	refuse := func(bytes int64) error {
+		if bytes != 64<<20 {
+			t.Errorf("reserved %d bytes, want 64 MiB", bytes)
+		}
+		return full
+	}
+	_, once := RunOnce(t.Context(), runs.Service{}, policy.Caller{}, api.CellRun{Cell: cell}, refuse)
+	_, kernel := new(Kernels).Run(t.Context(), nil, cell, refuse, nil)
+	if !errors.Is(once, full) || !errors.Is(kernel, full) {
+		t.Errorf("errors = %v and %v, want the refusal", once, kernel)
 	}
 }

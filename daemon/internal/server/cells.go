@@ -26,8 +26,8 @@ func (s *Server) runCell(c *call) error {
 	if err := c.decode(&run); err != nil {
 		return err
 	}
-	result, err := cells.RunOnce(c.ctx, s.Runs, c.caller, run)
-	return c.reply(http.StatusOK, result, err)
+	result, err := cells.RunOnce(c.ctx, s.Runs, c.caller, run, c.reserve)
+	return replyInPieces(c, (*pieces).cellResult, result, err)
 }
 
 func (s *Server) kernelCell(c *call) error {
@@ -36,13 +36,13 @@ func (s *Server) kernelCell(c *call) error {
 		return err
 	}
 	if !c.wantsLines() {
-		result, err := s.kernels.Run(c.ctx, c.sandbox, cell, nil)
-		return c.reply(http.StatusOK, result, err)
+		result, err := s.kernels.Run(c.ctx, c.sandbox, cell, c.reserve, nil)
+		return replyInPieces(c, (*pieces).kernelResult, result, err)
 	}
-	result, err := s.kernels.Run(c.ctx, c.sandbox, cell, &cells.Live{
+	result, err := s.kernels.Run(c.ctx, c.sandbox, cell, c.reserve, &cells.Live{
 		Begin: func() { c.beginLines(http.StatusOK) },
 		// A failed write ends the context, which interrupts the cell.
-		Show: func(output api.CellOutput) { _ = c.line(api.CellLine{Output: &output}) },
+		Show: func(output api.CellOutput) { _ = cellLine(c, "output", (*pieces).cellOutput, output) },
 	})
 	if err != nil {
 		return err
@@ -50,5 +50,28 @@ func (s *Server) kernelCell(c *call) error {
 	if c.status == 0 { // the cell never began
 		c.beginLines(http.StatusOK)
 	}
-	return c.line(api.CellLine{Result: &result})
+	return cellLine(c, "result", (*pieces).kernelResult, result)
+}
+
+// replyInPieces sends value, unless err is set.
+func replyInPieces[T any](c *call, write func(*pieces, T), value T, err error) error {
+	if err != nil {
+		return err
+	}
+	c.begin(http.StatusOK, "application/json")
+	p := newPieces(c)
+	write(p, value)
+	return p.end()
+}
+
+// cellLine sends at once an [api.CellLine] that has one field.
+func cellLine[T any](c *call, field string, write func(*pieces, T), value T) error {
+	p := newPieces(c)
+	p.raw(`{"` + field + `":`)
+	write(p, value)
+	p.raw("}")
+	if err := p.end(); err != nil {
+		return err
+	}
+	return c.control.Flush()
 }

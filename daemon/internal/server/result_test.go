@@ -27,3 +27,26 @@ func TestResultWrittenInPiecesDecodesToItself(t *testing.T) {
 		}
 	}
 }
+
+func TestCellWrittenInPiecesIsItsPlainJSON(t *testing.T) {
+	text := strings.Repeat("😀\x00\"<€", pieceBytes/4)
+	for _, result := range []api.KernelResult{
+		{CellResult: api.CellResult{Result: []string{}}, Outputs: []api.CellOutput{}},
+		{
+			CellResult: api.CellResult{Result: []string{"", text, ""}, Error: new("a\nb"), Stderr: text, Truncated: true, ExitCode: new(1)},
+			Outputs: []api.CellOutput{
+				{OutputType: api.OutputStream, Name: api.Stdout, Text: text},
+				{OutputType: api.OutputDisplayData, Data: map[string]json.RawMessage{"text/html": []byte(`"<b>"`)}},
+			},
+			ExecutionCount: 2, KernelRestarted: true,
+		},
+	} {
+		var written bytes.Buffer
+		p := newPieces(&written)
+		p.kernelResult(result)
+		err := p.end()
+		if want, _ := encode(result); err != nil || !bytes.Equal(written.Bytes(), want) {
+			t.Errorf("wrote %.200s (error: %v), want %.200s", &written, err, want)
+		}
+	}
+}
