@@ -46,6 +46,10 @@ func TestKernelIsIPythonWithJupytersOutputs(t *testing.T) {
 	t.Run("errors", func(t *testing.T) {
 		for content, name := range map[string]string{
 			"1/0": "ZeroDivisionError", "x x": "SyntaxError", "input()": "EOFError", "%nothing": "UsageError", "sys.exit(3)": "SystemExit", "exit()": "SystemExit",
+			// IPython catches these itself.
+			"%%time\n1/0": "ZeroDivisionError", "%%capture\n1/0": "ZeroDivisionError",
+			"open('/tmp/bad.py', 'w').write('[][0]')\n%run /tmp/bad.py": "IndexError",
+			"class Bad:\n def __repr__(self): raise KeyError\nBad()":    "KeyError",
 		} {
 			result := shared.in(t).run(content)
 			wantFailure(t, result.CellResult, api.OutcomeExited, name)
@@ -53,6 +57,7 @@ func TestKernelIsIPythonWithJupytersOutputs(t *testing.T) {
 				t.Errorf("%s gave %s", content, describe(result))
 			}
 		}
+		shared.in(t).want("%tb")
 	})
 	t.Run("no output harms the channel", func(t *testing.T) {
 		k := shared.in(t)

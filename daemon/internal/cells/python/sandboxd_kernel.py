@@ -106,6 +106,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
     channel: Channel
     sending = threading.RLock()
     last_error = ""
+    raised = False
 
     def show(self, **output: Any) -> None:
         if os.getpid() != self.channel.pid:  # a forked child's frames could mix with ours
@@ -116,6 +117,8 @@ class Shell(InteractiveShell):  # type: ignore[misc]
             self.channel.send(b"O", message)
 
     def _showtraceback(self, etype: type[BaseException], evalue: BaseException | None, stb: list[str]) -> None:
+        # %time, %run and the formatters catch an exception and show it. %tb shows an old one, with none in flight.
+        self.raised = self.raised or sys.exc_info()[1] is not None
         self.last_error = shorten(self.InteractiveTB.stb2text(stb).strip()) or etype.__name__
         try:
             value = shorten(str(evalue))
@@ -140,7 +143,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
 
     def execute(self, content: str) -> str:
         """Returns the traceback, if the cell raised."""
-        self.last_error = ""
+        self.last_error, self.raised = "", False
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             self.channel.send(b"B", str(self.execution_count).encode())
@@ -149,7 +152,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         except KeyboardInterrupt:  # it came while IPython was at work, not the cell
             ignore_interrupts()
             return "KeyboardInterrupt"
-        if result.success:
+        if result.success and not self.raised:
             return ""
         return self.last_error or shorten(repr(result.error_before_exec or result.error_in_exec))
 
