@@ -42,6 +42,11 @@ func TestKernelIsIPythonWithJupytersOutputs(t *testing.T) {
 		k := shared.in(t)
 		k.want("import asyncio\nawait asyncio.sleep(0)\n!echo {n} $n; cat\nlines = !echo x\n%env A=b\nprint(lines)", "5 5", "env: A=b", "['x']")
 		k.want("%%bash\necho $A", "b")
+		if hidden := k.want("%%capture got\nprint('a')\n!echo é; echo c >&2\nprint('d')"); len(hidden.Outputs) > 0 {
+			t.Errorf("%%%%capture let %s through", describe(hidden.Outputs))
+		}
+		k.want("%%capture --no-stdout\n!echo shown", "shown")
+		k.want("print(repr(got.stdout), repr(got.stderr))", `'a\né\nd\n' 'c\n'`)
 	})
 	t.Run("errors", func(t *testing.T) {
 		for content, name := range map[string]string{

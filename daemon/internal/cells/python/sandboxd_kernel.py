@@ -12,13 +12,15 @@ import signal
 import site
 import subprocess
 import sys
+import tempfile
 import threading
 from typing import TYPE_CHECKING, Any
 
 from sandboxd_channel import Channel
 
 if TYPE_CHECKING:
-    from collections.abc import Coroutine
+    from collections.abc import Coroutine, Iterator
+    from typing import TextIO
 
 STATUS_NO_IPYTHON = 78
 ERROR_CHARACTERS = 16 << 10
@@ -78,6 +80,29 @@ def storable(data: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@contextlib.contextmanager
+def descriptor_for(stream: TextIO | None) -> Iterator[int | None]:
+    """Where a child writes in order to reach a stream, which under `%%capture` has no descriptor."""
+    if stream is None:
+        yield None
+        return
+    try:
+        descriptor = stream.fileno()
+        stream.flush()
+    except (AttributeError, OSError, ValueError):
+        pass
+    else:
+        yield descriptor
+        return
+    # A pipe would keep us waiting for a child in the background.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="") as spool:
+        try:
+            yield spool.fileno()
+        finally:
+            spool.seek(0)
+            shutil.copyfileobj(spool, stream)
+
+
 class Hook(DisplayHook):  # type: ignore[misc]
     def write_output_prompt(self) -> None:
         pass
@@ -133,7 +158,9 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         """Runs `!cmd` on our own descriptors. IPython's way polls a terminal, and swallows an interrupt."""
         __tracebackhide__ = True
         command = self.var_expand(cmd, depth=1)
-        self.user_ns["_exit_code"] = subprocess.call(command, shell=True, executable=shutil.which("bash"))
+        with descriptor_for(sys.stderr) as stderr, descriptor_for(sys.stdout) as stdout:
+            status = subprocess.call(command, shell=True, executable=shutil.which("bash"), stdout=stdout, stderr=stderr)
+        self.user_ns["_exit_code"] = status
 
     def enable_gui(self, gui: str | None = None) -> None:
         """`%matplotlib inline` asks for an event loop, and needs none."""
