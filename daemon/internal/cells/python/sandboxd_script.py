@@ -14,6 +14,7 @@ def main(here: "list[str]") -> None:
     channel.get_ready(here)
     content = channel.next_cell()
     channel.requests.close()
+    spare = os.dup(0)  # describe needs one for its imports, and the cell may use up the rest
     script = sys.modules["__main__"] = type(sys)("__main__")
     channel.send(b"B")
     try:
@@ -21,7 +22,14 @@ def main(here: "list[str]") -> None:
     except SystemExit:
         raise
     except BaseException as error:
-        text = describe(error, content, here)
+        try:
+            os.close(spare)
+            text = describe(error, content, here)
+        except Exception:
+            text = describe_plainly(error)
+        if len(text) > TRACEBACK_CHARACTERS:
+            half = TRACEBACK_CHARACTERS // 2
+            text = text[:half] + "\n[truncated]\n" + text[-half:]
         if os.getpid() == channel.pid:
             channel.send(b"T", text.encode(errors="backslashreplace"))
         else:  # a forked child's failure is not the cell's
@@ -47,11 +55,21 @@ def describe(error: BaseException, content: str, here: "list[str]") -> str:
         while link:
             link.stack[:] = [frame for frame in link.stack if frame.filename != "<sandboxd>"]
             link = link.__cause__ or link.__context__
-        text = "".join(report.format())
+        return "".join(report.format())
     finally:
         sys.path[:] = path
         sys.modules.update(modules)
-    if len(text) > TRACEBACK_CHARACTERS:
-        half = TRACEBACK_CHARACTERS // 2
-        text = text[:half] + "\n[truncated]\n" + text[-half:]
-    return text
+
+
+def describe_plainly(error: BaseException) -> str:
+    """For a cell that has left Python unable to import."""
+    text, entry = "Traceback (most recent call last):\n", error.__traceback__
+    while entry:
+        code = entry.tb_frame.f_code
+        if code.co_filename != "<sandboxd>":
+            text += f'  File "{code.co_filename}", line {entry.tb_lineno}, in {code.co_name}\n'
+        entry = entry.tb_next
+    try:
+        return f"{text}{type(error).__name__}: {error}"
+    except Exception:
+        return text + type(error).__name__
