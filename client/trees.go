@@ -40,6 +40,7 @@ func PackDir(dir string, send func(archive io.Reader) error) (skipped []string, 
 // UnpackDir unpacks a tar into a host directory, which it makes if need be.
 // Whatever the archive holds, nothing outside dir is changed, and no device,
 // setuid or setgid file is made. Symbolic links are made as they are, wherever they point.
+// Blocks of zeros become holes.
 func UnpackDir(dir string, archive io.Reader) (unpacked api.Unpacked, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return unpacked, err
@@ -50,7 +51,7 @@ func UnpackDir(dir string, archive io.Reader) (unpacked api.Unpacked, err error)
 	}
 	defer root.Close()
 	buffered := bufio.NewReaderSize(archive, treeBuffer)
-	if unpacked.Entries, unpacked.Skipped, err = tree.Unpack(buffered, root); err == nil {
+	if unpacked.Entries, unpacked.Skipped, err = tree.UnpackOnHost(buffered, root); err == nil {
 		_, err = io.Copy(io.Discard, buffered) // a transfer can still fail at its very end
 	}
 	return unpacked, err

@@ -237,3 +237,20 @@ func TestSurveyAddsSizesAndNamesTheFirstHundredSkipped(t *testing.T) {
 		t.Errorf("Survey() = %d, %q", size, skipped)
 	}
 }
+
+func TestASparseCopyHasTheSameBytes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var want []byte
+		for _, size := range rapid.SliceOfN(rapid.SampledFrom([]int{1, 100, 4095, 4096, 9000}), 0, 6).Draw(t, "runs") {
+			want = append(want, bytes.Repeat([]byte{rapid.ByteMax(1).Draw(t, "byte")}, size)...)
+		}
+		root := scratch(t)
+		file, err := root.Create("file")
+		check(t, err)
+		size, err := tree.CopySparse(file, iotest.HalfReader(bytes.NewReader(want)), make([]byte, rapid.IntRange(500, 40_000).Draw(t, "buffer")))
+		check(t, errors.Join(err, file.Close()))
+		if got, err := root.ReadFile("file"); err != nil || !bytes.Equal(got, want) || size != int64(len(want)) {
+			t.Fatalf("copied %d bytes and read %d (%v), which are not the %d that were sent", size, len(got), err, len(want))
+		}
+	})
+}

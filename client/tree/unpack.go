@@ -26,6 +26,7 @@ type unpacker struct {
 	buffer  []byte
 	dirs    []pendingDir
 	skipped skipList
+	onHost  bool
 }
 
 // Unpack writes a tar stream's entries under root, replacing files that are
@@ -33,7 +34,17 @@ type unpacker struct {
 // no device and no setuid or setgid file. It returns the number of entries
 // made, and the names of those skipped.
 func Unpack(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
-	u := unpacker{root: root, buffer: make([]byte, bufferBytes)}
+	return (&unpacker{root: root}).unpack(r)
+}
+
+// UnpackOnHost is Unpack for a user's own disk: it writes files as [CopySparse] does.
+func UnpackOnHost(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
+	return (&unpacker{root: root, onHost: true}).unpack(r)
+}
+
+func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err error) {
+	root := u.root
+	u.buffer = make([]byte, bufferBytes)
 	err = walk(r, func(header *tar.Header, content io.Reader) error {
 		if header.Name == "." {
 			return nil // the target keeps its own mode
@@ -118,8 +129,12 @@ func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader)
 	if err != nil {
 		return err
 	}
-	// The wrapper hides ReadFrom, which would allocate a buffer for each file.
-	_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
+	if u.onHost {
+		_, err = CopySparse(file, content, u.buffer)
+	} else {
+		// The wrapper hides ReadFrom, which would allocate a buffer for each file.
+		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
+	}
 	err = errors.Join(err, file.Chmod(mode), file.Close(), u.root.Chtimes(name, header.ModTime, header.ModTime))
 	if err == nil && name != header.Name {
 		err = u.create(header.Name, func() error { return u.root.Rename(name, header.Name) })

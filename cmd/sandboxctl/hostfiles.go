@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client/tree"
 )
 
 // makeRoot opens a host directory, which it makes if need be. No write through the result can leave it.
@@ -52,8 +53,7 @@ func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader
 	if err != nil {
 		return 0, err
 	}
-	// The wrapper hides ReadFrom, which would use a smaller buffer.
-	size, err = io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, 128<<10))
+	size, err = tree.CopySparse(file, content, make([]byte, 128<<10))
 	if err = cmp.Or(err, file.Close()); err == nil {
 		err = root.Rename(temporary, name)
 	}

@@ -56,6 +56,22 @@ func TestCp(t *testing.T) {
 		ctl(t, c, "cp", source, "box:tree/third").wants(0, `skipped pipe\x1b`)
 	})
 
+	check("takes no more disk for a sparse file than the sandbox did", func(t *testing.T, c *rig.Caller, box rig.Box) {
+		const script = "mkdir holes; truncate -s 4M holes/f; printf x >>holes/f; truncate -s 8M holes/f"
+		out := t.TempDir()
+		box.Out(script)
+		ctl(t, c, "cp", "box:holes/f", out+"/single").prints("")
+		ctl(t, c, "cp", "box:holes", out+"/tree").prints("")
+		ctl(t, c, "run", "--collect", "holes/*", "--out", out, "--", "sh", "-c", script).prints("")
+		for _, name := range []string{"/single", "/tree/f", "/holes/f"} {
+			var stat syscall.Stat_t
+			if rig.Check(t, syscall.Stat(out+name, &stat)); stat.Blocks*512 > 1<<20 {
+				t.Errorf("%s takes %d bytes of disk", name, stat.Blocks*512)
+			}
+			wantFile(t, out+name, strings.Repeat("\x00", 4<<20)+"x"+strings.Repeat("\x00", 4<<20-1))
+		}
+	})
+
 	check("names what it cannot copy, and changes nothing", func(t *testing.T, c *rig.Caller, box rig.Box) {
 		dir := hostTree(t, map[string]string{"kept": "old"})
 		box.Out("mkdir bad; touch bad/file; mkfifo bad/pipe; ln -s loop bad/loop")
