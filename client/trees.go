@@ -40,7 +40,7 @@ func PackDir(dir string, send func(archive io.Reader) error) (skipped []string, 
 // UnpackDir unpacks a tar into a host directory, which it makes if need be.
 // Whatever the archive holds, nothing outside dir is changed, and no device,
 // setuid or setgid file is made. Symbolic links are made as they are, wherever they point.
-// Blocks of zeros become holes.
+// Blocks of zeros become holes, and the files and directories that are there keep their permissions.
 func UnpackDir(dir string, archive io.Reader) (unpacked api.Unpacked, err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return unpacked, err

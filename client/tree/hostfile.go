@@ -4,10 +4,24 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"syscall"
 )
 
 // blockBytes is the page of a sandbox's files, and the block of most disks.
 const blockBytes = 4096
+
+// Inherit gives file the permissions of the regular file at name, which it is to replace, and says whether there is one.
+func Inherit(file *os.File, root *os.Root, name string) (found bool, err error) {
+	old, err := root.Lstat(name)
+	if err != nil || !old.Mode().IsRegular() {
+		return false, nil // what is wrong with the name shows in the rename
+	}
+	// The bits are for that owner and group, as far as we may give the file away.
+	owner := old.Sys().(*syscall.Stat_t)
+	_ = file.Chown(-1, int(owner.Gid))
+	_ = file.Chown(int(owner.Uid), -1)
+	return true, file.Chmod(old.Mode().Perm())
+}
 
 // CopySparse fills an empty file, and leaves a hole for each block of zeros.
 // A sparse file costs its sandbox nothing, and must cost the host's disk no more.

@@ -254,3 +254,19 @@ func TestASparseCopyHasTheSameBytes(t *testing.T) {
 		}
 	})
 }
+
+func TestOnTheHostOnlyWhatIsNewTakesTheArchivesMode(t *testing.T) {
+	root := scratch(t)
+	check(t, errors.Join(root.Mkdir("old", 0o700), root.WriteFile("old/file", nil, 0o600), root.Symlink("file", "old/link")))
+	_, _, err := tree.UnpackOnHost(bytes.NewReader(archiveOf(t,
+		tar.Header{Name: "old", Typeflag: tar.TypeDir, Mode: 0o755}, tar.Header{Name: "old/file", Mode: 0o644}, tar.Header{Name: "old/link", Mode: 0o640},
+		tar.Header{Name: "new/file", Mode: 0o604}, tar.Header{Name: "new", Typeflag: tar.TypeDir, Mode: 0o710},
+	)), root)
+	check(t, err)
+	for name, want := range map[string]fs.FileMode{"old": 0o700, "old/file": 0o600, "old/link": 0o640, "new": 0o710, "new/file": 0o604} {
+		info, err := root.Lstat(name)
+		if check(t, err); info.Mode().Perm() != want {
+			t.Errorf("%s has the mode %v, want %v", name, info.Mode(), want)
+		}
+	}
+}

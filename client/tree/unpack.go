@@ -27,6 +27,8 @@ type unpacker struct {
 	dirs    []pendingDir
 	skipped skipList
 	onHost  bool
+	// parents are the directories that were made on the host for an entry that came before their own.
+	parents map[string]bool
 }
 
 // Unpack writes a tar stream's entries under root, replacing files that are
@@ -37,9 +39,10 @@ func Unpack(r io.Reader, root *os.Root) (entries int64, skipped []string, err er
 	return (&unpacker{root: root}).unpack(r)
 }
 
-// UnpackOnHost is Unpack for a user's own disk: it writes files as [CopySparse] does.
+// UnpackOnHost is Unpack for a user's own disk: it writes files as [CopySparse] does,
+// and the files and directories that are there keep their permissions.
 func UnpackOnHost(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
-	return (&unpacker{root: root, onHost: true}).unpack(r)
+	return (&unpacker{root: root, onHost: true, parents: map[string]bool{}}).unpack(r)
 }
 
 func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err error) {
@@ -88,12 +91,7 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) (made bool, err 
 	name, mode := header.Name, fs.FileMode(header.Mode).Perm()
 	switch header.Typeflag {
 	case tar.TypeDir:
-		if info, statErr := u.root.Lstat(name); statErr != nil || !info.IsDir() {
-			err = u.create(name, func() error { return u.root.Mkdir(name, 0o700) })
-		} else if info.Mode().Perm()&0o700 != 0o700 {
-			err = u.root.Chmod(name, info.Mode().Perm()|0o700)
-		}
-		u.dirs = append(u.dirs, pendingDir{name, mode, header.ModTime})
+		err = u.directory(pendingDir{name, mode, header.ModTime})
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		err = u.file(header, mode, content)
 	case tar.TypeSymlink:
@@ -111,6 +109,21 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) (made bool, err 
 		return false, nil
 	}
 	return err == nil, err
+}
+
+func (u *unpacker) directory(dir pendingDir) (err error) {
+	if info, statErr := u.root.Lstat(dir.name); statErr != nil || !info.IsDir() {
+		err = u.create(dir.name, func() error { return u.root.Mkdir(dir.name, 0o700) })
+	} else {
+		if u.onHost && !u.parents[dir.name] {
+			dir.mode = info.Mode()
+		}
+		if info.Mode().Perm()&0o700 != 0o700 {
+			err = u.root.Chmod(dir.name, info.Mode().Perm()|0o700)
+		}
+	}
+	u.dirs = append(u.dirs, dir)
+	return err
 }
 
 // file writes beside a name that is in use, and then renames, so that an
@@ -135,7 +148,14 @@ func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader)
 		// The wrapper hides ReadFrom, which would allocate a buffer for each file.
 		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
 	}
-	err = errors.Join(err, file.Chmod(mode), file.Close(), u.root.Chtimes(name, header.ModTime, header.ModTime))
+	inherited := false
+	if err == nil && u.onHost && name != header.Name {
+		inherited, err = Inherit(file, u.root, header.Name)
+	}
+	if err == nil && !inherited {
+		err = file.Chmod(mode)
+	}
+	err = errors.Join(err, file.Close(), u.root.Chtimes(name, header.ModTime, header.ModTime))
 	if err == nil && name != header.Name {
 		err = u.create(header.Name, func() error { return u.root.Rename(name, header.Name) })
 	}
@@ -151,6 +171,12 @@ func (u *unpacker) create(name string, add func() error) error {
 	err := add()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
+		for dir := path.Dir(name); u.onHost && dir != "."; dir = path.Dir(dir) {
+			if _, err := u.root.Lstat(dir); err == nil {
+				break
+			}
+			u.parents[dir] = true
+		}
 		err = u.root.MkdirAll(path.Dir(name), 0o755)
 	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.EISDIR):
 		err = u.root.Remove(name)

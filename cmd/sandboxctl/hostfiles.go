@@ -33,6 +33,7 @@ func permissions(entry api.Entry) fs.FileMode {
 }
 
 // replaceFile puts all of content at name, or leaves what was there. It replaces a link, and never writes through one.
+// A file that is there keeps its permissions, so mode is for a new one.
 func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) (size int64, err error) {
 	defer func() {
 		if onPath, ok := errors.AsType[*fs.PathError](err); ok {
@@ -53,7 +54,9 @@ func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader
 	if err != nil {
 		return 0, err
 	}
-	size, err = tree.CopySparse(file, content, make([]byte, 128<<10))
+	if _, err = tree.Inherit(file, root, name); err == nil {
+		size, err = tree.CopySparse(file, content, make([]byte, 128<<10))
+	}
 	if err = cmp.Or(err, file.Close()); err == nil {
 		err = root.Rename(temporary, name)
 	}

@@ -72,6 +72,21 @@ func TestCp(t *testing.T) {
 		}
 	})
 
+	check("leaves a host file its mode", func(t *testing.T, c *rig.Caller, box rig.Box) {
+		box.Out("mkdir modes; printf new >modes/f")
+		for _, source := range []string{"box:modes/f", "box:modes/."} {
+			for _, mode := range []os.FileMode{0o600, 0o666} {
+				out := hostTree(t, map[string]string{"f": "old"})
+				rig.Check(t, os.Chmod(out+"/f", mode))
+				ctl(t, c, "cp", source, out).prints("")
+				wantFile(t, out+"/f", "new")
+				if info, err := os.Stat(out + "/f"); err != nil || info.Mode() != mode {
+					t.Errorf("%s over a file of mode %v gave %v (%v)", source, mode, info, err)
+				}
+			}
+		}
+	})
+
 	check("names what it cannot copy, and changes nothing", func(t *testing.T, c *rig.Caller, box rig.Box) {
 		dir := hostTree(t, map[string]string{"kept": "old"})
 		box.Out("mkdir bad; touch bad/file; mkfifo bad/pipe; ln -s loop bad/loop")
