@@ -23,6 +23,23 @@ func makeRoot(dir string) (*os.Root, error) {
 	return os.OpenRoot(dir)
 }
 
+// followLinks gives the name that a write to name would reach. Unlike filepath.EvalSymlinks, it needs no file there.
+func followLinks(name string) (string, error) {
+	for range maxLinkHops {
+		target, err := os.Readlink(name)
+		if err != nil {
+			return name, nil // no link; any other trouble shows in the write
+		}
+		// Not cleaned, since ".." after a link is not the directory before it.
+		if dir, _ := filepath.Split(name); filepath.IsAbs(target) {
+			name = target
+		} else {
+			name = dir + target
+		}
+	}
+	return "", fmt.Errorf("%q: too many levels of symbolic links", name)
+}
+
 // permissions are those for the host's copy of an entry, before the umask. They never hold setuid or setgid.
 func permissions(entry api.Entry) fs.FileMode {
 	mode, err := strconv.ParseUint(entry.Mode, 8, 32)

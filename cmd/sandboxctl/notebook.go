@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -118,13 +117,14 @@ func openOutput(stdout io.Writer, name string) (save func(io.Reader) error, err 
 			return err
 		}, nil
 	}
-	mode := fs.FileMode(0o666)
 	if old, err := os.Stat(name); strings.HasSuffix(name, "/") || err == nil && !old.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a file", name)
-	} else if err == nil {
-		mode = old.Mode().Perm()
 	}
-	root, err := makeRoot(filepath.Dir(name))
+	if name, err = followLinks(name); err != nil {
+		return nil, err
+	}
+	dir, base := filepath.Split(name)
+	root, err := makeRoot(cmp.Or(dir, "."))
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func openOutput(stdout io.Writer, name string) (save func(io.Reader) error, err 
 		return nil, fmt.Errorf("cannot write in %s: %w", root.Name(), errors.Unwrap(err))
 	}
 	return func(content io.Reader) error {
-		_, err := replaceFile(root, filepath.Base(name), mode, content)
+		_, err := replaceFile(root, base, 0o666, content)
 		return err
 	}, errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
