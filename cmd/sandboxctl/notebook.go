@@ -154,7 +154,7 @@ func (r notebookRun) runCells(ctx context.Context, c *client.Client, book *noteb
 		began := time.Now()
 		result, err := c.Cell(ctx, r.id, withDefaults(r.limits, cell.source))
 		if err == nil {
-			err = cell.fill(result)
+			err = cell.fill(withCutsMarked(result))
 		}
 		if err != nil {
 			fmt.Fprintln(stderr, "not run")

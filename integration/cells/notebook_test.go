@@ -101,6 +101,17 @@ func TestNotebooksRunAndComeOutValid(t *testing.T) {
 		}
 	})
 
+	oneCell := func(source string) string {
+		return `{"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [{"cell_type": "code", "metadata": {}, "source": ` + describe(source) + `, ` + stale + `}]}`
+	}
+	t.Run("a cut is marked", func(t *testing.T) {
+		out, _ := ctl(t, d, 1, oneCell("print('x' * 99); 1/0"), "notebook", "run", "--in", shared.ID, "--max-output", "10", "-", "-o", "-")
+		const want = "\n[stdout was truncated to the first 10 of its 100 bytes]\n"
+		if outputs := shared.in(t).validCells(out)[0].Outputs; len(outputs) != 3 || strings.Join(outputs[2].Text, "") != want {
+			t.Errorf("outputs = %s, want the last to be %q", describe(outputs), want)
+		}
+	})
+
 	t.Run("a refusal writes nothing", func(t *testing.T) {
 		dir := t.TempDir()
 		_, stderr := ctl(t, d, 125, `{"nbformat": 3}`, "notebook", "run", "-", "-o", dir+"/out")
