@@ -138,7 +138,7 @@ func openOutput(stdout io.Writer, name string) (save func(io.Reader) error, err 
 	}, errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// runCells returns how many cells gave a result. Those that it does not reach are left with no outputs.
+// runCells returns how many cells gave a result or some output. Those that it does not reach are left with no outputs.
 func (r notebookRun) runCells(ctx context.Context, c *client.Client, book *notebook, stderr io.Writer) (ran int, err error) {
 	var due []codeCell
 	for _, cell := range book.code {
@@ -152,12 +152,18 @@ func (r notebookRun) runCells(ctx context.Context, c *client.Client, book *noteb
 		first, _, _ := strings.Cut(strings.TrimSpace(cell.source), "\n")
 		fmt.Fprintf(stderr, "[%d/%d] %s ... ", i+1, len(due), safe(clip(first, 50)))
 		began := time.Now()
-		result, err := c.Cell(ctx, r.id, withDefaults(r.limits, cell.source))
-		if err == nil {
-			err = cell.fill(withCutsMarked(result))
-		}
+		var shown streamedOutputs
+		result, err := c.CellStream(ctx, r.id, withDefaults(r.limits, cell.source), shown.add)
 		if err != nil {
-			fmt.Fprintln(stderr, "not run")
+			err = fmt.Errorf("cell %d: %w", cell.number, err)
+			if len(shown) == 0 && ctx.Err() == nil && !errors.Is(err, client.ErrInterrupted) {
+				fmt.Fprintln(stderr, "not run")
+				return i, err
+			}
+			fmt.Fprintf(stderr, "interrupted (%.1fs)\n", time.Since(began).Seconds())
+			return i + min(len(shown), 1), errors.Join(err, cell.fill(shown.interrupted()))
+		}
+		if err := cell.fill(withCutsMarked(result)); err != nil {
 			return i, fmt.Errorf("cell %d: %w", cell.number, err)
 		}
 		failed := result.ExitCode == nil || *result.ExitCode != 0 || result.KernelRestarted && result.Error != nil

@@ -1,10 +1,21 @@
 package main
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
 )
 
 func TestANotebookIsSavedThroughALinkAndKeepsItsMode(t *testing.T) {
@@ -28,5 +39,49 @@ func TestANotebookIsSavedThroughALinkAndKeepsItsMode(t *testing.T) {
 	}
 	if _, err := openOutput(nil, "loop"); err == nil || !strings.Contains(err.Error(), "too many levels") {
 		t.Errorf("a loop gave %v", err)
+	}
+}
+
+func TestAnInterruptedCellKeepsItsOutputSoFar(t *testing.T) {
+	t.Chdir(t.TempDir())
+	listener, err := net.Listen("unix", "sock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for _, output := range []string{
+			`"stream", "name": "stdout", "text": "gone"`, `"clear_output"`,
+			`"display_data", "data": {"text/plain": "0%"}, "metadata": {}, "display_id": "bar"`,
+			`"stream", "name": "stdout", "text": "so "`, `"stream", "name": "stdout", "text": "far"`,
+			`"update_display_data", "data": {"text/plain": "50%"}, "metadata": {}, "display_id": "bar"`,
+		} {
+			_, _ = io.WriteString(w, `{"output": {"output_type": `+output+"}}\n")
+		}
+		// More than a socket holds, so that the client has read the outputs once this is written.
+		_, _ = io.WriteString(w, strings.Repeat(" ", 8<<20))
+		interrupt()
+		<-r.Context().Done()
+	})}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	book, err := parseNotebook([]byte(`{"nbformat": 4, "cells": [{"cell_type": "code", "source": "work()"}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var stdout, stderr, saved bytes.Buffer
+	cmd := &cobra.Command{}
+	cmd.SetContext(ctx)
+	cmd.SetOut(&stdout)
+	cmd.SetErr(&stderr)
+
+	err = notebookRun{id: "box", out: "-"}.run(cmd, client.New("sock"), api.Spec{}, book)
+
+	const want = `"outputs":[{"data":{"text/plain":["50%"]},"metadata":{},"output_type":"display_data"},` +
+		`{"name":"stdout","output_type":"stream","text":["so far"]},{"ename":"Interrupted",`
+	_ = json.Compact(&saved, stdout.Bytes())
+	if !errors.Is(err, context.Canceled) || !strings.Contains(saved.String(), want) || !strings.Contains(stderr.String(), "work() ... interrupted") {
+		t.Errorf("error %v, progress %q, saved %s", err, &stderr, &saved)
 	}
 }
