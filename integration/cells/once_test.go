@@ -120,9 +120,9 @@ func TestOutputThatSwellsAsJSONLeavesTheDaemonSmall(t *testing.T) {
 	t.Parallel()
 	// One for each kind of cell, so that neither's garbage counts against the other.
 	d, other := rig.Start(t, rig.Options{}), rig.Start(t, rig.Options{})
-	const size, blanks = 4 << 20, 1<<20 - 1
+	const size, blanks = 4 << 20, 1 << 17
 	cell := api.Cell{MaxOutputBytes: size, TimeoutSeconds: 300, Content: `import os
-os.write(1, b"\n" * (2**20 - 1) + bytes(3 * 2**20 + 1)); os.write(2, bytes(4 * 2**20));`}
+os.write(1, b"\n" * 2**17 + bytes(4 * 2**20 - 2**17)); os.write(2, bytes(4 * 2**20));`}
 	streamed := 0
 	inKernel, err := d.CellStream(t.Context(), newKernel(t, d, api.Spec{}).ID, cell, func(output api.CellOutput) error {
 		streamed += len(output.Text)
