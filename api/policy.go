@@ -35,6 +35,8 @@ type Tmpfs struct {
 type Egress struct {
 	Private []string          `json:"private,omitempty" doc:"The CIDRs in which an allowed name may have a non-public address."`
 	Hosts   map[string]string `json:"hosts,omitempty" doc:"Fixed answers, tried before DNS."`
+	Rules   []HostRule        `json:"rules,omitempty"`
+	Roots   string            `json:"roots,omitempty" doc:"The digest of the roots that the profile adds for the hosts with rules."`
 }
 
 // LandlockMode says what happens when a Filesystem cannot be enforced whole.

@@ -74,6 +74,24 @@ func newCommand() *cobra.Command {
 	}, &cobra.Command{
 		Use: "sweep", Short: "Remove the containers that a stopped daemon left", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.Sweep(cmd.Context(), options) },
-	})
+	}, newImportCommand())
 	return root
+}
+
+func newImportCommand() *cobra.Command {
+	var profile string
+	var ignore []string
+	command := &cobra.Command{
+		Use: "import-policy FILE", Short: "Print an OpenShell policy as a profile", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := daemon.ImportPolicy(args[0], profile, ignore)
+			if err == nil {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), text)
+			}
+			return err
+		},
+	}
+	command.Flags().StringVar(&profile, "name", "imported", "the profile's `NAME`")
+	command.Flags().StringSliceVar(&ignore, "ignore", nil, "leave out a `CLAUSE` that cannot be enforced, such as binaries (repeatable)")
+	return command
 }

@@ -29,6 +29,12 @@
 #  redis_prefix: sandboxd
 #  redis_ttl: 24h
 
+# A proxy for the sandboxes' connections, if this host has no other way out.
+#upstream_proxy:
+#  url: http://proxy.example.com:3128
+#  direct: ["10.0.0.0/8"]                 # reached without it
+#  by_name: false                         # true lets it resolve names, and so choose addresses
+
 # A profile gives defaults and the most that a request may ask for. What it leaves
 # out comes from the built-in values, not from another profile. Build the images
 # with "sandboxd-build-image base data".
@@ -56,6 +62,15 @@
 #      allow: ["api.example.com", "10.1.0.0/16"]
 #      allow_open: false
 #      hosts: {api.example.com: 10.1.0.7} # fixed answers, tried before DNS
+#      rules:                             # which HTTP requests a host may be sent
+#        - name: catalogue
+#          host: api.example.com
+#          access: read-only              # or read-write, or full
+#          allow: [{methods: [POST], path: /v1/search}]
+#          deny: [{path: /v1/admin/**}]
+#          # A key that the sandbox never sees. For a systemd credential, write "systemd: NAME" as its source.
+#          # credential: {header: Authorization, prefix: "Bearer ", file: /etc/sandboxd/api.key}
+#      # ca_file: /etc/sandboxd/roots.pem # more roots for the hosts under rules
 #    filesystem:
 #      read_only: [/usr, /lib, /etc, /proc]
 #      read_write: [/workspace, /sandbox, /tmp, /dev/null]

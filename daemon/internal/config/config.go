@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -66,32 +67,46 @@ type file struct {
 		RedisPrefix string   `yaml:"redis_prefix"`
 		RedisTTL    duration `yaml:"redis_ttl"`
 	} `yaml:"snapshots"`
-	Profiles map[string]profile `yaml:"profiles"`
-	Kinds    map[string]kind    `yaml:"kinds"`
+	UpstreamProxy *upstreamProxy     `yaml:"upstream_proxy"`
+	Profiles      map[string]profile `yaml:"profiles"`
+	Kinds         map[string]kind    `yaml:"kinds"`
+}
+
+// readText reads a file as UTF-8, unless a byte order mark says otherwise.
+func readText(path string, maxBytes int64) (string, error) {
+	source, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer source.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	if err == nil && int64(len(text)) > maxBytes {
+		return "", fmt.Errorf("larger than the limit of %d bytes", maxBytes)
+	}
+	return string(text), err
+}
+
+// inFile starts each line of an error with the file's name, unless it has it.
+func inFile(path string, err error) error {
+	if _, named := errors.AsType[*fs.PathError](err); named || err == nil {
+		return err
+	}
+	return errors.New(path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": "))
 }
 
 // Load reads a configuration file. Each line of its error starts with the file's name.
-func Load(path string) (*Config, error) {
-	source, err := os.Open(path)
-	if err != nil {
-		return nil, err
+func Load(path string) (config *Config, err error) {
+	text, err := readText(path, maxFileBytes)
+	if err == nil {
+		config, err = Parse(text)
 	}
-	defer source.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("%s: larger than the limit of %d bytes", path, maxFileBytes)
-	}
-	config, err := Parse(string(text))
-	if err != nil {
-		return nil, errors.New(path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": "))
+		return nil, inFile(path, err)
 	}
 	return config, nil
 }
 
-// Parse reads a configuration. An empty one gives the built-in values.
+// Parse reads a configuration, and the keys and roots that it names. An empty one gives the built-in values.
 func Parse(text string) (*Config, error) {
 	var written file
 	doc, err := decode(text, &written)
@@ -124,8 +139,17 @@ func Parse(text string) (*Config, error) {
 	}
 
 	config.Profiles[policy.DefaultProfile] = profile{}.resolve(policy.DefaultProfile, doc)
+	upstream := written.UpstreamProxy.resolve(doc.at("upstream_proxy"))
 	for name, entry := range written.Profiles {
-		config.Profiles[name] = entry.resolve(name, doc.at("profiles").at(name))
+		at := doc.at("profiles").at(name)
+		resolved := entry.resolve(name, at)
+		if len(resolved.Allow) > 0 || resolved.AllowOpen {
+			resolved.Upstream = upstream
+		}
+		if resolved.Rules != nil && resolved.TrustFile() == "" {
+			at.at("filesystem").at("read_write").fail("network.rules need a writable place for the roots that programs trust; add /tmp")
+		}
+		config.Profiles[name] = resolved
 	}
 	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.at("kinds"))
 	config.Warnings = doc.notes.warnings()

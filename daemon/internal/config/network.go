@@ -10,17 +10,24 @@ type network struct {
 	Allow     []string          `yaml:"allow"`
 	AllowOpen bool              `yaml:"allow_open"`
 	Hosts     map[string]string `yaml:"hosts"`
+	Rules     []hostRule        `yaml:"rules"`
+	CAFile    string            `yaml:"ca_file"`
+}
+
+func resolveAllow(entries []string, at place) (rules []policy.Rule) {
+	for i, entry := range entries {
+		rule, err := policy.ParseRule(entry)
+		if err != nil {
+			at.item(i).fail("%v", err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules
 }
 
 func (n network) resolve(out *policy.Profile, at place) {
-	out.AllowOpen, out.Hosts = n.AllowOpen, map[string]netip.Addr{}
-	for i, entry := range n.Allow {
-		rule, err := policy.ParseRule(entry)
-		if err != nil {
-			at.at("allow").item(i).fail("%v", err)
-		}
-		out.Allow = append(out.Allow, rule)
-	}
+	out.Allow, out.AllowOpen, out.Hosts = resolveAllow(n.Allow, at.at("allow")), n.AllowOpen, map[string]netip.Addr{}
+	n.resolveRules(out, at)
 	for host, answer := range n.Hosts {
 		name, nameErr := policy.NormalizeHost(host)
 		address, addressErr := netip.ParseAddr(answer)

@@ -3,10 +3,12 @@ package egress
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/time/rate"
 
@@ -32,6 +34,9 @@ type Gate struct {
 	emit    func(api.EventType, any)
 	pace    *rate.Limiter
 
+	authority atomic.Pointer[authority] // nil until a host with rules is within reach
+	ruled     atomic.Pointer[ruledAddresses]
+
 	mu       sync.Mutex
 	reach    policy.Reach
 	conns    map[*outbound]struct{}
@@ -55,7 +60,7 @@ func (g *Gate) Update(reach policy.Reach) {
 	g.mu.Lock()
 	g.reach = reach
 	for conn := range g.conns {
-		if !reach.Allows(conn.target) || conn.Conn != nil && !reach.Admits(conn.target, conn.address, conn.own) {
+		if !conn.standsUnder(reach) {
 			revoked = append(revoked, conn)
 		}
 	}
@@ -101,9 +106,15 @@ func placeOf(target policy.Target) string {
 	return net.JoinHostPort(hostOf(target), strconv.Itoa(int(target.Port)))
 }
 
-func (g *Gate) deny(target policy.Target, reason string) error {
-	where := placeOf(target)
-	g.emit(api.EventEgressDenied, events.Egress{Host: hostOf(target), Port: target.Port, Reason: reason})
+func (g *Gate) deny(target policy.Target, reason string) error { return g.denyBy(nil, target, reason) }
+
+// denyBy records a refusal. If there is a rule, reason completes "the rule NAME ...".
+func (g *Gate) denyBy(rule *policy.HostRule, target policy.Target, reason string) error {
+	where, event := placeOf(target), events.Egress{Host: hostOf(target), Port: target.Port, Reason: reason}
+	if rule != nil {
+		event.Rule, event.Reason = rule.Name, fmt.Sprintf("the rule %q %s", rule.Name, reason)
+	}
+	g.emit(api.EventEgressDenied, event)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for denied := range g.watchers {
@@ -111,10 +122,13 @@ func (g *Gate) deny(target policy.Target, reason string) error {
 			*denied = append(*denied, where)
 		}
 	}
-	return &denial{where, reason}
+	return &denial{where, event.Reason}
 }
 
-const notAllowed = "it is not in this sandbox's allowlist"
+const (
+	notAllowed   = "it is not in this sandbox's allowlist"
+	rulesChanged = "its rules have just changed; connect again"
+)
 
 // parse normalises a host, and paces the decision that follows.
 func (g *Gate) parse(host string, port uint16) (policy.Target, error) {

@@ -12,15 +12,23 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
-const lookupTimeout = 10 * time.Second
+const (
+	lookupTimeout = 10 * time.Second
+	// briefLookup is for a name that an upstream proxy resolves, where the host's own DNS may never answer.
+	briefLookup = time.Second
+)
 
 // outbound is a connection that counts against the cap, from before it is dialled.
 type outbound struct {
 	Conn
 	gate    *Gate
 	target  policy.Target
-	address netip.Addr
+	address netip.Addr // not valid if only an upstream proxy knows it
 	own     []netip.Addr
+	// judged are the rules that its requests have passed, and nil if nobody reads them.
+	judged *policy.HostRules
+	// opened are the sandbox's rules at the time when it was opened.
+	opened *policy.HostRules
 	// revoked ends with Close, which stops a lookup, a dial, or a relay that is blocked on the sandbox's side.
 	revoked context.Context
 	revoke  context.CancelFunc
@@ -39,12 +47,35 @@ func (o *outbound) Close() error {
 }
 
 func (o *outbound) announce() {
-	o.gate.emit(api.EventEgressAllowed, events.Egress{Host: hostOf(o.target), Port: o.target.Port, Address: o.address.String()})
+	event := events.Egress{Host: hostOf(o.target), Port: o.target.Port}
+	if o.address.IsValid() {
+		event.Address = o.address.String()
+	}
+	if rule := o.judged.For(o.target); rule != nil {
+		event.Rule = rule.Name
+	}
+	o.gate.emit(api.EventEgressAllowed, event)
+}
+
+// fitsRules says whether the connection is judged by the very rules that reach has for it, if any.
+func (o *outbound) fitsRules(reach policy.Reach) bool {
+	switch {
+	case reach.Rules.For(o.target) != nil:
+		return o.judged == reach.Rules
+	case o.target.Address.IsValid():
+		return reach.Rules == nil || o.opened == reach.Rules // or it may now be a ruled host's address
+	}
+	return o.judged == nil
+}
+
+// standsUnder needs the gate's lock. It says whether reach allows the connection, as far as it has got.
+func (o *outbound) standsUnder(reach policy.Reach) bool {
+	return reach.Allows(o.target) && o.fitsRules(reach) && (!o.address.IsValid() || reach.Admits(o.target, o.address, o.own))
 }
 
 // dial matches the target, resolves it, judges each address, and dials that very address.
-func (g *Gate) dial(target policy.Target) (*outbound, error) {
-	conn := &outbound{gate: g, target: target}
+func (g *Gate) dial(target policy.Target, judged *policy.HostRules) (*outbound, error) {
+	conn := &outbound{gate: g, target: target, judged: judged}
 	conn.revoked, conn.revoke = context.WithCancel(g.ctx)
 	if err := conn.open(); err != nil {
 		_ = conn.Close()
@@ -57,23 +88,54 @@ func (o *outbound) open() error {
 	g, target := o.gate, o.target
 	g.mu.Lock()
 	reach, full := g.reach, len(g.conns) >= MaxConnections
-	if reach.Allows(target) && !full {
+	if o.opened = reach.Rules; o.standsUnder(reach) && !full {
 		g.conns[o] = struct{}{}
 	}
 	g.mu.Unlock()
 	if !reach.Allows(target) {
 		return g.deny(target, notAllowed)
+	} else if !o.fitsRules(reach) {
+		return g.deny(target, rulesChanged)
 	} else if full {
 		return g.deny(target, fmt.Sprintf("the sandbox already holds %d connections", MaxConnections))
 	}
 
-	addresses := o.resolve(reach)
-	if len(addresses) == 0 || o.revoked.Err() != nil {
-		return o.failed("the name did not resolve", nil) // the resolver's own error names the host's DNS server
+	if target.Address.IsValid() {
+		if rule := g.ruleAt(reach, target.Address); rule != nil {
+			return g.denyBy(rule, target, "is for a host at this address; connect to it by name")
+		}
 	}
-	own, err := g.network.OwnAddresses()
+	dialled, address, own, err := o.connect(reach)
 	if err != nil {
-		return g.deny(target, "the host's own addresses cannot be listed")
+		return err
+	}
+	g.mu.Lock()
+	o.Conn, o.address, o.own = dialled, address, own
+	_, counted := g.conns[o]
+	stillAllowed := counted && o.standsUnder(g.reach) // the policy may have changed meanwhile
+	g.mu.Unlock()
+	if !stillAllowed {
+		return g.deny(target, notAllowed)
+	}
+	return nil
+}
+
+// connect returns a connection, the address that was judged for it, and the host's own.
+func (o *outbound) connect(reach policy.Reach) (conn Conn, address netip.Addr, own []netip.Addr, err error) {
+	g, target, patience := o.gate, o.target, lookupTimeout
+	_, fixed := reach.Hosts[target.Name]
+	byName := target.Name != "" && !fixed && reach.Upstream.Carries(target, netip.Addr{}) && reach.Upstream.ByName
+	if byName {
+		patience = briefLookup
+	}
+	ctx, cancel := context.WithTimeout(o.revoked, patience)
+	defer cancel()
+	addresses := g.resolve(ctx, reach, target)
+	if len(addresses) == 0 && !byName || o.revoked.Err() != nil {
+		return nil, address, nil, o.failed("the name did not resolve", nil) // the resolver's own error names the host's DNS server
+	}
+	if own, err = g.network.OwnAddresses(); err != nil {
+		return nil, address, nil, g.deny(target, "the host's own addresses cannot be listed")
 	}
 	var admitted []netip.Addr
 	for _, address := range addresses {
@@ -81,22 +143,18 @@ func (o *outbound) open() error {
 			admitted = append(admitted, address.Unmap())
 		}
 	}
-	if len(admitted) == 0 {
-		return g.deny(target, "its address is loopback, private, link-local or the host's own, and no CIDR in the profile names it")
+	// A proxy that is given the name may pick any of them.
+	if len(admitted) < len(addresses) && (byName || len(admitted) == 0) {
+		return nil, address, nil, g.deny(target, "its address is loopback, private, link-local or the host's own, and no CIDR in the profile names it")
 	}
-	dialled, address, err := g.network.dialAny(o.revoked, admitted, target.Port)
+	if byName {
+		admitted = append(admitted, netip.Addr{})[:1] // one attempt, with no address if none is known
+	}
+	conn, address, err = g.network.through(reach.Upstream, target, byName).dialAny(o.revoked, admitted, target.Port)
 	if err != nil {
-		return o.failed("the connection failed", err)
+		err = o.failed("the connection failed", err)
 	}
-	g.mu.Lock()
-	o.Conn, o.address, o.own = dialled, address, own
-	_, counted := g.conns[o]
-	stillAllowed := counted && g.reach.Admits(target, address, own) // the policy may have changed meanwhile
-	g.mu.Unlock()
-	if !stillAllowed {
-		return g.deny(target, notAllowed)
-	}
-	return nil
+	return conn, address, own, err
 }
 
 // failed reports a connection that could not be made. cause may be nil.
@@ -114,16 +172,14 @@ func (o *outbound) failed(reason string, cause error) error {
 	return cause
 }
 
-func (o *outbound) resolve(reach policy.Reach) []netip.Addr {
-	if o.target.Address.IsValid() {
-		return []netip.Addr{o.target.Address}
+func (g *Gate) resolve(ctx context.Context, reach policy.Reach, target policy.Target) []netip.Addr {
+	if target.Address.IsValid() {
+		return []netip.Addr{target.Address}
 	}
-	if fixed, found := reach.Hosts[o.target.Name]; found {
+	if fixed, found := reach.Hosts[target.Name]; found {
 		return []netip.Addr{fixed}
 	}
-	ctx, cancel := context.WithTimeout(o.revoked, lookupTimeout)
-	defer cancel()
-	addresses, err := o.gate.network.Lookup(ctx, o.target.Name)
+	addresses, err := g.network.Lookup(ctx, target.Name)
 	if err != nil {
 		return nil
 	}

@@ -25,13 +25,13 @@ const (
 // direct serves a connection that a program made to a name's stand-in address.
 func (g *Gate) direct(request link.Request, stream *link.Stream) {
 	target, err := g.parse(request.Host, request.Port)
-	var conn *outbound
+	var pass passage
 	if err == nil {
-		conn, err = g.dial(target)
+		pass, err = g.admit(target)
 	}
 	switch {
 	case err == nil:
-		g.tunnel(conn, stream, stream)
+		pass(stream, stream)
 	case request.Port == 80:
 		status, text := explain(target, err)
 		refuse(stream, fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",

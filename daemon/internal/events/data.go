@@ -38,6 +38,7 @@ type Egress struct {
 	Host    string `json:"host"`
 	Port    uint16 `json:"port"`
 	Address string `json:"address,omitempty"`
+	Rule    string `json:"rule,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 }
 

@@ -44,6 +44,12 @@ func (p *Plan) Environment(image containers.Image, command map[string]string, tt
 			env[name], env[strings.ToUpper(name)] = value, value
 		}
 	}
+	if p.Reach.Inspects() {
+		file := p.Profile.TrustFile()
+		for _, name := range TrustVariables() {
+			env[name] = file
+		}
+	}
 	for _, source := range []map[string]string{p.Profile.Env, p.Env, command} {
 		maps.Copy(env, source)
 	}

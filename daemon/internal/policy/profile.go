@@ -56,6 +56,8 @@ type Profile struct {
 	Allow     []Rule
 	AllowOpen bool
 	Hosts     map[string]netip.Addr
+	Rules     *HostRules
+	Upstream  *Upstream
 }
 
 // Python is what a profile's pooled containers keep started. The zero Python is nothing.

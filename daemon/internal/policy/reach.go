@@ -15,6 +15,9 @@ type Reach struct {
 	// Private holds the profile's address rules: only they open what is not public.
 	Private []Rule
 	Hosts   map[string]netip.Addr
+	// Rules are all of the profile's, since an address may lead to a host that Allow does not name.
+	Rules    *HostRules
+	Upstream *Upstream
 }
 
 // Reach checks a requested network against the profile.
@@ -47,7 +50,7 @@ func (p *Profile) Reach(asked api.Network) (Reach, error) {
 		}
 		reach.Allow = append(reach.Allow, rule)
 	}
-	reach.Hosts = p.Hosts
+	reach.Hosts, reach.Rules, reach.Upstream = p.Hosts, p.Rules, p.Upstream
 	for _, rule := range p.Allow {
 		if rule.prefix.Bits() >= narrowestBroadRange {
 			reach.Private = append(reach.Private, rule)
@@ -61,12 +64,15 @@ func (p *Profile) Reach(asked api.Network) (Reach, error) {
 const narrowestBroadRange = 7
 
 func (r Reach) describe() *api.Egress {
-	if len(r.Private)+len(r.Hosts) == 0 {
+	if len(r.Private)+len(r.Hosts) == 0 && r.Rules == nil {
 		return nil
 	}
 	egress := &api.Egress{Private: ruleTexts(r.Private), Hosts: map[string]string{}}
 	for name, address := range r.Hosts {
 		egress.Hosts[name] = address.String()
+	}
+	if r.Rules != nil {
+		egress.Rules, egress.Roots = r.Rules.describe(), r.Rules.RootsDigest
 	}
 	return egress
 }

@@ -72,7 +72,7 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, lease *Lease, network api.
 	}
 	plan.Locked = network.Locked
 	if plan.Reach.Mode != api.NetworkNone {
-		err = s.Explain(lease.Agent.EnableEgress(ctx))
+		err = s.Explain(s.prepareEgress(ctx, &plan))
 	}
 	return &plan, err
 }

@@ -251,7 +251,7 @@ func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.
 		}
 	}
 	if plan.Reach.Mode != api.NetworkNone {
-		if err := agent.EnableEgress(ctx); err != nil {
+		if err := s.prepareEgress(ctx, plan); err != nil {
 			return err
 		}
 		s.gate.Update(plan.Reach)
