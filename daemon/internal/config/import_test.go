@@ -97,8 +97,8 @@ func TestEachClauseIsRefusedByNameUnlessIgnored(t *testing.T) {
 
 func TestAFaultyPolicyIsRefusedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                       "line 1: version: must be 1",
-		policyHead + "proces: 1": "line 3: proces: unknown key",
+		"":                      "line 1: version: must be 1",
+		policyHead + "tasks: 1": "line 3: tasks: unknown key",
 		strings.Replace(policyHead, "/tmp", "/", 1):              "line 2: filesystem_policy.read_write: / may not",
 		withEndpoints("{host: a.test}"):                          "needs port or ports",
 		withEndpoints("a.test"):                                  "must name a host",
