@@ -224,8 +224,7 @@ func (s *Stream) Close() error {
 		// in a write and never sees the close. This ends with its close or the link.
 		go func() {
 			_ = s.Conn.Close()
-			s.reading.Lock()
-			defer s.reading.Unlock()
+			s.awaitReader()
 			for {
 				_ = s.SetReadDeadline(time.Time{})
 				if _, err := io.Copy(io.Discard, s.Conn); !isTimeout(err) {
@@ -235,6 +234,13 @@ func (s *Stream) Close() error {
 		}()
 	})
 	return nil
+}
+
+// awaitReader returns when no read is under way. A later one must not wait for
+// the other side, so the lock is not kept.
+func (s *Stream) awaitReader() {
+	s.reading.Lock()
+	defer s.reading.Unlock()
 }
 
 // Closed is closed once this side has called Close.

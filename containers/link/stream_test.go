@@ -8,6 +8,7 @@ import (
 	"net"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 
 	"github.com/sandboxd/sandboxd/api"
 )
@@ -33,6 +34,24 @@ func TestOnlyAnEndFrameMakesATransferWhole(t *testing.T) {
 			t.Errorf("%d of %d bytes gave %q, %v", cut, len(whole), data, err)
 		}
 	}
+}
+
+// halfClosing is like a stream of the link: closing it does not end its input.
+type halfClosing struct{ net.Conn }
+
+func (halfClosing) Close() error { return nil }
+
+func TestAReadAfterCloseDoesNotWaitForTheOtherSide(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, silent := net.Pipe()
+		defer silent.Close()
+		stream := newStream(halfClosing{near}, maxAgentFrame, func(error) {})
+		_ = stream.Close()
+		synctest.Wait()
+		if _, err := stream.Read(make([]byte, 1)); !errors.Is(err, ErrClosed) {
+			t.Errorf("the read gave %v, want %v", err, ErrClosed)
+		}
+	})
 }
 
 func FuzzDecoderStaysBoundedAndReportsEveryViolation(f *testing.F) {
