@@ -58,6 +58,9 @@ var install = sync.OnceValue(func() error {
 func prepare(t *testing.T) {
 	t.Parallel()
 	rig.NeedTool(t, "node", "npm")
+	if rig.Output(t, exec.Command("node", "-p", "parseInt(process.versions.node) < 20")) == "true" {
+		t.Skip("needs Node 20 or later")
+	}
 	rig.Check(t, install())
 }
 
