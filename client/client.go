@@ -94,15 +94,26 @@ func (c *Client) Socket(ctx context.Context) (string, error) {
 	return conn.RemoteAddr().String(), nil
 }
 
+// uploadPiece is how much of an upload is written at once.
+const uploadPiece = 512 << 10
+
+func dialUnix(ctx context.Context, path string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Net: "unix", Name: path})
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.SetWriteBuffer(2 * uploadPiece) // the host may grant less
+	return conn, nil
+}
+
 func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	var dialer net.Dialer
 	if c.socket == "" {
-		if conn, err := dialer.DialContext(ctx, "unix", places.UserSocket()); err == nil {
+		if conn, err := dialUnix(ctx, places.UserSocket()); err == nil {
 			return conn, nil
 		}
 	}
 	path := cmp.Or(c.socket, places.SystemSocket)
-	conn, err := dialer.DialContext(ctx, "unix", path)
+	conn, err := dialUnix(ctx, path)
 	if err == nil {
 		return conn, nil
 	}
@@ -162,7 +173,7 @@ type sourceError struct{ error }
 // WriteTo sends an upload in large pieces. net/http's own are 32 KiB, and each
 // costs both ends a wake-up.
 func (s source) WriteTo(w io.Writer) (int64, error) {
-	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{s}, make([]byte, 256<<10))
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{s}, make([]byte, uploadPiece))
 }
 
 func (s source) Read(p []byte) (int, error) {

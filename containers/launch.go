@@ -91,6 +91,7 @@ func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
 	if err != nil {
 		return nil, err
 	}
+	_ = conn.SetWriteBuffer(1 << 20) // so that an upload's frame goes in one write, as far as the host allows
 	return &Container{ID: created.ID, Link: conn, Record: record, Exited: watchPeer(conn)}, nil
 }
 

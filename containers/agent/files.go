@@ -154,7 +154,7 @@ func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.
 		return entry, err
 	}
 	defer file.Close()
-	if _, err := copyChunks(file, stream); err != nil {
+	if err := stream.CopyTo(file); err != nil {
 		return entry, err
 	}
 	if err := a.threads.quick.do(func() error {

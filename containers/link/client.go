@@ -28,7 +28,7 @@ type Client struct {
 // NewClient makes conn the daemon's end of a link. Call Serve on it, or the
 // streams that the agent opens are never closed.
 func NewClient(conn io.ReadWriteCloser) (*Client, error) {
-	config := muxConfig(Patience)
+	config := muxConfig(Patience, 512<<10)
 	config.StreamOpenTimeout = Patience
 	under := &transport{conn: conn}
 	mux, err := yamux.Client(under, config)
@@ -140,13 +140,18 @@ func (o *Operation) upload(body io.Reader, patience time.Duration, value any) er
 		}
 	}
 
-	buffer := frameBuffers.Get().(*[headerBytes + ChunkBytes]byte)
-	defer frameBuffers.Put(buffer)
+	// The data is read in behind its header, into a frame that grows with the traffic.
+	frame := make([]byte, headerBytes+16<<10)
 	for len(replied) == 0 {
-		n, readErr := body.Read(buffer[:ChunkBytes])
+		n, readErr := body.Read(frame[headerBytes:])
 		extend(o.SetWriteDeadline)
-		if _, err := o.Write(buffer[:n]); err != nil {
-			return abandon(o.explain(err))
+		if n > 0 {
+			if err := o.sendInPlace(KindData, frame[:headerBytes+n]); err != nil {
+				return abandon(o.explain(err))
+			}
+		}
+		if headerBytes+n == len(frame) && n < uploadFrameBytes {
+			frame = make([]byte, headerBytes+2*n)
 		}
 		if errors.Is(readErr, io.EOF) {
 			if err := o.CloseWrite(); err != nil {

@@ -31,16 +31,17 @@ type Session struct {
 func NewAgentSession(conn io.ReadWriteCloser) (*Session, error) {
 	// The agent outwaits a daemon that is stopped: only a close ends its sandbox.
 	under := &transport{conn: conn}
-	mux, err := yamux.Server(under, muxConfig(24*time.Hour))
+	mux, err := yamux.Server(under, muxConfig(24*time.Hour, 2*uploadFrameBytes))
 	return &Session{mux: mux, transport: under, maxFrame: maxDaemonFrame}, err
 }
 
-func muxConfig(writeTimeout time.Duration) *yamux.Config {
+// muxConfig lets the other side send window bytes on each stream before they are read.
+func muxConfig(writeTimeout time.Duration, window uint32) *yamux.Config {
 	return &yamux.Config{
 		AcceptBacklog:          MaxOperations,
 		KeepAliveInterval:      time.Hour, // must be set, though keepalive is off
 		ConnectionWriteTimeout: writeTimeout,
-		MaxStreamWindowSize:    512 << 10,
+		MaxStreamWindowSize:    window,
 		// No StreamCloseTimeout: its reset would drop data that a slow caller
 		// has yet to read. maxStreams bounds half-closed streams instead.
 		LogOutput: io.Discard,

@@ -31,8 +31,9 @@ const (
 
 const (
 	headerBytes = 5
-	// ChunkBytes is the most data that one frame carries.
-	ChunkBytes = 128 << 10
+	// ChunkBytes is the most data that one frame carries, but for an upload's.
+	ChunkBytes       = 128 << 10
+	uploadFrameBytes = 512 << 10
 	// maxAgentFrame and maxDaemonFrame bound the frames that each side sends.
 	maxAgentFrame  = 1 << 20
 	maxDaemonFrame = 32 << 20
@@ -78,8 +79,14 @@ func (s *Stream) Send(kind Kind, payload []byte) error {
 		defer frameBuffers.Put(buffer)
 		frame = buffer[:0]
 	}
-	frame = binary.BigEndian.AppendUint32(append(frame, byte(kind)), uint32(len(payload)))
-	_, err := s.Conn.Write(append(frame, payload...))
+	return s.sendInPlace(kind, append(append(frame, make([]byte, headerBytes)...), payload...))
+}
+
+// sendInPlace writes a frame whose first bytes were left free for its header.
+func (s *Stream) sendInPlace(kind Kind, frame []byte) error {
+	frame[0] = byte(kind)
+	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headerBytes))
+	_, err := s.Conn.Write(frame)
 	return transportError(err)
 }
 
@@ -180,25 +187,47 @@ func (s *Stream) broken(format string, args ...any) error {
 
 // Read returns [io.EOF] only after an end frame, so a cut transfer never looks whole.
 func (s *Stream) Read(p []byte) (int, error) {
+	if err := s.awaitData(); err != nil {
+		return 0, err
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
+
+// CopyTo writes the data to w up to the end frame, a frame at a time and with no copy between.
+func (s *Stream) CopyTo(w io.Writer) error {
+	for {
+		if err := s.awaitData(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err := w.Write(s.unread); err != nil {
+			return err
+		}
+		s.unread = nil
+	}
+}
+
+func (s *Stream) awaitData() error {
 	for len(s.unread) == 0 {
 		if s.ended {
-			return 0, io.EOF
+			return io.EOF
 		}
 		kind, payload, err := s.Next()
 		switch {
 		case err != nil:
-			return 0, err
+			return err
 		case kind == KindData:
 			s.unread = payload
 		case kind == KindEnd:
 			s.ended = true
 		default:
-			return 0, s.broken("a frame of kind %d among data", kind)
+			return s.broken("a frame of kind %d among data", kind)
 		}
 	}
-	n := copy(p, s.unread)
-	s.unread = s.unread[n:]
-	return n, nil
+	return nil
 }
 
 func (s *Stream) Write(p []byte) (int, error) {
