@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
@@ -42,13 +41,26 @@ func settle(b *testing.B, d *rig.Daemon, pooled int) {
 
 func BenchmarkExec(b *testing.B) {
 	docker := newPlainDocker(b)
-	id, box := docker.idle(1<<30), rig.Start(b, rig.Options{}).Box(api.Spec{})
+	d := rig.Start(b, rig.Options{})
+	id, box := docker.idle(1<<30), d.Box(api.Spec{})
 	taken := alternate(10,
 		rounds(100, execTrue(b, box)),
 		rounds(10, func() { docker.exec(id, nil, "true") }),
-		rounds(100, func() { rig.Check(b, exec.Command("/bin/true").Run()) }))
+		rounds(100, func() { rig.Check(b, exec.Command("/bin/true").Run()) }),
+		rounds(100, func() {
+			_, err := d.Stat(b.Context(), box.ID, ".")
+			rig.Check(b, err)
+		}),
+		func() (wall samples) {
+			for range 100 {
+				wall = append(wall, time.Duration(box.Exec(api.Command{Argv: []string{"true"}}).Usage.WallSeconds*float64(time.Second)))
+			}
+			return wall
+		})
 	faster("`exec` of `true`", taken[0], "Docker's exec API", taken[1], 20)
 	within("`exec` of `true`", taken[0], "`fork` and `exec` on the host", taken[2], 3)
+	share("`exec` of `true`", taken[0], "a trip to the agent and back, as in `stat`", taken[3])
+	share("`exec` of `true`", taken[0], "from the agent's `fork` to the exit", taken[4])
 }
 
 func BenchmarkRun(b *testing.B) {
@@ -60,18 +72,25 @@ func BenchmarkRun(b *testing.B) {
 			return samples{timed(func() { runTrue(b, d) })}
 		}
 	}
+	bare := newBareEngine(b, cold)
 	taken := alternate(100, once(warm, 4), once(cold, 0), func() samples {
 		var id string
 		defer func() { docker.remove(id) }()
 		return samples{timed(func() { id = docker.runTrue() })}
+	}, func() samples {
+		var end func()
+		defer func() { end() }()
+		return samples{timed(func() { _, end = bare.launch() })}
 	})
 	faster("`run` of `true`, warm", taken[0], dockerRun, taken[2], 50)
 	faster("`run` of `true`, cold", taken[1], dockerRun, taken[2], 2.5)
+	share("`run` of `true`, cold", taken[1], "Docker starting our container", taken[3])
 }
 
 func BenchmarkSustainedRun(b *testing.B) {
 	const callers, each = 4, 15
 	docker, d := newPlainDocker(b), rig.Start(b, rig.Options{Config: defaultPool})
+	bare := newBareEngine(b, d)
 	// perRun is the time for all, until nothing is left to do, over their number.
 	perRun := func(run, finish func()) func() samples {
 		return func() samples {
@@ -88,11 +107,16 @@ func BenchmarkSustainedRun(b *testing.B) {
 	}
 	taken := alternate(3,
 		perRun(func() { runTrue(b, d) }, func() { settle(b, d, 4) }),
-		perRun(func() { docker.remove(docker.runTrue()) }, func() {}))
+		perRun(func() { docker.remove(docker.runTrue()) }, func() {}),
+		perRun(func() {
+			_, end := bare.launch()
+			end()
+		}, func() {}))
 	rate := func(s samples) string { return fmt.Sprintf("%.3g a second", 1/s.median().Seconds()) }
 	ratio := float64(taken[1].median()) / float64(taken[0].median())
 	row("Sustained `run`, 4 callers, removal included", rate(taken[0]), "Docker's create, start, wait and remove", rate(taken[1]),
 		fmt.Sprintf("%.3g× the rate", ratio), "≥ 1.5×", ratio >= 1.5)
+	share("Sustained `run`, time for each", taken[0], "Docker starting and removing our container", taken[2])
 }
 
 func BenchmarkPoolRunsDry(b *testing.B) {
@@ -118,31 +142,22 @@ func BenchmarkPoolRunsDry(b *testing.B) {
 
 // The daemon has no switch that skips attestation, so this takes a cold start's steps itself.
 func BenchmarkAttestation(b *testing.B) {
-	ctx, docker := b.Context(), newPlainDocker(b)
-	d := rig.Start(b, rig.Options{})
-	attestation, err := d.Attestation(ctx, d.Box(api.Spec{}).ID)
-	rig.Check(b, err)
-	policy := attestation.Policy
-	engine, err := containers.NewEngine(d.Instance+"-bench", rig.Dir(b)+"/mounts")
-	rig.Check(b, err)
-	rig.Check(b, engine.Prepare(rig.Program("sandbox-agent")))
-
+	ctx, docker, bare := b.Context(), newPlainDocker(b), newBareEngine(b, rig.Start(b, rig.Options{}))
 	var checking, starting samples
-	for i := range 50 {
-		id, began := fmt.Sprint("sb-", i), time.Now()
-		container, err := engine.Launch(ctx, containers.NewSpec(id, policy))
-		rig.Check(b, err)
+	for range 50 {
+		began := time.Now()
+		container, end := bare.launch()
 		launch := time.Since(began)
 		agent, err := link.NewClient(container.Link)
 		rig.Check(b, err)
-		report := timed(func() { _, err = agent.Setup(ctx, policy) })
+		report := timed(func() { _, err = agent.Setup(ctx, bare.policy) })
 		rig.Check(b, err)
 		// Launch has read Docker's record too, while the agent started. Counting it whole is an upper bound.
 		record := timed(func() { _, err = docker.ContainerInspect(ctx, container.ID) })
 		rig.Check(b, err)
 		checking, starting = append(checking, report+record), append(starting, launch-record)
 		rig.Check(b, agent.Close())
-		rig.Check(b, engine.Remove(ctx, id))
+		end()
 	}
 	within("Gathering an attestation's evidence", checking, "The rest of a cold start", starting, 0.1)
 }

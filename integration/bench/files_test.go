@@ -29,19 +29,32 @@ func BenchmarkLargeFile(b *testing.B) {
 	content := make([]byte, 512<<20)
 	_, _ = rand.Read(content)
 
-	taken := alternate(3,
-		rounds(2, func() {
+	// Each round writes a new file, so that none pays for freeing the last.
+	afresh := func(remove, write func()) func() samples {
+		return func() samples {
+			remove()
+			return samples{timed(write)}
+		}
+	}
+	remove := func() { box.Out("rm -f f") }
+	taken := alternate(10,
+		afresh(remove, func() { box.Out("dd if=/dev/zero of=f bs=512K count=1024 status=none") }),
+		afresh(remove, func() {
 			_, err := d.WriteFile(ctx, box.ID, "f", "", bytes.NewReader(content))
 			rig.Check(b, err)
 		}),
-		rounds(2, func() { docker.exec(id, bytes.NewReader(content), "sh", "-c", "cat >/workspace/f") }),
+		afresh(func() { docker.exec(id, nil, "rm", "-f", "/workspace/f") },
+			func() { docker.exec(id, bytes.NewReader(content), "sh", "-c", "cat >/workspace/f") }))
+	faster("512 MiB in", taken[1], "`cat` through Docker's exec API", taken[2], 2)
+	share("512 MiB in", taken[1], "`dd` from `/dev/zero` in the sandbox", taken[0])
+
+	taken = alternate(3,
 		rounds(2, func() {
 			file, err := d.ReadFile(ctx, box.ID, "f", client.ReadOptions{})
 			drain(b, file, err)
 		}),
 		rounds(2, func() { docker.exec(id, nil, "cat", "/workspace/f") }))
-	faster("512 MiB in", taken[0], "`cat` through Docker's exec API", taken[1], 2)
-	faster("512 MiB out", taken[2], "`cat` through Docker's exec API", taken[3], 2)
+	faster("512 MiB out", taken[0], "`cat` through Docker's exec API", taken[1], 2)
 	atMost("The daemon's peak memory during those", float64(d.Memory("VmHWM"))/(1<<20), 100, "MiB")
 }
 

@@ -91,6 +91,11 @@ func within(work string, ours samples, baseline string, theirs samples, times fl
 	row(work, ours, baseline, theirs, fmt.Sprintf("%.3g× the time", ratio), fmt.Sprintf("≤ %v×", times), ratio <= times)
 }
 
+// share adds a row that shows how much of our time goes to a part of the work.
+func share(work string, ours samples, part string, taken samples) {
+	row(work, ours, "A part of it: "+part, taken, fmt.Sprintf("%.0f%% of the time", 100*float64(taken.median())/float64(ours.median())), "", true)
+}
+
 // atMost adds a row for a figure that has no baseline.
 func atMost(work string, value, most float64, unit string) {
 	row(work, fmt.Sprintf("%.3g %s", value, unit), "", "", "", fmt.Sprintf("≤ %v %s", most, unit), value <= most)
