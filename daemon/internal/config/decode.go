@@ -18,7 +18,7 @@ import (
 // The library's decoder is not used: it stops at the first fault, skips a key
 // that has no value, rounds 1.5, reads 0755 as 493, and when strict refuses to
 // override a merged key.
-func decode(text string, into *file) (place, error) {
+func decode[T any](text string, into *T) (place, error) {
 	body, err := parse(text)
 	if err != nil {
 		return place{}, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,15 +79,12 @@ func ImportPolicy(file, name string, ignore []string) (string, error) {
 }
 
 func (im *importer) convert(text, name string) (string, error) {
-	body, err := parse(text)
+	var written openShell
+	doc, err := decode(text, &written)
 	if err != nil {
 		return "", err
 	}
-	doc, written := place{line: 1, notes: new(notes)}, openShell{}
-	if doc.tree = newTree(body, doc.notes); body != nil {
-		doc.node, doc.line = doc.tree.value(body), lineOf(body)
-	}
-	if doc.fill(reflect.ValueOf(&written).Elem()); written.Version != "1" {
+	if written.Version != "1" {
 		doc.at("version").fail("must be 1")
 	}
 	if err := doc.notes.err(); err != nil {
