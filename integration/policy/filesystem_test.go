@@ -51,6 +51,21 @@ func TestProfileShapesTheFilesystem(t *testing.T) {
 	hard := d.Box(api.Spec{Profile: "hard", Network: api.Network{Mode: api.NetworkAllowlist}})
 	t.Run("Landlock binds commands", func(t *testing.T) { landlockBindsCommands(t, hard.In(t)) })
 	t.Run("Landlock binds the file routes", func(t *testing.T) { landlockBindsFileRoutes(t, d, hard.In(t)) })
+	t.Run("Landlock binds kernels", func(t *testing.T) {
+		// The user could write here without Landlock.
+		box := d.In(t).Box(api.Spec{Profile: "hard", Image: "sandboxd/data"})
+		result, err := d.Cell(t.Context(), box.ID, api.Cell{Content: `print(open("/sandbox/x", "w").write("ok")); open("/shelf/x", "w")`})
+		if rig.Check(t, err); len(result.Result) != 1 || result.Result[0] != "2" || result.Error == nil {
+			t.Fatalf("the cell gave %+v, want 2 and then an error", result)
+		}
+		rig.WantText(t, *result.Error, "PermissionError", "/shelf/x")
+
+		// Libraries find a place for their caches, though the home is closed.
+		result, err = d.Cell(t.Context(), box.ID, api.Cell{Content: `import pandas; pandas.Series([1, 2]).plot();`})
+		if rig.Check(t, err); result.Error != nil {
+			t.Errorf("a plot failed: %s", *result.Error)
+		}
+	})
 
 	t.Run("hard_requirement refuses a missing path", func(t *testing.T) {
 		_, err := d.Create(t.Context(), api.Spec{Profile: "missing"})

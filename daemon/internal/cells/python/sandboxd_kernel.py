@@ -44,6 +44,7 @@ try:
     from IPython.core.displayhook import DisplayHook
     from IPython.core.displaypub import DisplayPublisher
     from IPython.core.interactiveshell import InteractiveShell
+    from IPython.paths import get_ipython_dir
     from traitlets.config import Config
 except ModuleNotFoundError:
     sys.exit(STATUS_NO_IPYTHON)
@@ -218,6 +219,14 @@ def usage() -> tuple[float, int]:
     return sum(used.ru_utime + used.ru_stime for used in both), max(used.ru_maxrss for used in both) << 10
 
 
+def ipython_dir() -> str:
+    """IPython asks `os.access` whether it may write to the home, and that knows nothing of Landlock."""
+    try:
+        return str(get_ipython_dir())
+    except PermissionError:
+        return tempfile.mkdtemp(prefix=".ipython-")
+
+
 def main(here: list[str]) -> None:
     channel = Shell.channel = Channel()
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
@@ -225,7 +234,9 @@ def main(here: list[str]) -> None:
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "NoColor"
     config.InteractiveShell.display_page = True
-    shell = Shell.instance(config=config, displayhook_class=Hook, display_pub_class=Publisher)
+    shell = Shell.instance(
+        config=config, ipython_dir=ipython_dir(), displayhook_class=Hook, display_pub_class=Publisher
+    )
     shell.loop_runner = AwaitRunner()
     ignore_interrupts()
     channel.get_ready(here)
