@@ -48,11 +48,6 @@ func (f gatedFile) Close() (err error) {
 	return err
 }
 
-// copyChunks hides both sides' own copy methods, which would bypass the gate.
-func copyChunks(to io.Writer, from io.Reader) (int64, error) {
-	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, link.ChunkBytes))
-}
-
 func procPath(fd uintptr) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }
 
 func requireRegular(name string, info fs.FileInfo) error {
@@ -123,7 +118,7 @@ func (a *agent) readFile(request link.Request, stream *link.Stream) error {
 	if err := stream.SendJSON(link.KindReply, size); err != nil {
 		return err
 	}
-	if n, err := copyChunks(untilAbandoned(stream), io.LimitReader(content, size)); err != nil {
+	if n, err := untilAbandoned(stream).SendFrom(io.LimitReader(content, size)); err != nil {
 		return err
 	} else if n < size {
 		return tree.ErrChanged
@@ -133,7 +128,7 @@ func (a *agent) readFile(request link.Request, stream *link.Stream) error {
 
 // untilAbandoned makes writes to a stream fail once the daemon has closed its
 // end. The daemon must have nothing more to send on it.
-func untilAbandoned(stream *link.Stream) io.Writer {
+func untilAbandoned(stream *link.Stream) *link.Stream {
 	go func() {
 		_, _, _ = stream.Next()
 		_ = stream.Close()
@@ -154,7 +149,7 @@ func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.
 		return entry, err
 	}
 	defer file.Close()
-	if err := stream.CopyTo(file); err != nil {
+	if _, err := link.Transfer(file, stream); err != nil {
 		return entry, err
 	}
 	if err := a.threads.quick.do(func() error {

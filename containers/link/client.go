@@ -18,6 +18,8 @@ const stall = time.Minute
 // ErrUnresponsive is the fault of an agent that missed a deadline.
 var ErrUnresponsive = errors.New("the sandbox stopped answering")
 
+var errAnswered = errors.New("the agent answered before the upload's end")
+
 // Client is the daemon's end of a link.
 type Client struct {
 	Session
@@ -140,27 +142,19 @@ func (o *Operation) upload(body io.Reader, patience time.Duration, value any) er
 		}
 	}
 
-	// The data is read in behind its header, into a frame that grows with the traffic.
-	frame := make([]byte, headerBytes+16<<10)
-	for len(replied) == 0 {
-		n, readErr := body.Read(frame[headerBytes:])
+	_, err := inPieces(body, headerBytes, transferBytes, func(frame []byte) error {
+		if len(replied) > 0 {
+			return errAnswered
+		}
 		extend(o.SetWriteDeadline)
-		if n > 0 {
-			if err := o.sendInPlace(KindData, frame[:headerBytes+n]); err != nil {
-				return abandon(o.explain(err))
-			}
-		}
-		if headerBytes+n == len(frame) && n < uploadFrameBytes {
-			frame = make([]byte, headerBytes+2*n)
-		}
-		if errors.Is(readErr, io.EOF) {
-			if err := o.CloseWrite(); err != nil {
-				return abandon(o.explain(err))
-			}
-			break
-		} else if readErr != nil {
-			return abandon(readErr)
-		}
+		return o.explain(o.sendInPlace(KindData, frame))
+	})
+	if err == nil {
+		extend(o.SetWriteDeadline)
+		err = o.explain(o.CloseWrite())
+	}
+	if err != nil && !errors.Is(err, errAnswered) {
+		return abandon(err)
 	}
 	extend(o.SetReadDeadline)
 	return o.explain(<-replied)

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"errors"
 	"io"
 	"sync"
 )
@@ -20,7 +19,7 @@ func Relay(a, b HalfCloser) {
 		_ = b.Close()
 	}
 	pass := func(to, from HalfCloser) {
-		if err := copyAdaptively(to, from); err != nil || to.CloseWrite() != nil {
+		if _, err := copyUpTo(ChunkBytes, to, from); err != nil || to.CloseWrite() != nil {
 			closeBoth()
 		}
 	}
@@ -29,26 +28,4 @@ func Relay(a, b HalfCloser) {
 	pass(b, a)
 	other.Wait()
 	closeBoth()
-}
-
-// copyAdaptively grows its buffer with the traffic: most connections carry
-// little, and a download wants whole frames.
-func copyAdaptively(to io.Writer, from io.Reader) error {
-	buffer := make([]byte, 8<<10)
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return err
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if n == len(buffer) && n < ChunkBytes {
-			buffer = make([]byte, 4*n)
-		}
-	}
 }

@@ -31,7 +31,7 @@ type Session struct {
 func NewAgentSession(conn io.ReadWriteCloser) (*Session, error) {
 	// The agent outwaits a daemon that is stopped: only a close ends its sandbox.
 	under := &transport{conn: conn}
-	mux, err := yamux.Server(under, muxConfig(24*time.Hour, 2*uploadFrameBytes))
+	mux, err := yamux.Server(under, muxConfig(24*time.Hour, 2*transferBytes))
 	return &Session{mux: mux, transport: under, maxFrame: maxDaemonFrame}, err
 }
 

@@ -31,9 +31,10 @@ const (
 
 const (
 	headerBytes = 5
-	// ChunkBytes is the most data that one frame carries, but for an upload's.
-	ChunkBytes       = 128 << 10
-	uploadFrameBytes = 512 << 10
+	// ChunkBytes is the most data that one frame carries, but for a transfer's.
+	ChunkBytes = 128 << 10
+	// transferBytes is the most that a file's transfer moves in one step.
+	transferBytes = 512 << 10
 	// maxAgentFrame and maxDaemonFrame bound the frames that each side sends.
 	maxAgentFrame  = 1 << 20
 	maxDaemonFrame = 32 << 20
@@ -60,7 +61,6 @@ type Stream struct {
 	reading sync.Mutex
 	frame   []byte // the frame so far, kept so that a read can resume after a deadline
 	whole   bool
-	unread  []byte
 	ended   bool
 
 	closing sync.Once
@@ -104,41 +104,64 @@ func (s *Stream) SendJSON(kind Kind, value any) error {
 func (s *Stream) Next() (Kind, []byte, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
+	kind, length, err := s.header()
+	if err != nil {
+		return 0, nil, err
+	}
+	payload, err := s.payload(kind, length)
+	return kind, payload, err
+}
+
+// header reads the current frame's header, unless it has been read.
+func (s *Stream) header() (Kind, int, error) {
 	if s.whole {
 		s.frame, s.whole = s.frame[:0], false
 	}
 	if err := s.fill(headerBytes); err != nil {
-		return 0, nil, err
+		return 0, 0, err
 	}
 	kind, length := Kind(s.frame[0]), int64(binary.BigEndian.Uint32(s.frame[1:]))
 	if kind == 0 || kind >= kindLimit || length > int64(s.maxFrame) {
-		return 0, nil, s.broken("a frame of kind %d and %d bytes", kind, length)
+		return 0, 0, s.broken("a frame of kind %d and %d bytes", kind, length)
 	}
-	if err := s.fill(headerBytes + int(length)); err != nil {
-		return 0, nil, err
+	return kind, int(length), nil
+}
+
+func (s *Stream) payload(kind Kind, length int) ([]byte, error) {
+	if err := s.fill(headerBytes + length); err != nil {
+		return nil, err
 	}
 	s.whole = true
 	if kind == KindError {
-		return 0, nil, s.peerError(s.frame[headerBytes:])
+		return nil, s.peerError(s.frame[headerBytes:])
 	}
-	return kind, s.frame[headerBytes:], nil
+	return s.frame[headerBytes:], nil
 }
 
 func (s *Stream) fill(size int) error {
 	for len(s.frame) < size {
-		select {
-		case <-s.closed:
-			return ErrClosed
-		default:
-		}
 		s.frame = slices.Grow(s.frame, size-len(s.frame))
-		n, err := s.Conn.Read(s.frame[len(s.frame):size])
-		s.frame = s.frame[:len(s.frame)+n]
-		if err != nil && len(s.frame) < size {
-			return transportError(err)
+		n, err := s.readSome(s.frame[len(s.frame):size])
+		if err != nil {
+			return err
 		}
+		s.frame = s.frame[:len(s.frame)+n]
 	}
 	return nil
+}
+
+// readSome returns bytes or an error, and never both.
+func (s *Stream) readSome(p []byte) (int, error) {
+	select {
+	case <-s.closed:
+		return 0, ErrClosed
+	default:
+	}
+	n, err := s.Conn.Read(p)
+	if n > 0 {
+		return n, nil
+	}
+	return 0, transportError(err)
 }
 
 // Receive reads a frame of the given kind into value, which may be nil.
@@ -184,65 +207,6 @@ func (s *Stream) broken(format string, args ...any) error {
 	s.violate(err)
 	return err
 }
-
-// Read returns [io.EOF] only after an end frame, so a cut transfer never looks whole.
-func (s *Stream) Read(p []byte) (int, error) {
-	if err := s.awaitData(); err != nil {
-		return 0, err
-	}
-	n := copy(p, s.unread)
-	s.unread = s.unread[n:]
-	return n, nil
-}
-
-// CopyTo writes the data to w up to the end frame, a frame at a time and with no copy between.
-func (s *Stream) CopyTo(w io.Writer) error {
-	for {
-		if err := s.awaitData(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if _, err := w.Write(s.unread); err != nil {
-			return err
-		}
-		s.unread = nil
-	}
-}
-
-func (s *Stream) awaitData() error {
-	for len(s.unread) == 0 {
-		if s.ended {
-			return io.EOF
-		}
-		kind, payload, err := s.Next()
-		switch {
-		case err != nil:
-			return err
-		case kind == KindData:
-			s.unread = payload
-		case kind == KindEnd:
-			s.ended = true
-		default:
-			return s.broken("a frame of kind %d among data", kind)
-		}
-	}
-	return nil
-}
-
-func (s *Stream) Write(p []byte) (int, error) {
-	written := 0
-	for chunk := range slices.Chunk(p, ChunkBytes) {
-		if err := s.Send(KindData, chunk); err != nil {
-			return written, err
-		}
-		written += len(chunk)
-	}
-	return written, nil
-}
-
-// CloseWrite says that all data has been sent.
-func (s *Stream) CloseWrite() error { return s.Send(KindEnd, nil) }
 
 // Close abandons the operation, and wakes this side's reader and writers.
 func (s *Stream) Close() error {

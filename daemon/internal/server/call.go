@@ -106,7 +106,7 @@ func (c *call) wantsLines() bool {
 // download sends raw bytes. A negative size is unknown. The reply begins with
 // the first bytes, so that an early failure is still a proper error.
 func (c *call) download(contentType string, size int64, content io.Reader) error {
-	buffer := make([]byte, link.ChunkBytes)
+	buffer := make([]byte, 4096)
 	n, err := content.Read(buffer)
 	if err != nil && err != io.EOF { //nolint:errorlint // A Reader returns it bare.
 		return err
@@ -118,6 +118,6 @@ func (c *call) download(contentType string, size int64, content io.Reader) error
 	if _, err := c.Write(buffer[:n]); err != nil {
 		return err
 	}
-	_, err = io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{content}, buffer)
+	_, err = link.Transfer(c, content)
 	return err
 }

@@ -1,0 +1,86 @@
+package link
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"slices"
+)
+
+// Read returns [io.EOF] only after an end frame, so a cut transfer never looks
+// whole. Data goes straight into p, without waiting for the rest of its frame.
+func (s *Stream) Read(p []byte) (int, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	for !s.ended {
+		kind, length, err := s.header()
+		if err != nil {
+			return 0, err
+		}
+		if kind == KindData && length > 0 {
+			n, err := s.readSome(p[:min(len(p), length)])
+			binary.BigEndian.PutUint32(s.frame[1:], uint32(length-n)) // the frame is now what is left of it
+			return n, err
+		}
+		if _, err := s.payload(kind, length); err != nil {
+			return 0, err
+		}
+		if s.ended = kind == KindEnd; !s.ended && kind != KindData {
+			return 0, s.broken("a frame of kind %d among data", kind)
+		}
+	}
+	return 0, io.EOF
+}
+
+func (s *Stream) Write(p []byte) (int, error) {
+	written := 0
+	for chunk := range slices.Chunk(p, ChunkBytes) {
+		if err := s.Send(KindData, chunk); err != nil {
+			return written, err
+		}
+		written += len(chunk)
+	}
+	return written, nil
+}
+
+// CloseWrite says that all data has been sent.
+func (s *Stream) CloseWrite() error { return s.Send(KindEnd, nil) }
+
+// SendFrom sends all of r as data, which it reads straight into the frames.
+func (s *Stream) SendFrom(r io.Reader) (int64, error) {
+	return inPieces(r, headerBytes, transferBytes, func(frame []byte) error { return s.sendInPlace(KindData, frame) })
+}
+
+// Transfer is [io.Copy] for what may be a large file. It calls only Read and Write.
+func Transfer(to io.Writer, from io.Reader) (int64, error) { return copyUpTo(transferBytes, to, from) }
+
+func copyUpTo(most int, to io.Writer, from io.Reader) (int64, error) {
+	return inPieces(from, 0, most, func(piece []byte) error {
+		_, err := to.Write(piece)
+		return err
+	})
+}
+
+// inPieces hands take each piece of from, behind room bytes that are left free.
+// The pieces grow with the traffic, up to most: the usual stream carries little,
+// and in a large one each piece costs every process on its way a wake-up.
+func inPieces(from io.Reader, room, most int, take func([]byte) error) (total int64, err error) {
+	buffer := make([]byte, 8<<10)
+	for {
+		n, err := from.Read(buffer[room:])
+		if n > 0 {
+			if err := take(buffer[:room+n]); err != nil {
+				return total, err
+			}
+			total += int64(n)
+		}
+		if errors.Is(err, io.EOF) {
+			return total, nil
+		} else if err != nil {
+			return total, err
+		}
+		if room+n == len(buffer) && len(buffer) < most {
+			buffer = make([]byte, min(4*len(buffer), most))
+		}
+	}
+}
