@@ -23,7 +23,9 @@ import (
 type Container struct {
 	ID string
 	// Link is the byte stream to the agent. Closing it ends the container.
-	Link   io.ReadWriteCloser
+	Link io.ReadWriteCloser
+	// Bypass is the link's second stream, for uploads.
+	Bypass net.Conn
 	Record Record
 	// Exited is closed when the kernel says that all of the container's processes
 	// are dead. It is nil if the daemon cannot see them from its PID namespace.
@@ -58,7 +60,7 @@ func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
 	if err != nil {
 		return nil, api.Errorf(api.CodeStoreUnavailable, "cannot write to the state directory: %v", err)
 	}
-	// One connection is accepted, before any untrusted code runs. No socket is left for a second.
+	// The agent's connections are accepted before any untrusted code runs. No socket is left for another.
 	defer os.Remove(filepath.Join(dir, link.SocketName))
 	defer listener.Close()
 	if etc, own := e.site.etcDir(spec); own {
@@ -91,8 +93,16 @@ func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.SetWriteBuffer(1 << 20) // so that an upload's frame goes in one write, as far as the host allows
-	return &Container{ID: created.ID, Link: conn, Record: record, Exited: watchPeer(conn)}, nil
+	_ = listener.SetDeadline(time.Now().Add(link.Patience))
+	bypass, err := listener.AcceptUnix()
+	if err != nil {
+		_ = conn.Close()
+		return nil, api.Errorf(api.CodeInternal,
+			"the container's agent made only one of its two connections; install sandboxd and sandbox-agent from one release")
+	}
+	// So that an upload's frame goes in one write, as far as the host allows.
+	_ = errors.Join(conn.SetWriteBuffer(1<<20), bypass.SetWriteBuffer(1<<20))
+	return &Container{ID: created.ID, Link: conn, Bypass: bypass, Record: record, Exited: watchPeer(conn)}, nil
 }
 
 func listenForAgent(dir string) (*net.UnixListener, error) {

@@ -43,13 +43,16 @@ func Run() error {
 	a := &agent{cgroup: openCgroup(), children: startReaper()}
 	a.threads = startThreads()
 
-	conn, err := net.Dial("unix", path.Join(link.Dir, link.SocketName))
-	if err != nil {
+	socket := path.Join(link.Dir, link.SocketName)
+	conn, connErr := net.Dial("unix", socket)
+	bypass, err := net.Dial("unix", socket)
+	if err := errors.Join(connErr, err); err != nil {
 		return fmt.Errorf("reach the daemon: %w", err)
 	}
-	if a.session, err = link.NewAgentSession(conn); err != nil {
+	if a.session, err = link.NewAgentSession(conn, bypass); err != nil {
 		return err
 	}
+	go a.session.ServeBypass(a.handle)
 	a.session.Serve(a.handle)
 	return nil
 }

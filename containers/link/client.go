@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"sync"
 	"time"
 
@@ -18,21 +19,21 @@ const stall = time.Minute
 // ErrUnresponsive is the fault of an agent that missed a deadline.
 var ErrUnresponsive = errors.New("the sandbox stopped answering")
 
-var errAnswered = errors.New("the agent answered before the upload's end")
-
 // Client is the daemon's end of a link.
 type Client struct {
 	Session
 	operations chan struct{}
 	archives   chan struct{}
+	// bypassing is held by the upload that has the bypass.
+	bypassing sync.Mutex
 }
 
 // NewClient makes conn the daemon's end of a link. Call Serve on it, or the
-// streams that the agent opens are never closed.
-func NewClient(conn io.ReadWriteCloser) (*Client, error) {
+// streams that the agent opens are never closed. bypass may be nil.
+func NewClient(conn io.ReadWriteCloser, bypass net.Conn) (*Client, error) {
 	config := muxConfig(Patience, 512<<10)
 	config.StreamOpenTimeout = Patience
-	under := &transport{conn: conn}
+	under := &transport{conn: conn, bypass: bypass}
 	mux, err := yamux.Client(under, config)
 	return &Client{
 		Session:    Session{mux: mux, transport: under, maxFrame: maxAgentFrame},
@@ -50,13 +51,21 @@ type Operation struct {
 
 // open starts an operation that is abandoned when ctx ends.
 func (c *Client) open(ctx context.Context, request Request) (*Operation, error) {
+	free, err := c.takePlace()
+	if err != nil {
+		return nil, err
+	}
+	return c.start(ctx, request, free)
+}
+
+func (c *Client) takePlace() (free func(), err error) {
 	select {
 	case c.operations <- struct{}{}:
+		return func() { <-c.operations }, nil
 	default:
 		return nil, api.Errorf(api.CodeQuotaExceeded,
 			"the sandbox already has %d commands, transfers and connections under way; wait for one to end", MaxOperations)
 	}
-	return c.start(ctx, request, func() { <-c.operations })
 }
 
 // start is open for an operation that has its place already, and calls free when it is done with that.
@@ -115,49 +124,6 @@ func call[T any](ctx context.Context, c *Client, patience time.Duration, request
 	defer op.Close()
 	err = op.reply(patience, &value)
 	return value, err
-}
-
-func (c *Client) upload(ctx context.Context, request Request, body io.Reader, patience time.Duration, value any) error {
-	op, err := c.open(ctx, request)
-	if err != nil {
-		return err
-	}
-	return op.upload(body, patience, value)
-}
-
-// upload sends body as the operation's data, and closes the operation. The agent may refuse
-// before the end of it. If body fails, the agent sees no end frame and so commits nothing.
-func (o *Operation) upload(body io.Reader, patience time.Duration, value any) error {
-	defer o.Close()
-	replied := make(chan error, 1)
-	go func() { replied <- o.Receive(KindReply, value) }()
-	abandon := func(err error) error {
-		_ = o.Close()
-		<-replied
-		return err
-	}
-	extend := func(set func(time.Time) error) {
-		if patience > 0 {
-			_ = set(time.Now().Add(patience))
-		}
-	}
-
-	_, err := inPieces(body, headerBytes, transferBytes, func(frame []byte) error {
-		if len(replied) > 0 {
-			return errAnswered
-		}
-		extend(o.SetWriteDeadline)
-		return o.explain(o.sendInPlace(KindData, frame))
-	})
-	if err == nil {
-		extend(o.SetWriteDeadline)
-		err = o.explain(o.CloseWrite())
-	}
-	if err != nil && !errors.Is(err, errAnswered) {
-		return abandon(err)
-	}
-	extend(o.SetReadDeadline)
-	return o.explain(<-replied)
 }
 
 // Setup applies the policy's filesystem rules, if any, and returns what the agent sees.

@@ -5,19 +5,18 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link/linktest"
 )
 
 // connect returns the daemon's end of a link to an agent that behaves as handle says.
 func connect(t *testing.T, handle func(*Session, *Stream)) *Client {
 	near, far := net.Pipe()
-	client, clientErr := NewClient(near)
-	agent, agentErr := NewAgentSession(far)
+	client, clientErr := NewClient(near, nil)
+	agent, agentErr := NewAgentSession(far, nil)
 	if err := errors.Join(clientErr, agentErr); err != nil {
 		t.Fatal(err)
 	}
@@ -28,13 +27,6 @@ func connect(t *testing.T, handle func(*Session, *Stream)) *Client {
 	})
 	t.Cleanup(func() { _ = errors.Join(client.Close(), agent.Close()) })
 	return client
-}
-
-// inBubble runs test on a fake clock. yamux pools its timers, and one bubble's must not reach the next.
-func inBubble(t *testing.T, test func(*testing.T)) {
-	synctest.Test(t, test)
-	runtime.GC()
-	runtime.GC()
 }
 
 func started(stream *Stream) { _ = stream.SendJSON(KindReply, Started{Number: 1}) }
@@ -89,7 +81,7 @@ func TestAgentThatMisbehavesLosesItsLink(t *testing.T) {
 		}, download, ErrProtocol},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T) {
+			linktest.InBubble(t, func(t *testing.T) {
 				client := connect(t, c.agent)
 				if err := c.call(client); err == nil || !errors.Is(client.Fault(), c.fault) {
 					t.Errorf("error = %v and fault = %v, want the fault %v", err, client.Fault(), c.fault)
@@ -102,7 +94,7 @@ func TestAgentThatMisbehavesLosesItsLink(t *testing.T) {
 }
 
 func TestQuietCommandAndSlowReaderAreNoFault(t *testing.T) {
-	inBubble(t, func(t *testing.T) {
+	linktest.InBubble(t, func(t *testing.T) {
 		client := connect(t, func(_ *Session, s *Stream) {
 			started(s)
 			time.Sleep(47 * time.Hour)

@@ -12,7 +12,7 @@ import (
 func (s *Stream) Read(p []byte) (int, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
-	for !s.ended {
+	for s.end == nil {
 		kind, length, err := s.header()
 		if err != nil {
 			return 0, err
@@ -25,11 +25,17 @@ func (s *Stream) Read(p []byte) (int, error) {
 		if _, err := s.payload(kind, length); err != nil {
 			return 0, err
 		}
-		if s.ended = kind == KindEnd; !s.ended && kind != KindData {
+		switch kind {
+		case KindData:
+		case KindEnd:
+			s.end = io.EOF
+		case KindCut:
+			s.end = ErrClosed
+		default:
 			return 0, s.broken("a frame of kind %d among data", kind)
 		}
 	}
-	return 0, io.EOF
+	return 0, s.end
 }
 
 func (s *Stream) Write(p []byte) (int, error) {

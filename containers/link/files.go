@@ -75,7 +75,7 @@ func (c *Client) ReadFile(ctx context.Context, path, beneath string, maxBytes *i
 // and a new one gets 0644.
 func (c *Client) WriteFile(ctx context.Context, path string, mode *uint32, content io.Reader) (api.Entry, error) {
 	var entry api.Entry
-	err := c.upload(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, content, stall, &entry)
+	err := c.uploadPastMux(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, content, &entry)
 	return entry, err
 }
 
@@ -156,7 +156,7 @@ func (c *Client) Unpack(ctx context.Context, path string, archive io.Reader) (ap
 		return unpacked, err
 	}
 	defer release()
-	err = c.upload(ctx, Request{Op: OpUnpack, Path: path}, archive, stall, &unpacked)
+	err = c.upload(ctx, Request{Op: OpUnpack, Path: path}, archive, &unpacked)
 	return unpacked, err
 }
 

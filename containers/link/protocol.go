@@ -2,8 +2,9 @@
 // the daemon's client for it. It is not a public API.
 //
 // The link runs over any byte stream. Each operation has a stream of its own,
-// which starts with a [Request] frame. The daemon always mounts its own agent,
-// so the two ends are of one release and the protocol needs no negotiation.
+// which starts with a [Request] frame. A second byte stream, the bypass, makes
+// uploads quicker and is optional. The daemon always mounts its own agent, so
+// the two ends are of one release and the protocol needs no negotiation.
 // The daemon trusts nothing that the agent sends.
 package link
 

@@ -3,6 +3,7 @@ package link
 import (
 	"fmt"
 	"io"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -27,10 +28,10 @@ type Session struct {
 	fault     atomic.Pointer[error]
 }
 
-// NewAgentSession makes conn the agent's end of a link.
-func NewAgentSession(conn io.ReadWriteCloser) (*Session, error) {
+// NewAgentSession makes conn the agent's end of a link. If bypass is not nil, call ServeBypass too.
+func NewAgentSession(conn io.ReadWriteCloser, bypass net.Conn) (*Session, error) {
 	// The agent outwaits a daemon that is stopped: only a close ends its sandbox.
-	under := &transport{conn: conn}
+	under := &transport{conn: conn, bypass: bypass}
 	mux, err := yamux.Server(under, muxConfig(24*time.Hour, 2*transferBytes))
 	return &Session{mux: mux, transport: under, maxFrame: maxDaemonFrame}, err
 }

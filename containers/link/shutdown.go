@@ -2,6 +2,7 @@ package link
 
 import (
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 // transport is the byte stream under a session.
 type transport struct {
 	conn    io.ReadWriteCloser
+	bypass  net.Conn // ends with conn, and may be nil
 	streams sync.Map // of *yamux.Stream, until a read finds its end
 	ended   atomic.Bool
 }
@@ -44,6 +46,9 @@ func (t *transport) Write(p []byte) (int, error) { return t.endOnError(t.conn.Wr
 
 func (t *transport) Close() error {
 	t.end()
+	if t.bypass != nil {
+		_ = t.bypass.Close()
+	}
 	return t.conn.Close()
 }
 

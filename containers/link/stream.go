@@ -25,6 +25,7 @@ const (
 	KindData
 	KindStderr
 	KindEnd // no more data in this direction
+	KindCut // the same, and what came is not whole
 	KindControl
 	kindLimit
 )
@@ -61,7 +62,7 @@ type Stream struct {
 	reading sync.Mutex
 	frame   []byte // the frame so far, kept so that a read can resume after a deadline
 	whole   bool
-	ended   bool
+	end     error // what Read returns, once the data has ended
 
 	closing sync.Once
 	closed  chan struct{}

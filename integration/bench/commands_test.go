@@ -148,7 +148,7 @@ func BenchmarkAttestation(b *testing.B) {
 		began := time.Now()
 		container, end := bare.launch()
 		launch := time.Since(began)
-		agent, err := link.NewClient(container.Link)
+		agent, err := link.NewClient(container.Link, container.Bypass)
 		rig.Check(b, err)
 		report := timed(func() { _, err = agent.Setup(ctx, bare.policy) })
 		rig.Check(b, err)

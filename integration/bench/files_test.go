@@ -29,7 +29,11 @@ func BenchmarkLargeFile(b *testing.B) {
 	content := make([]byte, 512<<20)
 	_, _ = rand.Read(content)
 
-	// Each round writes a new file, so that none pays for freeing the last.
+	ours := func() {
+		_, err := d.WriteFile(ctx, box.ID, "f", "", bytes.NewReader(content))
+		rig.Check(b, err)
+	}
+	theirs := func() { docker.exec(id, bytes.NewReader(content), "sh", "-c", "cat >/workspace/f") }
 	afresh := func(remove, write func()) func() samples {
 		return func() samples {
 			remove()
@@ -39,14 +43,13 @@ func BenchmarkLargeFile(b *testing.B) {
 	remove := func() { box.Out("rm -f f") }
 	taken := alternate(10,
 		afresh(remove, func() { box.Out("dd if=/dev/zero of=f bs=512K count=1024 status=none") }),
-		afresh(remove, func() {
-			_, err := d.WriteFile(ctx, box.ID, "f", "", bytes.NewReader(content))
-			rig.Check(b, err)
-		}),
-		afresh(func() { docker.exec(id, nil, "rm", "-f", "/workspace/f") },
-			func() { docker.exec(id, bytes.NewReader(content), "sh", "-c", "cat >/workspace/f") }))
+		afresh(remove, ours),
+		afresh(func() { docker.exec(id, nil, "rm", "-f", "/workspace/f") }, theirs))
 	faster("512 MiB in", taken[1], "`cat` through Docker's exec API", taken[2], 2)
 	share("512 MiB in", taken[1], "`dd` from `/dev/zero` in the sandbox", taken[0])
+
+	taken = alternate(10, rounds(1, ours), rounds(1, theirs))
+	faster("512 MiB in, over a file of that size", taken[0], "`cat` through Docker's exec API", taken[1], 2)
 
 	taken = alternate(3,
 		rounds(2, func() {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/integration/rig"
@@ -19,8 +21,8 @@ func TestFiles(t *testing.T) {
 	t.Parallel()
 	newBench(t, api.Spec{Limits: api.Limits{WorkspaceBytes: 32 << 20}}).each(
 		everyWritablePlaceIsSharedWithCommands, contentSurvivesExactly, namesAreNeverInterpreted, writesKeepModesAndFollowLinks,
-		eachFaultHasItsOwnCode, readsAreBounded, beneathHoldsAgainstLinks, failedPutLeavesTheOldFile, deleteNeverFollowsALink,
-		listPagesThroughOddNames, globMatchesAsAShellWould, longNamesEndAPageEarly)
+		eachFaultHasItsOwnCode, readsAreBounded, beneathHoldsAgainstLinks, failedPutLeavesTheOldFile, putsPassEachOther,
+		deleteNeverFollowsALink, listPagesThroughOddNames, globMatchesAsAShellWould, longNamesEndAPageEarly)
 }
 
 func everyWritablePlaceIsSharedWithCommands(t *testing.T, b bench) {
@@ -124,7 +126,9 @@ func readsAreBounded(t *testing.T, b bench) {
 	rig.WantText(t, b.get("/proc/meminfo"), "MemTotal")
 	_, err = b.tryGet("/proc/meminfo", client.ReadOptions{MaxBytes: 10})
 	rig.WantError(t, err, api.CodeTooLarge)
-	_, err = b.tryGet("/proc/"+b.box.Out("sleep 600 >/dev/null 2>&1 & echo $!")+"/pagemap", client.ReadOptions{})
+	// A pagemap ends early if its process execs, so wait until it has.
+	pid := b.box.Out("sleep 600 >/dev/null 2>&1 & until grep -qx sleep /proc/$!/comm; do :; done; echo $!")
+	_, err = b.tryGet("/proc/"+pid+"/pagemap", client.ReadOptions{})
 	rig.WantError(t, err, api.CodeTooLarge)
 
 	abandoned, err := b.ReadFile(b.ctx, b.box.ID, "sparse", client.ReadOptions{})
@@ -157,6 +161,30 @@ func failedPutLeavesTheOldFile(t *testing.T, b bench) {
 	rig.WantError(t, b.tryPut("kept/file", noiseText(40<<20)), api.CodeNoSpace, "kept/file")
 	rig.Eventually(t, "the space is free again", func() bool { return b.tryPut("kept/big", noiseText(28<<20)) == nil })
 	b.box.Want("rm kept/big; ls -A kept; cat kept/file", "file\nold")
+}
+
+func putsPassEachOther(t *testing.T, b bench) {
+	hangUp := halfSent(t, noiseText(2<<20), func(content io.Reader) error {
+		_, err := b.WriteFile(b.ctx, b.box.ID, "many/stalled", "", content)
+		return err
+	})
+	putMany := func() {
+		content := noiseText(1<<20 + 8)
+		var puts errgroup.Group
+		for i := range 8 {
+			puts.Go(func() error { return b.tryPut(fmt.Sprint("many/", i), content[i:]) })
+		}
+		rig.Check(t, puts.Wait())
+		for i := range 8 {
+			b.box.Want(fmt.Sprintf("sha256sum <many/%d; rm many/%[1]d", i), fmt.Sprintf("%x  -", sha256.Sum256([]byte(content[i:]))))
+		}
+	}
+	putMany()
+	if hangUp() == nil {
+		t.Error("the cut upload succeeded")
+	}
+	putMany()
+	b.box.Want("ls -A many", "")
 }
 
 func deleteNeverFollowsALink(t *testing.T, b bench) {

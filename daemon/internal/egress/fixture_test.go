@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/containers/link/linktest"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
@@ -70,10 +70,7 @@ func check(t *testing.T, err error) {
 
 // simulate runs a test on a simulated clock. Every name is 1.2.3.4, every server echoes, and the host is 1.1.9.9.
 func simulate(t *testing.T, test func(*testing.T, *fixture)) {
-	// yamux pools its timers, and none may pass from one simulated clock to the next. Two collections empty a pool.
-	runtime.GC()
-	runtime.GC()
-	synctest.Test(t, func(t *testing.T) {
+	linktest.InBubble(t, func(t *testing.T) {
 		f := &fixture{
 			t:      t,
 			answer: func(context.Context, string) ([]netip.Addr, error) { return addresses("1.2.3.4"), nil },
@@ -92,9 +89,9 @@ func simulate(t *testing.T, test func(*testing.T, *fixture)) {
 			f.note("%s %s:%d %s%s", eventType, event.Host, event.Port, event.Address, event.Reason)
 		})
 		near, far := net.Pipe()
-		daemon, err := link.NewClient(near)
+		daemon, err := link.NewClient(near, nil)
 		check(t, err)
-		f.agent, err = link.NewAgentSession(far)
+		f.agent, err = link.NewAgentSession(far, nil)
 		check(t, err)
 		go daemon.Serve(f.Handle)
 		defer daemon.Close()

@@ -2,6 +2,7 @@ package sandboxes
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -32,8 +33,8 @@ func (m *Manager) start(ctx context.Context, id string, image containers.Image, 
 		return nil, err
 	}
 	box := &machine{id: id, image: image, container: container, evidence: attest.Evidence{Docker: container.Record}}
-	if box.link, err = link.NewClient(container.Link); err != nil {
-		_ = container.Link.Close()
+	if box.link, err = link.NewClient(container.Link, container.Bypass); err != nil {
+		_ = errors.Join(container.Link.Close(), container.Bypass.Close())
 		return nil, err
 	}
 	go box.link.Serve(func(request link.Request, stream *link.Stream) { // ends with the link

@@ -1,0 +1,76 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+// The bypass is a second byte stream, with the same frames and no multiplexer.
+// yamux hands every byte from one goroutine to another through a buffer of its
+// own, and the agent pays for that out of the sandbox's CPU limit.
+//
+// It carries one upload after another. Each is a request, data and then KindEnd
+// or KindCut, and gets exactly one answer. Nothing can be abandoned halfway, so
+// whatever could leave the two sides out of step ends the link.
+
+// uploadPastMux is upload on the bypass, if there is one and it is free.
+func (c *Client) uploadPastMux(ctx context.Context, request Request, body io.Reader, reply any) error {
+	conn := c.transport.bypass
+	if conn == nil || !c.bypassing.TryLock() {
+		return c.upload(ctx, request, body, reply)
+	}
+	defer c.bypassing.Unlock()
+	free, err := c.takePlace()
+	if err != nil {
+		return err
+	}
+	defer free()
+
+	op := &Operation{Stream: newStream(conn, c.maxFrame, c.Break), ctx: context.WithoutCancel(ctx)}
+	_ = op.SetReadDeadline(time.Time{})
+	_ = op.SetWriteDeadline(time.Now().Add(stall))
+	if err := op.explain(op.SendJSON(KindRequest, request)); err != nil {
+		_ = c.Close()
+		return err
+	}
+	s := op.beginSending(stall, reply)
+	last, cause := KindEnd, s.data(ctx, body)
+	if cause != nil {
+		last = KindCut
+	}
+	// A write that failed has ended the link or the bypass, so this one fails too.
+	endErr := s.end(last)
+	if endErr != nil {
+		_ = c.Close()
+	}
+	answer := s.answer()
+	if _, refused := errors.AsType[*api.Error](answer); answer != nil && !refused {
+		_ = c.Close()
+	}
+	if cause != nil && !errors.Is(cause, errAnswered) {
+		return cause
+	}
+	return cmp.Or(endErr, answer)
+}
+
+// ServeBypass calls handle for each upload on the bypass in turn, and returns
+// when the link ends. handle must answer once, and need not read all of the data.
+func (s *Session) ServeBypass(handle func(Request, *Stream)) {
+	defer s.Close()
+	for {
+		stream := newStream(s.transport.bypass, s.maxFrame, s.Break)
+		var request Request
+		if stream.Receive(KindRequest, &request) != nil {
+			return
+		}
+		handle(request, stream)
+		if _, _ = Transfer(io.Discard, stream); stream.end == nil {
+			return
+		}
+	}
+}
