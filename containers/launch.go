@@ -98,7 +98,7 @@ func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
 	if err != nil {
 		_ = conn.Close()
 		return nil, api.Errorf(api.CodeInternal,
-			"the container's agent made only one of its two connections; install sandboxd and sandbox-agent from one release")
+			"the agent's second connection failed: %v; if that repeats, check that sandboxd and sandbox-agent are of one release", err)
 	}
 	// So that an upload's frame goes in one write, as far as the host allows.
 	_ = errors.Join(conn.SetWriteBuffer(1<<20), bypass.SetWriteBuffer(1<<20))

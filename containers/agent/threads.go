@@ -16,7 +16,7 @@ import (
 // Go aborts when it wants a thread and the workload has used up the pids limit.
 // So the agent starts all of its threads first, and bounds the calls that could
 // make the runtime want another: each goes through a lane or the gate, or is a
-// raw call that cannot block.
+// raw call that cannot block. The link's own reads and writes add at most three.
 
 // threads holds the lanes on which file operations run. Landlock binds these
 // threads, and leaves the others free to read /proc.

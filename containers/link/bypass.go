@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -18,20 +19,57 @@ import (
 // or KindCut, and gets exactly one answer. Nothing can be abandoned halfway, so
 // whatever could leave the two sides out of step ends the link.
 
-// uploadPastMux is upload on the bypass, if there is one and it is free.
-func (c *Client) uploadPastMux(ctx context.Context, request Request, body io.Reader, reply any) error {
-	conn := c.transport.bypass
-	if conn == nil || !c.bypassing.TryLock() {
-		return c.upload(ctx, request, body, reply)
+// put uploads a file, on the bypass if there is one and it is free.
+func (c *Client) put(ctx context.Context, request Request, body io.Reader) (api.Entry, error) {
+	var entry api.Entry
+	if c.transport.bypass == nil || !c.bypassing.TryLock() {
+		err := c.upload(ctx, request, body, &entry)
+		return entry, err
 	}
-	defer c.bypassing.Unlock()
+	lent, done := &lentReader{reader: body}, make(chan error, 1)
+	defer lent.takeBack()
+	go func() { // may outlast the caller, to keep the bypass in step
+		err := c.uploadOnBypass(ctx, request, lent, &entry)
+		c.bypassing.Unlock()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return entry, err
+	case <-ctx.Done():
+		return api.Entry{}, ctx.Err()
+	}
+}
+
+// lentReader is a reader that is not touched once it has been taken back.
+type lentReader struct {
+	mu     sync.Mutex
+	reader io.Reader
+}
+
+func (l *lentReader) Read(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.reader == nil {
+		return 0, context.Canceled
+	}
+	return l.reader.Read(p)
+}
+
+func (l *lentReader) takeBack() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.reader = nil
+}
+
+func (c *Client) uploadOnBypass(ctx context.Context, request Request, body io.Reader, reply any) error {
 	free, err := c.takePlace()
 	if err != nil {
 		return err
 	}
 	defer free()
 
-	op := &Operation{Stream: newStream(conn, c.maxFrame, c.Break), ctx: context.WithoutCancel(ctx)}
+	op := &Operation{Stream: newStream(c.transport.bypass, c.maxFrame, c.Break), ctx: context.WithoutCancel(ctx)}
 	_ = op.SetReadDeadline(time.Time{})
 	_ = op.SetWriteDeadline(time.Now().Add(stall))
 	if err := op.explain(op.SendJSON(KindRequest, request)); err != nil {

@@ -46,7 +46,7 @@ func store(route string, kept chan<- []byte) func(Request, *Stream) {
 	}
 }
 
-// endless calls itself before each read.
+// endless is a reader that never ends, and is called before each read.
 type endless func()
 
 func (before endless) Read(p []byte) (int, error) {
@@ -79,7 +79,7 @@ func TestBypassStaysInStepHoweverAnUploadEnds(t *testing.T) {
 					t.Fatalf("round %d: a cancelled upload gave %v", round, err)
 				}
 			case 2:
-				_, err := write("/full", endless(synctest.Wait))
+				_, err := write("/full", endless(func() { time.Sleep(time.Second) }))
 				if problem, _ := errors.AsType[*api.Error](err); problem == nil || problem.Code != api.CodeNoSpace {
 					t.Fatalf("round %d: a refused upload gave %v", round, err)
 				}
@@ -88,7 +88,8 @@ func TestBypassStaysInStepHoweverAnUploadEnds(t *testing.T) {
 					t.Fatalf("round %d: %d bytes did not arrive by the bypass: %+v, %v", round, len(content), entry, err)
 				}
 			}
-			if cancel(); len(kept) > 0 {
+			cancel()
+			if synctest.Wait(); len(kept) > 0 {
 				t.Fatalf("round %d: an upload that was not whole was kept", round)
 			}
 			time.Sleep(2 * stall) // no deadline of one upload may reach the next
@@ -117,6 +118,31 @@ func TestUploadDoesNotWaitForOneThatHoldsTheBypass(t *testing.T) {
 		_ = feed.Close()
 		if entry := <-first; entry.Name != "bypass" || string(<-kept) != "a" {
 			t.Errorf("the first upload gave %+v", entry)
+		}
+	})
+}
+
+func TestCancelledUploadReturnsAtOnceAndCommitsNothing(t *testing.T) {
+	linktest.InBubble(t, func(t *testing.T) {
+		client, agent := connectWithBypass(t)
+		kept := make(chan []byte, 1)
+		go agent.ServeBypass(func(request Request, stream *Stream) {
+			time.Sleep(stall / 2)
+			store("bypass", kept)(request, stream)
+		})
+		for patience, content := range map[time.Duration]string{0: "", time.Second: "content"} {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			began := time.Now()
+			_, err := client.WriteFile(ctx, "/f", nil, strings.NewReader(content))
+			if cancel(); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != patience {
+				t.Errorf("the upload gave %v after %v, want its deadline after %v", err, time.Since(began), patience)
+			}
+			if time.Sleep(2 * stall); len(kept) > 0 {
+				t.Fatalf("%q was kept", <-kept)
+			}
+		}
+		if entry, err := client.WriteFile(t.Context(), "/f", nil, strings.NewReader("next")); err != nil || entry.Name != "bypass" || string(<-kept) != "next" {
+			t.Errorf("the next upload gave %+v, %v", entry, err)
 		}
 	})
 }

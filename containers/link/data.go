@@ -7,6 +7,10 @@ import (
 	"slices"
 )
 
+// provenBytes is more than the buffers on a transfer's way can hold. Pieces pass
+// ChunkBytes only after that much, so a transfer that nobody reads keeps small ones.
+const provenBytes = 8 << 20
+
 // Read returns [io.EOF] only after an end frame, so a cut transfer never looks
 // whole. Data goes straight into p, without waiting for the rest of its frame.
 func (s *Stream) Read(p []byte) (int, error) {
@@ -20,6 +24,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 		if kind == KindData && length > 0 {
 			n, err := s.readSome(p[:min(len(p), length)])
 			binary.BigEndian.PutUint32(s.frame[1:], uint32(length-n)) // the frame is now what is left of it
+			s.whole = n == length
 			return n, err
 		}
 		if _, err := s.payload(kind, length); err != nil {
@@ -85,8 +90,8 @@ func inPieces(from io.Reader, room, most int, take func([]byte) error) (total in
 		} else if err != nil {
 			return total, err
 		}
-		if room+n == len(buffer) && len(buffer) < most {
-			buffer = make([]byte, min(4*len(buffer), most))
+		if grown := 4 * len(buffer); room+n == len(buffer) && grown <= most && (grown <= ChunkBytes || total >= provenBytes) {
+			buffer = make([]byte, grown)
 		}
 	}
 }

@@ -74,9 +74,7 @@ func (c *Client) ReadFile(ctx context.Context, path, beneath string, maxBytes *i
 // WriteFile replaces a file atomically. With a nil mode, a file keeps its mode
 // and a new one gets 0644.
 func (c *Client) WriteFile(ctx context.Context, path string, mode *uint32, content io.Reader) (api.Entry, error) {
-	var entry api.Entry
-	err := c.uploadPastMux(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, content, &entry)
-	return entry, err
+	return c.put(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, content)
 }
 
 // Mkdir makes sure that a directory and its parents exist.

@@ -36,6 +36,28 @@ func TestOnlyAnEndFrameMakesATransferWhole(t *testing.T) {
 	}
 }
 
+func TestAReplyCanFollowDataThatWasReadExactly(t *testing.T) {
+	sent := bytes.NewReader(append(frame(KindData, "ab"), frame(KindReply, "7")...))
+	stream, reply := newStream(recording{sent: sent}, maxAgentFrame, func(error) {}), 0
+	_, err := io.ReadFull(stream, make([]byte, 2))
+	if err := errors.Join(err, stream.Receive(KindReply, &reply)); err != nil || reply != 7 {
+		t.Errorf("the reply is %d, %v, want 7", reply, err)
+	}
+}
+
+func TestOnlyALongTransferGetsLargePieces(t *testing.T) {
+	for size, want := range map[int]int{100: 8 << 10, 4 << 20: ChunkBytes, 16 << 20: transferBytes} {
+		largest := 0
+		total, err := inPieces(bytes.NewReader(make([]byte, size)), headerBytes, transferBytes, func(piece []byte) error {
+			largest = max(largest, cap(piece))
+			return nil
+		})
+		if err != nil || total != int64(size) || largest != want {
+			t.Errorf("%d of %d bytes went through a buffer of %d, %v, want one of %d", total, size, largest, err, want)
+		}
+	}
+}
+
 // halfClosing is like a stream of the link: closing it does not end its input.
 type halfClosing struct{ net.Conn }
 

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,14 +33,14 @@ func (s sending) extend(set func(time.Time) error) {
 // data sends body, and returns errAnswered if the agent wants no more of it.
 func (s sending) data(ctx context.Context, body io.Reader) error {
 	_, err := inPieces(body, headerBytes, transferBytes, func(frame []byte) error {
-		if err := ctx.Err(); err != nil {
+		if err := s.send(KindData, frame); err != nil {
 			return err
 		} else if len(s.replied) > 0 {
 			return errAnswered
 		}
-		return s.send(KindData, frame)
+		return ctx.Err()
 	})
-	return err
+	return cmp.Or(err, ctx.Err())
 }
 
 // end follows the data with KindEnd or KindCut.

@@ -36,7 +36,7 @@ func (e bareEngine) launch() (container *containers.Container, end func()) {
 	container, err := e.engine.Launch(e.b.Context(), containers.NewSpec(id, e.policy))
 	rig.Check(e.b, err)
 	return container, func() {
-		_ = container.Link.Close()
+		_, _ = container.Link.Close(), container.Bypass.Close()
 		rig.Check(e.b, e.engine.Remove(e.b.Context(), id))
 	}
 }
