@@ -33,6 +33,7 @@ type Engine struct {
 	writerDigest  string
 	current       atomic.Pointer[connection]
 	calls         singleflight.Group
+	dials         atomic.Uint64 // how many have begun
 	// Bursts wait here: Docker gets no faster with more at once, and would miss our deadlines.
 	launches, removals chan struct{}
 }
@@ -93,7 +94,7 @@ func (e *Engine) Seccomp() string { return e.seccompDigest }
 
 // Host asks Docker afresh, and so notices an engine that was swapped for another.
 func (e *Engine) Host(ctx context.Context) (Host, error) {
-	docker, err := e.reconnect(ctx)
+	docker, err := e.connectAfresh(ctx)
 	if err != nil {
 		return Host{}, err
 	}
@@ -107,13 +108,35 @@ func (e *Engine) connect(ctx context.Context) (*connection, error) {
 	return e.reconnect(ctx)
 }
 
+// reconnect makes a new connection, or shares one that is being made.
 func (e *Engine) reconnect(ctx context.Context) (*connection, error) {
-	return shared(ctx, &e.calls, "connect", func() (*connection, error) {
+	made, err := e.shareDial(ctx)
+	return made.docker, err
+}
+
+// connectAfresh is reconnect, but takes no answer that Docker may have given before this call.
+func (e *Engine) connectAfresh(ctx context.Context) (*connection, error) {
+	earlier := e.dials.Load()
+	made, err := e.shareDial(ctx)
+	if ctx.Err() == nil && made.number <= earlier {
+		return e.reconnect(ctx)
+	}
+	return made.docker, err
+}
+
+type dialed struct {
+	docker *connection
+	number uint64
+}
+
+func (e *Engine) shareDial(ctx context.Context) (dialed, error) {
+	return shared(ctx, &e.calls, "connect", func() (dialed, error) {
+		number := e.dials.Add(1)
 		docker, err := dial()
 		if old := e.current.Swap(docker); old != nil {
 			_ = old.Close() // idle connections only
 		}
-		return docker, err
+		return dialed{docker, number}, err
 	})
 }
 

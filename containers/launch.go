@@ -45,7 +45,7 @@ func (e *Engine) Launch(ctx context.Context, spec Spec) (*Container, error) {
 	defer release()
 	docker, err := e.connect(ctx)
 	if err == nil && len(docker.host.Missing()) > 0 {
-		docker, err = e.reconnect(ctx) // it may have been put right
+		docker, err = e.connectAfresh(ctx) // it may have been put right
 	}
 	if err != nil {
 		return nil, err
