@@ -106,7 +106,7 @@ func (c *call) wantsLines() bool {
 // download sends raw bytes. A negative size is unknown. The reply begins with
 // the first bytes, so that an early failure is still a proper error.
 func (c *call) download(contentType string, size int64, content io.Reader) error {
-	buffer := make([]byte, 4096)
+	buffer := make([]byte, link.ChunkBytes)
 	n, err := content.Read(buffer)
 	if err != nil && err != io.EOF { //nolint:errorlint // A Reader returns it bare.
 		return err
