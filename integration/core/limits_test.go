@@ -106,7 +106,9 @@ func TestSandboxAtItsPidsLimitStillAnswers(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Options{})
 	box := confirmedBox(t, d, api.Limits{Pids: 64, CPUs: 0.5})
-	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: api.Command{Shell: `for i in $(seq 100); do sha256sum /dev/zero & done; wait`}})
+	// bash exits after 15 s of failed forks, so a subshell makes them and the command outlives it.
+	const hogs = `(for i in $(seq 100); do sha256sum /dev/zero & done; wait); exec sleep 600`
+	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: api.Command{Shell: hogs}})
 	rig.Check(t, err)
 	rig.Eventually(t, "the status mentions the pids limit", func() bool {
 		process, err = d.Process(t.Context(), box.ID, process.ID)
