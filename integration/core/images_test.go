@@ -4,28 +4,38 @@ package core_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
-func newImageName() string { return "sandboxd-test-" + strings.ToLower(rand.Text()) }
+// newImageName gives a name of the kind that the daemon never pulls, even once the image is gone.
+func newImageName() string { return "sandboxd/test-" + strings.ToLower(rand.Text()) }
 
 // importBusyBox makes an image that holds nothing else, with the Dockerfile lines in changes.
 func importBusyBox(t *testing.T, name string, changes ...string) {
 	t.Helper()
 	archive := filepath.Join(t.TempDir(), "root.tar")
 	// The stamp gives each image layers of its own, so that removing one never races with another's import.
-	rig.Docker(t, "run", "--rm", "--network=none", "--user", fmt.Sprint(os.Getuid()), "--volume", filepath.Dir(archive)+":/out", "sandboxd/toolchains", "sh", "-ec",
+	root, err := rig.DockerCommand("run", "--rm", "--network=none", "sandboxd/toolchains", "sh", "-ec",
 		`mkdir -p /tmp/r/bin; cd /tmp/r; cp /bin/busybox bin; for a in $(busybox --list); do [ $a = busybox ] || ln -s busybox bin/$a; done
-		echo "$0" >stamp; tar --owner=0 --group=0 -cf /out/root.tar .`, rand.Text())
+		echo "$0" >stamp; tar --owner=0 --group=0 -c .`, rand.Text()).Output()
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
+		t.Fatalf("%v: %s", err, failure.Stderr)
+	}
+	rig.Check(t, err)
+	rig.Check(t, os.WriteFile(archive, root, 0o600))
 	args := []string{"import"}
 	for _, change := range changes {
 		args = append(args, "--change", change)
@@ -61,6 +71,26 @@ func TestAnyListedImageRunsAsConfinedAsOurs(t *testing.T) {
 				t.Errorf("the container's mounts are %s, want no volume", kinds)
 			}
 		})
+	}
+}
+
+// The registry is the test's own, so that a fault here reaches no other.
+func TestTheTestsNeverPullAMissingImage(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Int64
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked.Add(1)
+		http.NotFound(w, r)
+	}))
+	defer registry.Close()
+
+	for _, verb := range []string{"run", "create", "container run", "container create"} {
+		out, _ := rig.DockerCommand(append(strings.Fields(verb), registry.Listener.Addr().String()+"/absent")...).CombinedOutput()
+		rig.WantText(t, string(out), "No such image")
+	}
+
+	if asked.Load() != 0 {
+		t.Errorf("the registry was asked %d times", asked.Load())
 	}
 }
 

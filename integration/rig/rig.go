@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,10 +104,23 @@ func Output(t testing.TB, command *exec.Cmd) string {
 	return strings.TrimSpace(string(out))
 }
 
-// Docker runs the docker command against the real engine.
+// DockerCommand returns the docker command for the real engine. It never pulls: in a public
+// registry, the name of an image that is missing here could be anybody's.
+func DockerCommand(args ...string) *exec.Cmd {
+	verb := 0
+	if args[0] == "container" {
+		verb = 1
+	}
+	if args[verb] == "run" || args[verb] == "create" {
+		args = slices.Insert(slices.Clone(args), verb+1, "--pull=never")
+	}
+	return exec.Command("docker", args...)
+}
+
+// Docker runs a [DockerCommand] that must succeed.
 func Docker(t testing.TB, args ...string) string {
 	t.Helper()
-	return Output(t, exec.Command("docker", args...))
+	return Output(t, DockerCommand(args...))
 }
 
 // Background starts a host program that is killed when the test ends.
