@@ -3,9 +3,10 @@ DESTDIR ?=
 BENCH ?= .
 SOAK ?= 10m
 SEED ?= 1
+HOSTS ?=
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak demo install uninstall deb test-vm clean
+.PHONY: build lint test bench soak demo install uninstall deb test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -37,6 +38,9 @@ uninstall:
 
 deb: build
 	scripts/package/build-deb "$(VERSION)"
+
+test-hosts:
+	scripts/hosts/test $(HOSTS)
 
 test-vm: deb
 	CGO_ENABLED=0 go test -c -tags vm -o dist/vm.test ./integration/vm
