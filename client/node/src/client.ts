@@ -2,7 +2,7 @@ import { call, hold, pages } from "./calls.js";
 import { cellRequest, commandRequest, output, textOrBytes } from "./commands.js";
 import type { CellOptions, Command, CommandOptions, Output } from "./commands.js";
 import type { Abortable, Request, Target } from "./connection.js";
-import { RequestError, unlessLost } from "./errors.js";
+import { RequestError, SandboxGoneError, unlessLost } from "./errors.js";
 import { Jobs } from "./jobs.js";
 import { Sandbox, sandboxPath } from "./sandbox.js";
 import { Snapshots } from "./snapshots.js";
@@ -67,9 +67,17 @@ export class Client {
       : new Sandbox(this.#target, await call(this.#target, request));
   }
 
-  /** Gives a sandbox that exists, by its id or name. */
-  async attach(id: string, { signal }: Abortable = {}): Promise<Sandbox> {
-    return new Sandbox(this.#target, await call(this.#target, { method: "GET", path: sandboxPath(id), signal }));
+  /**
+   * Gives a sandbox that exists, by its id or name. With `live`, one that has ended is a `SandboxGoneError`. That is the
+   * default for a name, which stands for a live sandbox, and not for an id, whose record can be read after the end.
+   */
+  async attach(id: string, { signal, live }: Abortable & { live?: boolean } = {}): Promise<Sandbox> {
+    const info = await call<SandboxInfo>(this.#target, { method: "GET", path: sandboxPath(id), signal });
+    const mustBeLive = live ?? id !== info.id;
+    if (mustBeLive && info.end_reason) {
+      throw new SandboxGoneError(`the sandbox ${info.id} has ended (${info.end_reason})`, info.end_reason);
+    }
+    return new Sandbox(this.#target, info);
   }
 
   list({ signal, ...query }: SandboxFilter = {}): Promise<SandboxInfo[]> {

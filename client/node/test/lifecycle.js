@@ -18,6 +18,21 @@ test("close destroys only a sandbox that is tethered to it", async () => {
   await assert.rejects(own.exec("true"), { name: "SandboxGoneError", end_reason: "deleted" });
 });
 
+test("a name whose sandbox has ended cannot be attached to, but its record can be read", async () => {
+  const first = await client.create({ name: "kept" });
+  assert.equal((await client.attach("kept")).id, first.id);
+  await first.close();
+  const gone = { name: "SandboxGoneError", code: "sandbox_gone", end_reason: "deleted" };
+  await assert.rejects(client.attach("kept"), gone);
+  await assert.rejects(client.attach(first.id, { live: true }), gone);
+  assert.equal((await client.attach(first.id)).info.end_reason, "deleted");
+  assert.equal((await client.attach("kept", { live: false })).id, first.id);
+
+  const second = await client.attach("kept").catch(() => client.create({ name: "kept" }));
+  assert.equal((await second.exec("true")).exit_code, 0);
+  await second.close();
+});
+
 test("a sandbox that ends under a command is the terminal error, with the output so far", async () => {
   const loose = await client.create({}, { tether: false });
   await loose.close();

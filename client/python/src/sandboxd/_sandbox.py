@@ -1,5 +1,6 @@
 """A sandbox's life: who makes it, and who ends it."""
 
+import re
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing, suppress
 from typing import Self, Unpack
@@ -8,23 +9,40 @@ from ._client import Client, ClientCalls
 from ._drivers import Awaiting, Blocking
 from ._sandbox_calls import SandboxCalls
 from ._wire import Feed, Request, Steps, fetch, lines
-from .errors import ConnectionLostError, NotFoundError, TerminalError
+from .errors import ConnectionLostError, NotFoundError, SandboxGoneError, TerminalError
 from .models import Cleanup, SandboxInfo
 from .options import Spec
 
+# The daemon refuses a name of this form.
+_ID = re.compile(r"sb-[0-9a-f]{16}")
+
 
 class _Handle(SandboxCalls):
+    #: It is attached to a sandbox that must be live, and the daemon has yet to say so.
+    _unconfirmed = False
+
     def __init__(self, client: ClientCalls | None = None, **spec: Unpack[Spec]) -> None:
         """Describe a sandbox. Nothing is made until it is entered or opened."""
         self._endpoint = (client or Client())._endpoint
         self._spec: Spec | None = spec
 
     @classmethod
-    def attach(cls, sandbox_id: str, client: ClientCalls | None = None) -> Self:
-        """Name a sandbox that exists, without connecting. Closing the handle leaves it running."""
+    def _attached(cls, sandbox_id: str, client: ClientCalls | None, live: bool | None) -> Self:
         handle = cls(client)
-        handle._id, handle._spec = sandbox_id, None
+        handle._id = sandbox_id
+        handle._spec = None
+        handle._unconfirmed = not _ID.fullmatch(sandbox_id) if live is None else live
         return handle
+
+    def _confirm(self) -> Steps[None]:
+        if not self._unconfirmed:
+            return
+        info = yield from fetch(SandboxInfo, Request("GET", self._at()))
+        if info.end_reason:
+            error = SandboxGoneError(f"the sandbox {info.id} has ended ({info.end_reason})", "sandbox_gone")
+            error.end_reason = info.end_reason
+            raise error
+        self._unconfirmed = False
 
     def _create(self) -> Steps[None]:
         if self._id is not None:
@@ -52,6 +70,18 @@ class Sandbox(_Handle, Blocking):
     """`with Sandbox() as sb:` makes a sandbox that ends with the block, or with this process."""
 
     _tether: Generator[str, None, None] | None = None
+
+    @classmethod
+    def attach(cls, sandbox_id: str, client: ClientCalls | None = None, *, live: bool | None = None) -> Self:
+        """Give a handle on a sandbox that exists. Closing the handle leaves it running.
+
+        With `live`, one that has ended raises `SandboxGoneError`, and an unknown one `NotFoundError`. Without it
+        nothing connects. It is the default for a name, which stands for a live sandbox, and not for an id, whose
+        record can be read after the end.
+        """
+        handle = cls._attached(sandbox_id, client, live)
+        handle._call(handle._confirm())
+        return handle
 
     def open(self) -> Self:
         """Make the sandbox, tethered to this object, unless it is open or attached."""
@@ -86,8 +116,14 @@ class AsyncSandbox(_Handle, Awaiting):
 
     _tether: AsyncGenerator[str, None] | None = None
 
+    @classmethod
+    def attach(cls, sandbox_id: str, client: ClientCalls | None = None, *, live: bool | None = None) -> Self:
+        """As `Sandbox.attach`, but it never connects: `open` and `async with` raise in its place."""
+        return cls._attached(sandbox_id, client, live)
+
     async def open(self) -> Self:
         """As `Sandbox.open`."""
+        await self._call(self._confirm())
         if self._spec is not None and self._tether is None:
             tether = self._stream(self._create_tethered())
             self._adopt(await anext(tether, None))

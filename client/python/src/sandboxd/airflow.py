@@ -64,7 +64,7 @@ class SandboxdBackend(base.AttachableSandboxBackend):
         self._spec = spec
 
     def _sandbox(self, handle: str) -> Sandbox:
-        return Sandbox.attach(handle, self._client)
+        return Sandbox.attach(handle, self._client, live=False)
 
     def create(self, *, spec: base.SandboxSpec | None = None) -> str:
         spec = spec or base.SandboxSpec()

@@ -36,7 +36,7 @@ class SandboxdSandbox(BaseSandbox):
         if attach is not None and spec:
             raise ValueError(f"{', '.join(spec)}: cannot be set on a sandbox that is only attached to")
         self._id = spec.setdefault("name", f"deepagents-{uuid.uuid4().hex[:12]}") if attach is None else attach
-        self._sandbox = Sandbox(client, **spec) if attach is None else Sandbox.attach(attach, client)
+        self._sandbox = Sandbox(client, **spec) if attach is None else Sandbox.attach(attach, client, live=False)
         self._timeout_seconds = timeout_seconds
         self._opening = threading.Lock()
 

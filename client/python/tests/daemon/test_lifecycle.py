@@ -61,6 +61,35 @@ def test_a_created_sandbox_outlives_its_handles(client):
     assert "sandbox.created" in [event.type for event in client.events(sandbox_id=sb.id)]
 
 
+def test_attach_or_else_create_replaces_a_sandbox_that_has_ended():
+    def attach_or_create():
+        try:
+            return Sandbox.attach("kept")
+        except (SandboxGoneError, NotFoundError):
+            return Sandbox(name="kept").create()
+
+    first = attach_or_create()
+    assert attach_or_create().info().id == first.id
+    assert asyncio.run(AsyncSandbox.attach("kept").open()).id == "kept"
+    first.destroy()
+
+    for attach in (
+        lambda: Sandbox.attach("kept"),
+        lambda: Sandbox.attach(first.id, live=True),
+        lambda: asyncio.run(AsyncSandbox.attach("kept").open()),
+    ):
+        with pytest.raises(SandboxGoneError) as caught:
+            attach()
+        assert caught.value.end_reason == "deleted"
+    assert Sandbox.attach(first.id).info().end_reason == "deleted"
+    assert Sandbox.attach("kept", live=False).attestation().passed
+
+    second = attach_or_create()
+    assert second.id != first.id
+    assert second.exec("true").ok
+    second.destroy()
+
+
 def test_a_tenant_sees_only_its_own(sb):
     assert Client(tenant="zoë").sandboxes() == []
     with pytest.raises(NotFoundError):
