@@ -49,9 +49,16 @@ def _unused_tls() -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
+def _os_error(error: BaseException | None) -> OSError | None:
+    """The system's own error, which httpx and httpcore each wrap in one of theirs."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
 def _unreachable(path: str, error: Exception) -> UnreachableError:
     fix = "start it with `systemctl start sandboxd.socket`, or set SANDBOXD_SOCKET"
-    if "[Errno 13]" in str(error):  # httpx keeps only the words of the cause
+    if isinstance(_os_error(error), PermissionError):
         fix = "join the socket's group (`usermod -aG sandboxd $USER`) and log in again"
     return UnreachableError(f"cannot reach sandboxd at {path}: {error}; {fix}", "unreachable")
 
