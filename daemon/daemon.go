@@ -18,7 +18,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
@@ -112,7 +111,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	defer socket.release()
 	if d.jobs, err = jobs.Open(jobs.Options{
 		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Config: d.config.Load, Log: d.Log,
-		Private: []string{d.dir, socket.Addr().String(), containers.DockerSocket(), cmp.Or(d.Config, DefaultConfig)},
+		Private: []string{d.dir, socket.Addr().String(), cmp.Or(d.Config, DefaultConfig)},
 	}); err != nil {
 		return err
 	}

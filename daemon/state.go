@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/docker"
 	"github.com/sandboxd/sandboxd/daemon/internal/cells"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
@@ -25,7 +25,7 @@ type state struct {
 	registry  *registry.Registry
 	events    *events.Log
 	telemetry *telemetry.Telemetry
-	engine    *containers.Engine
+	engine    *docker.Engine
 	sandboxes *sandboxes.Manager
 }
 
@@ -70,7 +70,7 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	if s.events, err = events.Open(filepath.Join(s.dir, "events.db"), s.telemetry.Observe); err != nil {
 		return nil, err
 	}
-	if s.engine, err = containers.NewEngine(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
+	if s.engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
 		return nil, err
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{

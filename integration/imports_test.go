@@ -14,6 +14,7 @@ const module = "github.com/sandboxd/sandboxd/"
 // layers runs from top to bottom. A package imports only from later layers, and from earlier in its own.
 var layers = [][]string{
 	{"cmd/sandboxd", "cmd/sandboxctl", "cmd/sandbox-agent"},
+	{"cmd/sandboxctl/internal"},
 	{"daemon"},
 	{"daemon/internal/server"},
 	{"daemon/internal/health", "daemon/internal/telemetry"},
@@ -22,6 +23,7 @@ var layers = [][]string{
 	{"daemon/internal/sandboxes"},
 	{"daemon/internal/registry", "daemon/internal/events", "daemon/internal/snapshots", "daemon/internal/egress"},
 	{"daemon/internal/store", "daemon/internal/policy", "daemon/internal/attest", "daemon/internal/config"},
+	{"containers/docker", "containers/fake", "containers/enginetest"},
 	{"containers"},
 	{"containers/link", "containers/agent"},
 	{"seccomp", "systemd"},
@@ -55,7 +57,7 @@ func TestImportsPointDown(t *testing.T) {
 				}
 			}
 			cut := strings.LastIndex(name, "/")
-			if cut < 0 || strings.HasSuffix(name[:cut], "internal") {
+			if cut < 0 || name[:cut] == "daemon/internal" {
 				t.Fatalf("%s has no place among the layers", name)
 			}
 			name = name[:cut]
@@ -64,7 +66,7 @@ func TestImportsPointDown(t *testing.T) {
 	for name, imports := range list(t, "Imports") {
 		fromLayer, fromIndex, _ := position(name)
 		for _, imported := range imports {
-			if strings.HasPrefix(imported, "github.com/docker/docker") && name != "containers" {
+			if strings.HasPrefix(imported, "github.com/docker/docker") && name != "containers/docker" {
 				t.Errorf("%s imports Docker", name)
 			}
 			if imported, ours := strings.CutPrefix(imported, "./"); ours {

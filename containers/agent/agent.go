@@ -43,14 +43,14 @@ func Run() error {
 	a := &agent{cgroup: openCgroup(), children: startReaper()}
 	a.threads = startThreads()
 
-	socket := path.Join(link.Dir, link.SocketName)
-	conn, connErr := net.Dial("unix", socket)
-	bypass, err := net.Dial("unix", socket)
-	if err := errors.Join(connErr, err); err != nil {
+	dial := func() (net.Conn, error) { return net.Dial("unix", path.Join(link.Dir, link.SocketName)) }
+	conn, err := dial()
+	if err != nil {
 		return fmt.Errorf("reach the daemon: %w", err)
 	}
-	if a.session, err = link.NewAgentSession(conn, bypass); err != nil {
-		return err
+	a.session, err = link.NewAgentSession(conn, dial)
+	if err != nil {
+		return fmt.Errorf("open the link: %w", err)
 	}
 	go a.session.ServeBypass(a.handle)
 	a.session.Serve(a.handle)

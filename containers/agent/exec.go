@@ -18,7 +18,7 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 	before, began := a.cgroup.counters(), time.Now()
 	process, err := a.spawn(command)
 	if err != nil {
-		err = stream.SendJSON(link.KindReply, link.Started{Failure: err.Error(), Counters: before})
+		err = stream.SendJSON(link.KindReply, link.Started{Failure: err.Error(), NotFound: errors.Is(err, errNotInPath), Counters: before})
 		return link.Exit{Wall: time.Since(began), Counters: a.cgroup.counters()}, err
 	}
 	// If this fails the stream has ended, and obey cancels the command.

@@ -137,6 +137,8 @@ func (s *spawner) program(command *link.Exec) (program string, argv []string, er
 	return "", nil, errors.New("the image has neither bash nor sh; use argv")
 }
 
+var errNotInPath = errors.New("no such program in PATH")
+
 // lookPath searches the command's PATH, which exec.LookPath cannot be given.
 func lookPath(command *link.Exec) (string, error) {
 	name := command.Argv[0]
@@ -159,7 +161,7 @@ func lookPath(command *link.Exec) (string, error) {
 			}
 		}
 	}
-	return "", fmt.Errorf("cannot run %.256q: no such program in PATH", name)
+	return "", fmt.Errorf("cannot run %.256q: %w", name, errNotInPath)
 }
 
 // pipe gives the child one end as its descriptor number, and returns the other.

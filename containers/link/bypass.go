@@ -97,8 +97,12 @@ func (c *Client) uploadOnBypass(ctx context.Context, request Request, body io.Re
 }
 
 // ServeBypass calls handle for each upload on the bypass in turn, and returns
-// when the link ends. handle must answer once, and need not read all of the data.
+// when the link ends, or at once if it has no bypass. handle must answer once,
+// and need not read all of the data.
 func (s *Session) ServeBypass(handle func(Request, *Stream)) {
+	if s.transport.bypass == nil {
+		return
+	}
 	defer s.Close()
 	for {
 		stream := newStream(s.transport.bypass, s.maxFrame, s.Break)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
-	"net"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -19,11 +18,8 @@ import (
 
 // connectWithBypass returns both ends of a link whose agent serves nothing yet.
 func connectWithBypass(t *testing.T) (*Client, *Session) {
-	near, far := net.Pipe()
-	nearBypass, farBypass := net.Pipe()
-	client, clientErr := NewClient(near, nearBypass)
-	agent, agentErr := NewAgentSession(far, farBypass)
-	if err := errors.Join(clientErr, agentErr); err != nil {
+	client, agent, err := Pipe(true, 0)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = errors.Join(client.Close(), agent.Close()) })

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -28,18 +27,32 @@ type Client struct {
 	bypassing sync.Mutex
 }
 
-// NewClient makes conn the daemon's end of a link. Call Serve on it, or the
-// streams that the agent opens are never closed. bypass may be nil.
-func NewClient(conn io.ReadWriteCloser, bypass net.Conn) (*Client, error) {
+// NewClient makes conn the daemon's end of a link, and closes conn if it cannot.
+// Call Serve on it, or the streams that the agent opens are never closed.
+func NewClient(conn io.ReadWriteCloser, terms Terms) (*Client, error) {
+	under := &transport{conn: conn}
+	agreed, err := greetAgent(conn, terms)
+	if err == nil && agreed.Bypass && terms.Bypass != nil {
+		under.bypass, err = terms.Bypass()
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
 	config := muxConfig(Patience, 512<<10)
 	config.StreamOpenTimeout = Patience
-	under := &transport{conn: conn, bypass: bypass}
 	mux, err := yamux.Client(under, config)
-	return &Client{
+	if err != nil {
+		_ = under.Close()
+		return nil, err
+	}
+	c := &Client{
 		Session:    Session{mux: mux, transport: under, maxFrame: maxAgentFrame},
 		operations: make(chan struct{}, MaxOperations),
 		archives:   make(chan struct{}, ArchiveWorkers),
-	}, err
+	}
+	c.keepBeating(terms.Heartbeat)
+	return c, nil
 }
 
 // Operation is a stream that the daemon opened. Closing it frees its place.
@@ -124,11 +137,6 @@ func call[T any](ctx context.Context, c *Client, patience time.Duration, request
 	defer op.Close()
 	err = op.reply(patience, &value)
 	return value, err
-}
-
-// Setup applies the policy's filesystem rules, if any, and returns what the agent sees.
-func (c *Client) Setup(ctx context.Context, policy api.Policy) (Report, error) {
-	return call[Report](ctx, c, Patience, Request{Op: OpSetup, Filesystem: policy.Filesystem, Writable: policy.Writable})
 }
 
 // Usage returns what the sandbox uses now.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"testing"
 	"time"
 
@@ -14,10 +13,8 @@ import (
 
 // connect returns the daemon's end of a link to an agent that behaves as handle says.
 func connect(t *testing.T, handle func(*Session, *Stream)) *Client {
-	near, far := net.Pipe()
-	client, clientErr := NewClient(near, nil)
-	agent, agentErr := NewAgentSession(far, nil)
-	if err := errors.Join(clientErr, agentErr); err != nil {
+	client, agent, err := Pipe(false, 0)
+	if err != nil {
 		t.Fatal(err)
 	}
 	go client.Serve(func(Request, *Stream) {})

@@ -1,10 +1,10 @@
 // Package link is the protocol between the daemon and a sandbox's agent, and
 // the daemon's client for it. It is not a public API.
 //
-// The link runs over any byte stream. Each operation has a stream of its own,
-// which starts with a [Request] frame. A second byte stream, the bypass, makes
-// uploads quicker and is optional. The daemon always mounts its own agent, so
-// the two ends are of one release and the protocol needs no negotiation.
+// The link runs over any one byte stream, and opens with its [Version]. Each
+// operation has a stream of its own, which starts with a [Request] frame. An
+// engine may ask for a heartbeat, and for a second byte stream, the bypass,
+// which makes uploads quicker.
 // The daemon trusts nothing that the agent sends.
 package link
 
@@ -114,6 +114,7 @@ type Counters struct{ OOMKills, PidsDenied int64 }
 type Started struct {
 	Number   uint64
 	Failure  string // why nothing was started, in which case only Exit follows
+	NotFound bool   // whether the failure is that PATH has no such program
 	Counters Counters
 }
 
@@ -140,36 +141,4 @@ type Page struct {
 	Entries []api.Entry
 	Last    bool
 	Next    []byte
-}
-
-// Report is what the agent sees of its own confinement.
-type Report struct {
-	Status      map[string]string // the lines of /proc/self/status that matter
-	Mounts      []Mount
-	RealPaths   map[string]string // where each writable place is, links in the image resolved
-	MemoryBytes int64             // for this and the next three, -1 means no limit or no answer
-	SwapBytes   int64
-	CPUs        float64
-	Pids        int64
-	Interfaces  []string // those that are up
-	Routes      []string // the interfaces of routes, loopback aside
-	RootWrite   string   // the errno of a write to the root
-	Ptrace      string   // the errno of a syscall that Docker allows and we do not
-	SetID       string   // the errno of making no file setuid
-	Landlock    Landlock
-}
-
-// Mount is one line of the mount table.
-type Mount struct {
-	Path, Type string
-	Writable   bool
-	SizeBytes  int64 // of a writable tmpfs
-}
-
-// Landlock says how much of a filesystem policy is in force.
-type Landlock struct {
-	ABI     int
-	Missing []string
-	Probe   string // the errno of opening a path that no rule names
-	Failure string
 }

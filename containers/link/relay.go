@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// HalfCloser is a connection whose two directions end apart.
+// HalfCloser is as much of a [Conn] as a relay needs.
 type HalfCloser interface {
 	io.ReadWriteCloser
 	CloseWrite() error

@@ -28,12 +28,27 @@ type Session struct {
 	fault     atomic.Pointer[error]
 }
 
-// NewAgentSession makes conn the agent's end of a link. If bypass is not nil, call ServeBypass too.
-func NewAgentSession(conn io.ReadWriteCloser, bypass net.Conn) (*Session, error) {
-	// The agent outwaits a daemon that is stopped: only a close ends its sandbox.
-	under := &transport{conn: conn, bypass: bypass}
+// NewAgentSession makes conn the agent's end of a link, on the daemon's terms, and closes
+// conn if it cannot. dialBypass may be nil. Call both Serve and ServeBypass on the session.
+func NewAgentSession(conn io.ReadWriteCloser, dialBypass func() (net.Conn, error)) (*Session, error) {
+	under := &transport{conn: conn}
+	agreed, err := greetDaemon(conn, dialBypass != nil)
+	if err == nil && agreed.Bypass {
+		under.bypass, err = dialBypass()
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	// Without a heartbeat the agent outwaits a daemon that is stopped: only a close ends its sandbox.
 	mux, err := yamux.Server(under, muxConfig(24*time.Hour, 2*transferBytes))
-	return &Session{mux: mux, transport: under, maxFrame: maxDaemonFrame}, err
+	if err != nil {
+		_ = under.Close()
+		return nil, err
+	}
+	s := &Session{mux: mux, transport: under, maxFrame: maxDaemonFrame}
+	s.keepBeating(agreed.heartbeat())
+	return s, nil
 }
 
 // muxConfig lets the other side send window bytes on each stream before they are read.

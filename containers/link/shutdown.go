@@ -21,6 +21,7 @@ type transport struct {
 	bypass  net.Conn // ends with conn, and may be nil
 	streams sync.Map // of *yamux.Stream, until a read finds its end
 	ended   atomic.Bool
+	heard   atomic.Bool // whether anything has arrived since the heartbeat last looked
 }
 
 func (t *transport) end() {
@@ -41,7 +42,12 @@ func (t *transport) endOnError(n int, err error) (int, error) {
 	return n, err
 }
 
-func (t *transport) Read(p []byte) (int, error)  { return t.endOnError(t.conn.Read(p)) }
+func (t *transport) Read(p []byte) (int, error) {
+	n, err := t.conn.Read(p)
+	t.heard.Store(true)
+	return t.endOnError(n, err)
+}
+
 func (t *transport) Write(p []byte) (int, error) { return t.endOnError(t.conn.Write(p)) }
 
 func (t *transport) Close() error {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
@@ -148,15 +147,13 @@ func BenchmarkAttestation(b *testing.B) {
 		began := time.Now()
 		container, end := bare.launch()
 		launch := time.Since(began)
-		agent, err := link.NewClient(container.Link, container.Bypass)
+		var err error
+		report := timed(func() { _, err = container.Link().Setup(ctx, bare.policy) })
 		rig.Check(b, err)
-		report := timed(func() { _, err = agent.Setup(ctx, bare.policy) })
-		rig.Check(b, err)
-		// Launch has read Docker's record too, while the agent started. Counting it whole is an upper bound.
-		record := timed(func() { _, err = docker.ContainerInspect(ctx, container.ID) })
+		// Start has read Docker's record too, while the agent started. Counting it whole is an upper bound.
+		record := timed(func() { _, err = docker.ContainerInspect(ctx, container.ID()) })
 		rig.Check(b, err)
 		checking, starting = append(checking, report+record), append(starting, launch-record)
-		rig.Check(b, agent.Close())
 		end()
 	}
 	within("Gathering an attestation's evidence", checking, "The rest of a cold start", starting, 0.1)

@@ -8,13 +8,14 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/docker"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
 // bareEngine has Docker make a default sandbox's container, with no daemon.
 type bareEngine struct {
 	b      *testing.B
-	engine *containers.Engine
+	engine containers.Engine
 	policy api.Policy
 }
 
@@ -24,19 +25,19 @@ func newBareEngine(b *testing.B, d *rig.Daemon) bareEngine {
 	rig.Check(b, err)
 	_, err = d.Delete(b.Context(), box.ID)
 	rig.Check(b, err)
-	engine, err := containers.NewEngine(d.Instance+"-bench", rig.Dir(b)+"/mounts")
+	engine, err := docker.New(d.Instance+"-bench", rig.Dir(b)+"/mounts")
 	rig.Check(b, err)
 	rig.Check(b, engine.Prepare(rig.Program("sandbox-agent")))
 	return bareEngine{b, engine, attestation.Policy}
 }
 
 // launch returns once the agent has connected. end removes the container.
-func (e bareEngine) launch() (container *containers.Container, end func()) {
+func (e bareEngine) launch() (container containers.Instance, end func()) {
 	id := "sb-" + rand.Text()
-	container, err := e.engine.Launch(e.b.Context(), containers.NewSpec(id, e.policy))
+	container, err := e.engine.Start(e.b.Context(), containers.NewSpec(id, e.policy))
 	rig.Check(e.b, err)
 	return container, func() {
-		_, _ = container.Link.Close(), container.Bypass.Close()
+		_ = container.Link().Close()
 		rig.Check(e.b, e.engine.Remove(e.b.Context(), id))
 	}
 }

@@ -4,9 +4,7 @@ package core_test
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strings"
 	"sync"
@@ -202,40 +200,38 @@ func TestEngineMayBeSwappedForOneOfAnotherVersion(t *testing.T) {
 	}
 }
 
-// alterReply lets change edit the JSON replies to requests whose path ends with suffix.
-func alterReply(suffix string, change func(map[string]any)) rig.Hook {
-	return func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
-		if !strings.HasSuffix(r.URL.Path, suffix) {
-			engine.ServeHTTP(w, r)
-			return
-		}
-		recorded, reply := httptest.NewRecorder(), map[string]any{}
-		engine.ServeHTTP(recorded, r)
-		_ = json.Unmarshal(recorded.Body.Bytes(), &reply)
-		change(reply)
-		w.WriteHeader(recorded.Code)
-		_ = json.NewEncoder(w).Encode(reply)
-	}
-}
-
 func TestLimitThatTheHostCannotEnforceRefusesWork(t *testing.T) {
 	t.Parallel()
 	d, proxy := startBehindProxy(t)
 
-	proxy.Use(alterReply("/info", func(info map[string]any) { info["MemoryLimit"] = false }))
+	proxy.Use(rig.AlterReply("/info", func(info map[string]any) { info["MemoryLimit"] = false }))
 	wantUnhealthy(t, d, "memory controller")
 	rig.WantError(t, runTrue(t, d), api.CodeUnenforceable, "memory controller")
 
 	var created atomic.Bool
-	proxy.Use(alterReply("/containers/create", func(reply map[string]any) {
+	warn := rig.AlterReply("/containers/create", func(reply map[string]any) {
 		created.Store(true)
 		reply["Warnings"] = []string{"Your kernel does not support pids limit capabilities. PIDs limit discarded."}
-	}))
+	})
+	discard := rig.AlterReply("/json", func(reply map[string]any) {
+		if host, isContainer := reply["HostConfig"].(map[string]any); isContainer {
+			host["PidsLimit"] = nil
+		}
+	})
+	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		warn(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/containers/json") {
+				engine.ServeHTTP(w, r)
+				return
+			}
+			discard(w, r, engine)
+		}))
+	})
 	if rig.WantError(t, runTrue(t, d), api.CodeUnenforceable, "PIDs limit discarded"); !created.Load() {
 		t.Error("no container was created")
 	}
 	d.AwaitNoContainers()
 
-	proxy.Use(nil)
+	proxy.Use(warn) // a warning that cost no limit
 	rig.Check(t, runTrue(t, d))
 }

@@ -37,15 +37,19 @@ func TestJobsWaitForAStateDiskThatIsFullAndThenRunOnce(t *testing.T) {
 
 func TestJobsWaitForADockerWhoseDiskIsFull(t *testing.T) {
 	t.Parallel()
+	rig.NeedRoot(t)
+	dataRoot := rig.Dir(t)
+	rig.Check(t, syscall.Mount("tmpfs", dataRoot, "tmpfs", 0, "size=4k"))
+	t.Cleanup(func() { rig.Check(t, syscall.Unmount(dataRoot, syscall.MNT_DETACH)) })
 	proxy := rig.NewDockerProxy(t)
-	_, q := start(t, rig.Options{DockerHost: proxy.Host, Config: config("ok: command: [true]")})
 	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/containers/create") {
-			http.Error(w, "mkdir /var/lib/docker/overlay2/a-init: no space left on device", http.StatusInternalServerError)
+			http.Error(w, "mkdir "+dataRoot+"/overlay2/a-init: no space left on device", http.StatusInternalServerError)
 			return
 		}
-		engine.ServeHTTP(w, r)
+		rig.AlterReply("/info", func(info map[string]any) { info["DockerRootDir"] = dataRoot })(w, r, engine)
 	})
+	_, q := start(t, rig.Options{DockerHost: proxy.Host, Config: config("ok: command: [true]")})
 
 	id := q.submit(api.JobSpec{Kind: "ok"})
 

@@ -9,6 +9,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"os"
 	"path/filepath"
@@ -111,4 +112,20 @@ func (p *DockerProxy) AlterCreate(change func(config, hostConfig map[string]any)
 		}
 		engine.ServeHTTP(w, r)
 	})
+}
+
+// AlterReply lets change edit the JSON object that the engine gives for each path that ends in suffix.
+func AlterReply(suffix string, change func(map[string]any)) Hook {
+	return func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, suffix) {
+			engine.ServeHTTP(w, r)
+			return
+		}
+		recorded, reply := httptest.NewRecorder(), map[string]any{}
+		engine.ServeHTTP(recorded, r)
+		_ = json.Unmarshal(recorded.Body.Bytes(), &reply)
+		change(reply)
+		w.WriteHeader(recorded.Code)
+		_ = json.NewEncoder(w).Encode(reply)
+	}
 }

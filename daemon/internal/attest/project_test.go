@@ -10,25 +10,24 @@ import (
 
 func TestAProjectMustBeMountedJustAsItsPolicySays(t *testing.T) {
 	for name, test := range map[string]struct {
-		change func(*api.Policy, *Evidence)
+		change func(*api.Policy, *link.Report)
 		failed []string
 	}{
-		"sound":             {func(*api.Policy, *Evidence) {}, nil},
-		"another directory": {func(_ *api.Policy, e *Evidence) { e.Docker.Project.Path = "/srv" }, []string{"docker_project"}},
-		"not read-only":     {func(p *api.Policy, _ *Evidence) { p.Project.Writable = false }, []string{"project_mounts", "docker_project"}},
-		"not asked for":     {func(p *api.Policy, _ *Evidence) { p.Project = nil }, []string{"writable_mounts", "docker_host_access"}},
-		"setuid allowed":    {func(_ *api.Policy, e *Evidence) { e.Agent.SetID = "EBADF" }, []string{"seccomp_denies_setuid"}},
-		"a submount": {func(_ *api.Policy, e *Evidence) {
-			e.Agent.Mounts = append(e.Agent.Mounts, link.Mount{Path: "/project/sub", Type: "ext4"})
+		"sound":          {func(*api.Policy, *link.Report) {}, nil},
+		"not read-only":  {func(p *api.Policy, _ *link.Report) { p.Project.Writable = false }, []string{"project_mounts"}},
+		"not asked for":  {func(p *api.Policy, _ *link.Report) { p.Project = nil }, []string{"writable_mounts"}},
+		"setuid allowed": {func(_ *api.Policy, e *link.Report) { e.SetID = "EBADF" }, []string{"seccomp_denies_setuid"}},
+		"a submount": {func(_ *api.Policy, e *link.Report) {
+			e.Mounts = append(e.Mounts, link.Mount{Path: "/project/sub", Type: "ext4"})
 		}, []string{"project_mounts"}},
 	} {
 		want, evidence := sound()
-		want.Project, evidence.Docker.Project = &api.Project{Path: "/srv/p", Writable: true}, &api.Project{Path: "/srv/p", Writable: true}
-		evidence.Agent.Mounts = append(evidence.Agent.Mounts, link.Mount{Path: "/project", Type: "ext4", Writable: true})
-		evidence.Agent.SetID = "EPERM"
+		want.Project = &api.Project{Path: "/srv/p", Writable: true}
+		evidence.Mounts = append(evidence.Mounts, link.Mount{Path: "/project", Type: "ext4", Writable: true})
+		evidence.SetID = "EPERM"
 		test.change(&want, &evidence)
 
-		if got := failed(Attest(want, evidence)); !slices.Equal(got, test.failed) {
+		if got := failed(judge(want, evidence)); !slices.Equal(got, test.failed) {
 			t.Errorf("%s: failed %v, want %v", name, got, test.failed)
 		}
 	}

@@ -107,7 +107,7 @@ func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, 
 	}
 	said, _, _ = stderr.Kept()
 	switch {
-	case strings.HasSuffix(process.Failure, "no such program in PATH"):
+	case process.NotFound:
 		return nil, "", api.Errorf(api.CodeInvalidRequest, "the sandbox has no python3 in its PATH; choose an image that has one")
 	case l.mode == policy.WarmKernel && py.exit.Code == statusNoIPython:
 		return nil, "", api.Errorf(api.CodeInvalidRequest, "the sandbox's python3 has no IPython, which a kernel needs; choose an image that has it, such as sandboxd/data")

@@ -88,11 +88,9 @@ func simulate(t *testing.T, test func(*testing.T, *fixture)) {
 			event := data.(events.Egress)
 			f.note("%s %s:%d %s%s", eventType, event.Host, event.Port, event.Address, event.Reason)
 		})
-		near, far := net.Pipe()
-		daemon, err := link.NewClient(near, nil)
+		daemon, agent, err := link.Pipe(false, 0)
 		check(t, err)
-		f.agent, err = link.NewAgentSession(far, nil)
-		check(t, err)
+		f.agent = agent
 		go daemon.Serve(f.Handle)
 		defer daemon.Close()
 		defer f.agent.Close()

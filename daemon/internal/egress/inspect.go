@@ -1,7 +1,6 @@
 package egress
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -15,8 +14,8 @@ import (
 
 const tlsHandshakeRecord = 0x16
 
-// passage serves a connection that has been let through. input is the stream's data.
-type passage func(stream *link.Stream, input io.Reader)
+// passage serves a connection that has been let through. ahead has been read from the stream already.
+type passage func(stream *link.Stream, ahead []byte)
 
 // admit decides on a connection. One to a host with rules leads to the daemon
 // itself, and nothing is dialled until a request has passed.
@@ -25,23 +24,24 @@ func (g *Gate) admit(target policy.Target) (passage, error) {
 	rule := reach.Rules.For(target)
 	if rule == nil || !reach.Allows(target) {
 		conn, err := g.dial(target, nil)
-		return func(stream *link.Stream, input io.Reader) { g.tunnel(conn, stream, input) }, err
+		return func(stream *link.Stream, ahead []byte) { g.tunnel(conn, stream, ahead) }, err
 	}
 	if refusal := rule.RefusePort(target.Port); refusal != "" {
 		return nil, g.denyBy(rule, target, refusal)
 	}
-	return func(stream *link.Stream, input io.Reader) { g.inspect(rule, target, stream, input) }, nil
+	return func(stream *link.Stream, ahead []byte) { g.inspect(rule, target, stream, ahead) }, nil
 }
 
 // inspect serves HTTP/1, with or without TLS, in place of a host with rules.
-func (g *Gate) inspect(rule *policy.HostRule, target policy.Target, stream *link.Stream, input io.Reader) {
+func (g *Gate) inspect(rule *policy.HostRule, target policy.Target, stream *link.Stream, ahead []byte) {
+	input := link.PutBack(stream, ahead)
 	_ = stream.SetReadDeadline(time.Now().Add(helloTimeout))
 	first := make([]byte, 1)
 	if _, err := io.ReadFull(input, first); err != nil {
 		_ = stream.CloseWrite()
 		return
 	}
-	var conn net.Conn = socket{stream, io.MultiReader(bytes.NewReader(first), input)}
+	var conn net.Conn = socket{link.PutBack(input, first)}
 	secure := first[0] == tlsHandshakeRecord
 	var refusal string
 	if secure {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 const (
@@ -25,10 +27,7 @@ type Network struct {
 }
 
 // Conn is a connection whose two directions end apart.
-type Conn interface {
-	net.Conn
-	CloseWrite() error
-}
+type Conn = link.Conn
 
 // HostNetwork returns the real network.
 func HostNetwork() Network {

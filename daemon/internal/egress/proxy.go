@@ -16,7 +16,7 @@ import (
 func (g *Gate) serveProxy(stream *link.Stream) {
 	forwarder := g.newForwarder()
 	defer forwarder.close()
-	serveHTTP(stream, socket{stream, stream}, func(w http.ResponseWriter, r *http.Request) {
+	serveHTTP(stream, socket{stream}, func(w http.ResponseWriter, r *http.Request) {
 		target, err := g.targetOf(r)
 		switch {
 		case errors.Is(err, errNotProxyRequest):
@@ -60,5 +60,5 @@ func (g *Gate) connect(w http.ResponseWriter, stream *link.Stream, target policy
 		return
 	}
 	_, _ = io.WriteString(stream, "HTTP/1.1 200 Connected\r\n\r\n") // on failure the tunnel ends at once
-	pass(stream, io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), stream))
+	pass(stream, link.Unread(buffered.Reader))
 }

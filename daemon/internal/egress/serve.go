@@ -12,15 +12,12 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-// socket makes a stream behave as net/http and crypto/tls expect. input is the stream's data.
-type socket struct {
-	*link.Stream
-	input io.Reader
-}
+// socket makes a stream behave as net/http and crypto/tls expect.
+type socket struct{ link.Conn }
 
 // Read gives the usual error for a deadline. net/http ends its reads with one, and after any other a TLS connection is broken for good.
 func (s socket) Read(p []byte) (int, error) {
-	n, err := s.input.Read(p)
+	n, err := s.Conn.Read(p)
 	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
 		err = os.ErrDeadlineExceeded
 	}
@@ -31,7 +28,7 @@ func (s socket) Read(p []byte) (int, error) {
 func (s socket) Close() error {
 	_ = s.SetWriteDeadline(time.Time{}) // crypto/tls leaves one that has passed
 	_ = s.CloseWrite()
-	return s.Stream.Close()
+	return s.Conn.Close()
 }
 
 // oneConn is a listener that yields one connection, and ends when its stream is closed.

@@ -31,7 +31,7 @@ func (g *Gate) direct(request link.Request, stream *link.Stream) {
 	}
 	switch {
 	case err == nil:
-		pass(stream, stream)
+		pass(stream, nil)
 	case request.Port == 80:
 		status, text := explain(target, err)
 		refuse(stream, fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
@@ -58,16 +58,9 @@ func refuse(stream *link.Stream, message string) {
 	_, _ = io.CopyN(io.Discard, stream, 1<<20)
 }
 
-// replay is a stream whose input comes from a reader that has looked ahead.
-type replay struct {
-	*link.Stream
-	input io.Reader
-}
-
-func (r replay) Read(p []byte) (int, error) { return r.input.Read(p) }
-
-// tunnel relays between the sandbox and conn, and closes conn. input is the stream's data.
-func (g *Gate) tunnel(conn *outbound, stream *link.Stream, input io.Reader) {
+// tunnel relays between the sandbox and conn, and closes conn. ahead has been read from the stream already.
+func (g *Gate) tunnel(conn *outbound, stream *link.Stream, ahead []byte) {
+	input := link.PutBack(stream, ahead)
 	defer conn.Close()
 	defer context.AfterFunc(conn.revoked, func() { _ = stream.Close() })()
 	// Many names share one address. Without this check, each allowed one would open the rest.
@@ -90,10 +83,10 @@ func (g *Gate) tunnel(conn *outbound, stream *link.Stream, input io.Reader) {
 			refuse(stream, accessDenied)
 			return
 		}
-		input = io.MultiReader(&hello, input)
+		input = link.PutBack(input, hello.Bytes())
 	}
 	conn.announce()
-	link.Relay(conn, replay{stream, input})
+	link.Relay(conn, input)
 }
 
 // eavesdrop lets crypto/tls read a hello, and keeps its answer from the client.

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"net/url"
 
+	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -57,11 +58,11 @@ func (n Network) dialProxy(ctx context.Context, upstream *policy.Upstream, place
 		_ = plain.Close()
 		return nil, err
 	}
-	return carried{conn, io.MultiReader(early, conn)}, nil
+	return link.PutBack(conn, early), nil
 }
 
 // askForTunnel returns what came after the proxy's answer, which is the start of the host's own data.
-func askForTunnel(conn Conn, place string, user *url.Userinfo) (early io.Reader, err error) {
+func askForTunnel(conn Conn, place string, user *url.Userinfo) (early []byte, err error) {
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: place}, Host: place, Header: http.Header{"User-Agent": {"sandboxd"}}}
 	if user != nil {
 		password, _ := user.Password()
@@ -79,7 +80,7 @@ func askForTunnel(conn Conn, place string, user *url.Userinfo) (early io.Reader,
 	} else if response.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("the upstream proxy answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
-	return io.LimitReader(reader, int64(reader.Buffered())), nil
+	return link.Unread(reader), nil
 }
 
 // secured closes at once. crypto/tls would first wait to say goodbye, and hold up a change of policy.
@@ -89,11 +90,3 @@ type secured struct {
 }
 
 func (s secured) Close() error { return s.under.Close() }
-
-// carried is a connection whose input comes from a reader that has looked ahead.
-type carried struct {
-	Conn
-	input io.Reader
-}
-
-func (c carried) Read(p []byte) (int, error) { return c.input.Read(p) }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -15,13 +16,13 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
-// checkProject refuses a project through which a job could reach Docker or the daemon.
+// checkProject refuses a project through which a job could reach the engine or the daemon.
 func (q *Queue) checkProject(kind *policy.Kind) error {
 	if kind.Project == nil {
 		return nil
 	}
 	project := config.RealPath(kind.Project.Path)
-	for _, private := range q.Private {
+	for _, private := range slices.Concat(q.Private, q.Sandboxes.Engine.PrivatePaths()) {
 		absolute, err := filepath.Abs(private)
 		if err != nil {
 			return err

@@ -28,7 +28,7 @@ type Options struct {
 	Events    *events.Log
 	Config    func() *config.Config
 	Log       logrus.FieldLogger
-	// Private are the host's paths that no project may overlap, such as Docker's socket.
+	// Private are the host's paths that no project may overlap, beside the engine's own.
 	Private []string
 }
 

@@ -24,7 +24,11 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/store/storetest"
 )
 
-type emptyEngine struct{ sandboxes.Engine }
+type emptyEngine struct{ containers.Engine }
+
+func (emptyEngine) PrivatePaths() []string { return nil }
+
+func (emptyEngine) Describe() containers.Description { return containers.Description{Width: 1} }
 
 func (emptyEngine) List(context.Context) ([]containers.Listed, error) { return nil, nil }
 

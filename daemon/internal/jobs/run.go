@@ -82,9 +82,7 @@ func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
 
 // temporary says whether a start failed for a fault of the host that would fail every job behind it too.
 func temporary(err error) bool {
-	// Docker, whose disk is often the state directory's, gives this cause only in words.
-	dockerFull := errors.Is(err, containers.ErrRefused) && strings.Contains(err.Error(), syscall.ENOSPC.Error())
-	return dockerFull || containers.Unreachable(err) || api.CodeOf(err) == api.CodeStoreUnavailable
+	return containers.Temporary(err) || api.CodeOf(err) == api.CodeStoreUnavailable
 }
 
 // execute returns an error only if the program never started.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 // Patch applies all of a change or none of it.
@@ -47,7 +47,7 @@ func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 			s.gate.Update(plan.Reach)
 			// The daemon enforces the network, and the container is as it was. So
 			// the evidence from before any untrusted code ran still stands.
-			attestation := attest.Attest(plan.Policy(s.machine.image, s.manager.Engine.Seccomp()), s.machine.evidence)
+			attestation := s.machine.attest(plan.Policy(s.machine.image, seccomp.DigestFor(plan.Project())))
 			s.plan, s.attestation = plan, &attestation
 			s.record.Network, s.record.PolicyHash = plan.Network(), attestation.PolicyHash
 			s.Emit(api.EventSandboxAttestation, attestation)

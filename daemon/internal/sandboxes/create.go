@@ -16,6 +16,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 var idPattern = regexp.MustCompile(`^sb-[0-9a-f]{16}$`)
@@ -195,7 +196,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 	} else if image, err = m.Engine.Image(s.ctx, request.Plan.Image); err != nil {
 		return false, err
 	}
-	want := request.Plan.Policy(image, m.Engine.SeccompFor(request.Plan.Project()))
+	want := request.Plan.Policy(image, seccomp.DigestFor(request.Plan.Project()))
 	for _, place := range want.Writable {
 		// Docker would make the mount point in the project, as root.
 		if want.Project != nil && policy.Within(api.ProjectDir, place.Path) {
@@ -226,7 +227,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		}
 		s.attach(box)
 	}
-	attestation := attest.Attest(want, box.evidence)
+	attestation := box.attest(want)
 	s.update(func() { s.attestation = &attestation })
 	if !attestation.Passed {
 		s.Emit(api.EventSandboxAttestation, attestation)
@@ -235,7 +236,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 }
 
 func (s *Sandbox) attach(box *machine) {
-	s.update(func() { s.machine, s.record.ContainerID = box, box.container.ID })
+	s.update(func() { s.machine, s.record.ContainerID = box, box.instance.ID() })
 	box.gate.Store(s.gate)
 	context.AfterFunc(s.ctx, func() { _ = box.link.Close() })
 }

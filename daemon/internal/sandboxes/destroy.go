@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 )
 
@@ -40,14 +41,12 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 
 // diagnose finds why a link closed that we did not close.
 func (s *Sandbox) diagnose() api.EndReason {
-	if fault := s.machine.link.Fault(); fault != nil {
-		s.manager.Log.WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
-		return api.EndFailed
+	fault := s.machine.link.Fault()
+	if fault == nil || errors.Is(fault, link.ErrSilent) {
+		return s.machine.instance.Ending(s.ctx)
 	}
-	if s.manager.Engine.OutOfMemory(s.ctx, s.machine.container.ID) {
-		return api.EndOOMKilled
-	}
-	return api.EndLost
+	s.manager.Log.WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
+	return api.EndFailed
 }
 
 // End begins to destroy the sandbox, and needs nothing from Docker to kill its
@@ -79,9 +78,9 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 }
 
 func (b *machine) awaitExit() {
-	if b != nil && b.container.Exited != nil {
+	if b != nil && b.instance.Exited() != nil {
 		select {
-		case <-b.container.Exited:
+		case <-b.instance.Exited():
 		case <-time.After(exitPatience):
 		}
 	}

@@ -21,22 +21,9 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 )
 
-// Engine runs containers. [containers.Engine] gives each method's contract.
-type Engine interface {
-	Seccomp() string
-	SeccompFor(project *api.Project) string
-	FindImage(ctx context.Context, name string) (containers.Image, error)
-	Image(ctx context.Context, name string) (containers.Image, error)
-	Launch(ctx context.Context, spec containers.Spec) (*containers.Container, error)
-	OutOfMemory(ctx context.Context, containerID string) bool
-	Remove(ctx context.Context, sandboxID string) error
-	List(ctx context.Context) ([]containers.Listed, error)
-	RemoveListed(ctx context.Context, listed containers.Listed) error
-}
-
 // Options are a Manager's collaborators.
 type Options struct {
-	Engine   Engine
+	Engine   containers.Engine
 	Registry *registry.Registry
 	Events   *events.Log
 	Network  egress.Network

@@ -9,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 const (
@@ -163,11 +164,11 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) bool {
 		unbook()
 		return false
 	}
-	want := plan.Policy(image, m.Engine.Seccomp())
+	want := plan.Policy(image, seccomp.DigestFor(nil))
 	box, err := m.start(m.pool.ctx, id, image, want)
 	s := &spare{machine: box, plan: plan, taken: make(chan struct{})}
 	if err == nil {
-		err = attest.Failure(attest.Attest(want, box.evidence))
+		err = attest.Failure(box.attest(want))
 	}
 	if api.CodeOf(err) == api.CodeAttestationFailed {
 		m.Log.WithField("profile", plan.Profile.Name).WithError(err).Error("a container for the pool failed attestation")

@@ -113,7 +113,7 @@ func (s *Sandbox) Usage(ctx context.Context) *api.SandboxUsage {
 	}
 	ctx, cancel := context.WithTimeout(ctx, usagePatience)
 	defer cancel()
-	usage, err := box.link.Usage(ctx)
+	usage, err := box.instance.Usage(ctx)
 	if err != nil {
 		return nil
 	}

@@ -104,14 +104,6 @@ func queueInput(ctx context.Context, socket *websocket.Conn, input chan<- []byte
 	}
 }
 
-// hijacked is a caller's connection, with what net/http had read ahead put back.
-type hijacked struct {
-	link.HalfCloser
-	input io.Reader
-}
-
-func (h hijacked) Read(p []byte) (int, error) { return h.input.Read(p) }
-
 func dialPort(c *call) error {
 	port, err := strconv.ParseUint(c.request.PathValue("port"), 10, 16)
 	if err != nil || port == 0 {
@@ -138,6 +130,6 @@ func dialPort(c *call) error {
 	defer context.AfterFunc(lease.Context(), func() { _ = outside.Close() })()
 	c.status = http.StatusSwitchingProtocols
 	_, _ = io.WriteString(outside, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+api.PortUpgrade+"\r\n\r\n")
-	link.Relay(inside, hijacked{outside.(*conn), io.MultiReader(io.LimitReader(buffered, int64(buffered.Reader.Buffered())), outside)})
+	link.Relay(inside, link.PutBack(outside.(*conn), link.Unread(buffered.Reader)))
 	return nil
 }

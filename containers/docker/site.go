@@ -1,4 +1,4 @@
-package containers
+package docker
 
 import (
 	"bytes"
@@ -9,10 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/sandboxd/sandboxd/containers"
 )
 
 // Prepare lays out the files that containers mount, afresh. The caller must
-// hold the state directory's lock, and call this before Launch.
+// hold the state directory's lock, and call this before Start.
 func (e *Engine) Prepare(agentPath string) error {
 	agent, err := readAgent(agentPath)
 	if err != nil {
@@ -29,7 +31,7 @@ func (e *Engine) Prepare(agentPath string) error {
 	}
 	// A copy, so that upgrading the package cannot pair this daemon with another release's agent.
 	e.site.agent = filepath.Join(e.site.dir, fmt.Sprintf("agent-%x", sha256.Sum256(agent)))
-	return errors.Join(writeExactly(e.site.agent, agent, 0o555), writeEtc(filepath.Join(e.site.dir, "etc"), UID, UID))
+	return errors.Join(writeExactly(e.site.agent, agent, 0o555), writeEtc(filepath.Join(e.site.dir, "etc"), containers.UID, containers.UID))
 }
 
 func writeEtc(dir string, uid, gid uint32) (err error) {

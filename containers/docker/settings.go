@@ -1,6 +1,4 @@
-// Package containers turns a Spec into a hardened Docker container and the link
-// to its agent. It is the only importer of Docker, and is not a public API.
-package containers
+package docker
 
 import (
 	"fmt"
@@ -10,15 +8,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
-	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
-)
-
-// The one user of a sandbox, who also runs the agent. A job's project may give it other ids.
-const (
-	UID  = 65532
-	User = "sandbox"
-	Home = "/home/sandbox"
 )
 
 const (
@@ -28,25 +19,6 @@ const (
 	agentTarget   = "/.sandboxd/sandbox-agent"
 	cpuPeriod     = 100_000 // microseconds
 )
-
-// Spec is all that varies between containers. It holds nothing of the caller's
-// environment, which goes over the link and so never reaches Docker's disk.
-type Spec struct {
-	SandboxID string
-	ImageID   string
-	Limits    api.Limits
-	Writable  []api.Tmpfs
-	UID, GID  uint32
-	Project   *api.Project
-}
-
-// NewSpec returns the container that a policy calls for.
-func NewSpec(sandboxID string, policy api.Policy) Spec {
-	return Spec{
-		SandboxID: sandboxID, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable,
-		UID: policy.UID, GID: policy.GID, Project: policy.Project,
-	}
-}
 
 // site is what every container of one daemon shares.
 type site struct {
@@ -62,7 +34,7 @@ func (s site) name(sandboxID string) string { return "sandboxd-" + s.instance + 
 func (s site) linkDir(sandboxID string) string { return filepath.Join(s.dir, "links", sandboxID) }
 
 // settings is the whole of what Docker is asked for.
-func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
+func (s site) settings(spec containers.Spec) (*container.Config, *container.HostConfig) {
 	bind := func(source, target string) mount.Mount {
 		return mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: true}
 	}
@@ -73,7 +45,8 @@ func (s site) settings(spec Spec) (*container.Config, *container.HostConfig) {
 	}
 	syscalls := s.seccomp
 	if spec.Project != nil {
-		if mounts = append(mounts, projectMount(*spec.Project)); spec.Project.Writable {
+		mounts = append(mounts, projectMount(*spec.Project))
+		if spec.Project.Writable {
 			syscalls = s.writerSeccomp
 		}
 	}
@@ -144,7 +117,7 @@ func etcFiles(uid, gid uint32) []etcFile {
 	return []etcFile{
 		{"hosts", "127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost ip6-loopback\n"},
 		{"resolv.conf", "nameserver 127.0.0.1\n"},
-		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", User, uid, gid, Home)},
-		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", User, gid)},
+		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", containers.User, uid, gid, containers.Home)},
+		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", containers.User, gid)},
 	}
 }

@@ -1,4 +1,4 @@
-package containers
+package docker
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden file")
@@ -14,8 +15,8 @@ var update = flag.Bool("update", false, "rewrite the golden file")
 // A change to the golden file is a change to every sandbox's confinement.
 func TestSettingsAreExactlyThoseReviewed(t *testing.T) {
 	const golden = "testdata/settings.json"
-	config, host := site{instance: "inst", dir: "/state", agent: "/state/agent", seccomp: "PROFILE"}.settings(Spec{
-		SandboxID: "sb-1", ImageID: "sha256:image", UID: UID, GID: UID,
+	config, host := site{instance: "inst", dir: "/state", agent: "/state/agent", seccomp: "PROFILE"}.settings(containers.Spec{
+		SandboxID: "sb-1", ImageID: "sha256:image", UID: containers.UID, GID: containers.UID,
 		Limits: api.Limits{MemoryBytes: 1 << 30, CPUs: 1.5, Pids: 100},
 		Writable: []api.Tmpfs{
 			{Path: "/workspace", SizeBytes: 512 << 20}, {Path: "/tmp", SizeBytes: 1 << 20}, {Path: "/dev/shm", SizeBytes: 256 << 20},

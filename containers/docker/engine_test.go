@@ -1,4 +1,4 @@
-package containers
+package docker
 
 import (
 	"fmt"
@@ -27,7 +27,7 @@ func TestHostTakesNoAnswerThatIsOlderThanTheQuestion(t *testing.T) {
 	defer docker.Close()
 	t.Setenv("DOCKER_HOST", "tcp://"+docker.Listener.Addr().String())
 	t.Setenv("DOCKER_CERT_PATH", "")
-	engine, err := NewEngine("test", t.TempDir())
+	engine, err := New("test", t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func TestHostTakesNoAnswerThatIsOlderThanTheQuestion(t *testing.T) {
 	go func() { _, _ = engine.reconnect(t.Context()) }()
 	<-held
 	time.AfterFunc(50*time.Millisecond, func() { close(release) }) // in either order, the answer is the same
-	if host, err := engine.Host(t.Context()); err != nil || host.DockerVersion != "2" {
-		t.Errorf("Host() has answer %q, %v, want the second", host.DockerVersion, err)
+	if health := engine.Health(t.Context()); health.Host.DockerVersion != "2" {
+		t.Errorf("Health() = %+v, want the second answer", health)
 	}
 }

@@ -1,15 +1,15 @@
-package containers
+package docker
 
 import (
 	"context"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
+
+	"github.com/sandboxd/sandboxd/containers"
 )
 
 // Remove returns nil only when Docker says that the sandbox's container does not exist.
@@ -23,11 +23,6 @@ func (e *Engine) Remove(ctx context.Context, sandboxID string) error {
 }
 
 func (e *Engine) removeContainer(ctx context.Context, name string) error {
-	release, err := take(ctx, e.removals)
-	if err != nil {
-		return err
-	}
-	defer release()
 	docker, err := e.connect(ctx)
 	if err != nil {
 		return err
@@ -53,11 +48,8 @@ func (e *Engine) removeContainer(ctx context.Context, name string) error {
 	}
 }
 
-// Listed is a container of this instance.
-type Listed struct{ ContainerID, SandboxID string }
-
 // List returns every container that carries this instance's label, running or not.
-func (e *Engine) List(ctx context.Context) ([]Listed, error) {
+func (e *Engine) List(ctx context.Context) ([]containers.Listed, error) {
 	docker, err := e.reconnect(ctx)
 	if err != nil {
 		return nil, err
@@ -70,49 +62,16 @@ func (e *Engine) List(ctx context.Context) ([]Listed, error) {
 	if err != nil {
 		return nil, e.failed(docker, "list containers", err)
 	}
-	var listed []Listed
+	var listed []containers.Listed
 	for _, summary := range found {
 		if summary.Labels[labelInstance] == e.site.instance {
-			listed = append(listed, Listed{summary.ID, summary.Labels[labelSandbox]})
+			listed = append(listed, containers.Listed{ContainerID: summary.ID, SandboxID: summary.Labels[labelSandbox]})
 		}
 	}
 	return listed, nil
 }
 
 // RemoveListed removes a container that List found, whatever it is named.
-func (e *Engine) RemoveListed(ctx context.Context, listed Listed) error {
+func (e *Engine) RemoveListed(ctx context.Context, listed containers.Listed) error {
 	return e.removeContainer(ctx, listed.ContainerID)
-}
-
-// OutOfMemory says whether a container that has just ended was ended by the
-// kernel for lack of memory. AutoRemove takes its record and its cgroup, so
-// only Docker's recent events can tell. In doubt the answer is no.
-func (e *Engine) OutOfMemory(ctx context.Context, containerID string) bool {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout) // a busy Docker reports a death seconds late
-	defer cancel()
-	docker, err := e.connect(ctx)
-	if err != nil {
-		return false
-	}
-	messages, failed := docker.Events(ctx, events.ListOptions{
-		Since:   strconv.FormatInt(time.Now().Add(-10*time.Second).Unix(), 10),
-		Filters: filters.NewArgs(filters.Arg("container", containerID)),
-	})
-	var oom, killed bool
-	for !oom || !killed {
-		select {
-		case <-failed:
-			return false
-		case message := <-messages:
-			switch message.Action {
-			case events.ActionOOM:
-				oom = true
-			case events.ActionDie:
-				killed = message.Actor.Attributes["exitCode"] == "137"
-			case events.ActionKill, events.ActionDestroy:
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -1,0 +1,98 @@
+package docker
+
+import (
+	"context"
+
+	"github.com/docker/docker/api/types/versions"
+	"github.com/docker/docker/client"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+const oldestAPI = "1.41" // Docker 20.10
+
+// connection is a client with its version negotiated, and what it found.
+type connection struct {
+	*client.Client
+	host host
+}
+
+func (e *Engine) connect(ctx context.Context) (*connection, error) {
+	if docker := e.current.Load(); docker != nil {
+		return docker, nil
+	}
+	return e.reconnect(ctx)
+}
+
+// reconnect makes a new connection, or shares one that is being made.
+func (e *Engine) reconnect(ctx context.Context) (*connection, error) {
+	made, err := e.shareDial(ctx)
+	return made.docker, err
+}
+
+// connectAfresh is reconnect, but takes no answer that Docker may have given before this call.
+func (e *Engine) connectAfresh(ctx context.Context) (*connection, error) {
+	earlier := e.dials.Load()
+	made, err := e.shareDial(ctx)
+	if ctx.Err() == nil && made.number <= earlier {
+		return e.reconnect(ctx)
+	}
+	return made.docker, err
+}
+
+type dialed struct {
+	docker *connection
+	number uint64
+}
+
+func (e *Engine) shareDial(ctx context.Context) (dialed, error) {
+	return shared(ctx, &e.calls, "connect", func() (dialed, error) {
+		number := e.dials.Add(1)
+		docker, err := dial()
+		old := e.current.Swap(docker)
+		if old != nil {
+			_ = old.Close() // idle connections only
+		}
+		return dialed{docker, number}, err
+	})
+}
+
+// shared runs one call for all who ask meanwhile. Each may stop waiting alone.
+func shared[T any](ctx context.Context, group *singleflight.Group, key string, call func() (T, error)) (value T, err error) {
+	select {
+	case result := <-group.DoChan(key, func() (any, error) { return call() }):
+		return result.Val.(T), result.Err
+	case <-ctx.Done():
+		return value, ctx.Err()
+	}
+}
+
+func dial() (_ *connection, err error) {
+	docker, err := client.NewClientWithOpts(client.WithTLSClientConfigFromEnv(), client.WithHostFromEnv())
+	if err != nil {
+		return nil, api.Errorf(api.CodeEngineUnavailable, "DOCKER_HOST is not usable: %v", err)
+	}
+	defer func() {
+		if err != nil {
+			_ = docker.Close()
+		}
+	}()
+	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	defer cancel()
+	ping, err := docker.Ping(ctx)
+	if err != nil {
+		return nil, unavailable(docker, "answer", err)
+	}
+	if versions.LessThan(ping.APIVersion, oldestAPI) {
+		return nil, api.Errorf(api.CodeEngineUnavailable,
+			"Docker at %s is too old: it offers API %q, and sandboxd needs %s (Docker 20.10) or later; upgrade Docker",
+			docker.DaemonHost(), ping.APIVersion, oldestAPI)
+	}
+	docker.NegotiateAPIVersionPing(ping)
+	info, err := docker.Info(ctx)
+	if err != nil {
+		return nil, unavailable(docker, "describe itself", err)
+	}
+	return &connection{docker, newHost(docker, info)}, nil
+}

@@ -1,0 +1,53 @@
+// Package docker runs sandboxes as hardened Docker containers. It is the only
+// importer of Docker's library, and is not a public API.
+package docker
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/seccomp"
+)
+
+// queryTimeout bounds calls that only read, and changeTimeout those that act.
+const (
+	queryTimeout  = 8 * time.Second
+	changeTimeout = 45 * time.Second
+)
+
+// Engine is a [containers.Engine] on one Docker daemon, found through
+// DOCKER_HOST. It touches only containers that carry its instance's label.
+type Engine struct {
+	site    site
+	current atomic.Pointer[connection]
+	calls   singleflight.Group
+	dials   atomic.Uint64 // how many have begun
+}
+
+// New does not connect. dir is for the files that containers mount: dockerd
+// must see it at the same path, so it cannot be under a private /tmp.
+func New(instance, dir string) (*Engine, error) {
+	profile, _, err := seccomp.Encode(runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+	writerProfile, _, err := seccomp.EncodeWithoutSetID(runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+	return &Engine{site: site{instance: instance, dir: dir, seccomp: profile, writerSeccomp: writerProfile}}, nil
+}
+
+// Describe is part of [containers.Engine].
+func (e *Engine) Describe() containers.Description {
+	return containers.Description{
+		Name:        "Docker",
+		ListCommand: "docker ps --all --filter label=" + labelInstance,
+		PullCommand: "docker pull",
+		Width:       min(max(2*runtime.NumCPU(), 4), 32),
+	}
+}

@@ -1,0 +1,124 @@
+package docker
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/seccomp"
+)
+
+// record is Docker's own account of a container, in the terms that attestation checks.
+type record struct {
+	ImageID         string
+	User            string
+	ReadOnlyRoot    bool
+	CapDrop, CapAdd []string
+	NoNewPrivileges bool
+	Seccomp         string // the profile's digest, or "" for Docker's default
+	NetworkMode     string
+	NetworkDisabled bool
+	MemoryBytes     int64
+	SwapBytes       int64
+	CPUs            float64
+	Pids            int64
+	Project         *api.Project // what is mounted where a project goes, if anything
+	// Extras lists each way into the host that the container has and was not meant to have.
+	Extras []string
+}
+
+func newRecord(inspected container.InspectResponse) record {
+	config, host := inspected.Config, inspected.HostConfig
+	if config == nil || host == nil {
+		return record{} // fails every check
+	}
+	found := record{
+		ImageID: inspected.Image, User: config.User, ReadOnlyRoot: host.ReadonlyRootfs,
+		CapDrop: host.CapDrop, CapAdd: host.CapAdd,
+		NetworkMode: string(host.NetworkMode), NetworkDisabled: config.NetworkDisabled,
+		MemoryBytes: host.Memory, SwapBytes: host.MemorySwap - host.Memory,
+	}
+	if host.CPUPeriod > 0 {
+		found.CPUs = float64(host.CPUQuota) / float64(host.CPUPeriod)
+	}
+	if host.PidsLimit != nil {
+		found.Pids = *host.PidsLimit
+	}
+	extra := func(has bool, name string) {
+		if has {
+			found.Extras = append(found.Extras, name)
+		}
+	}
+	for _, option := range host.SecurityOpt {
+		if profile, ok := strings.CutPrefix(option, "seccomp="); ok {
+			found.Seccomp = seccomp.Digest(profile)
+		} else if option == "no-new-privileges" {
+			found.NoNewPrivileges = true
+		} else {
+			extra(true, "security option "+option)
+		}
+	}
+	extra(host.Privileged, "privileged")
+	extra(len(host.Devices)+len(host.DeviceRequests)+len(host.DeviceCgroupRules) > 0, "devices")
+	extra(host.PidMode != "", "a shared PID namespace")
+	extra(!host.IpcMode.IsPrivate(), "a shared IPC namespace")
+	extra(host.UTSMode != "", "a shared UTS namespace")
+	extra(host.CgroupnsMode.IsHost(), "a shared cgroup namespace")
+
+	ours := []string{agentTarget, link.Dir}
+	for _, file := range etcFiles(containers.UID, containers.UID) {
+		ours = append(ours, "/etc/"+file.name)
+	}
+	for _, point := range inspected.Mounts {
+		if point.Type == mount.TypeBind && point.Destination == api.ProjectDir {
+			found.Project = &api.Project{Path: point.Source, Writable: point.RW}
+			continue
+		}
+		extra(point.Type != mount.TypeTmpfs && (point.RW || !slices.Contains(ours, point.Destination)), "a mount at "+point.Destination)
+	}
+	return found
+}
+
+// checks holds the record against a policy.
+func (r record) checks(want api.Policy) containers.Checks {
+	var c containers.Checks
+	c.Same("docker_image", want.ImageID, r.ImageID)
+	c.Same("docker_user", fmt.Sprintf("%d:%d", want.UID, want.GID), r.User)
+	c.Same("docker_read_only_root", true, r.ReadOnlyRoot)
+	c.Same("docker_capabilities", "drop ALL, add none", "drop "+containers.List(r.CapDrop)+", add "+containers.List(r.CapAdd))
+	c.Same("docker_no_new_privileges", true, r.NoNewPrivileges)
+	c.Same("docker_seccomp", want.Seccomp, cmp.Or(r.Seccomp, "Docker's default"))
+	c.Same("docker_network_mode", "none", r.NetworkMode)
+	c.Same("docker_network_disabled", true, r.NetworkDisabled)
+	c.Same("docker_memory", want.Limits.MemoryBytes, r.MemoryBytes)
+	c.Same("docker_swap", 0, r.SwapBytes)
+	c.Same("docker_cpus", want.Limits.CPUs, r.CPUs)
+	c.Same("docker_pids", want.Limits.Pids+link.AgentThreads, r.Pids)
+
+	extras := slices.Clone(r.Extras)
+	if r.Project != nil && want.Project == nil {
+		extras = append(extras, "a mount at "+api.ProjectDir)
+	}
+	c.Same("docker_host_access", "none", containers.List(extras))
+
+	if want.Project != nil {
+		source := "none"
+		if r.Project != nil {
+			source = containers.Access(r.Project.Path, r.Project.Writable)
+		}
+		c.Same("docker_project", containers.Access(want.Project.Path, want.Project.Writable), source)
+	}
+	return c
+}
+
+// hasLimits says whether Docker kept every limit that it was asked for.
+func (r record) hasLimits(asked api.Limits) bool {
+	return r.MemoryBytes == asked.MemoryBytes && r.SwapBytes == 0 && r.CPUs > 0 && r.Pids > 0
+}
