@@ -8,6 +8,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // checkWidth bounds a cell of a check that passed. One that failed is shown whole.
@@ -29,7 +31,7 @@ func attestCommand(g *globals) *cobra.Command {
 			err = printAttestation(cmd.OutOrStdout(), attestation)
 		}
 		if err == nil && !attestation.Passed {
-			return exitError{statusCheckFailed, []string{"the sandbox did not meet its policy"}}
+			return exit.Error{Status: exit.CheckFailed, Reasons: []string{"the sandbox did not meet its policy"}}
 		}
 		return err
 	}
@@ -42,15 +44,15 @@ func printAttestation(w io.Writer, attestation api.Attestation) error {
 		if !check.Passed {
 			rows.row(check.Name, "FAILED", check.Expected, check.Observed)
 		} else if check.Observed == check.Expected {
-			rows.row(check.Name, "ok", clip(check.Expected, checkWidth), clip(check.Observed, checkWidth))
+			rows.row(check.Name, "ok", display.Clip(check.Expected, checkWidth), display.Clip(check.Observed, checkWidth))
 		} else { // such as what best effort did not enforce
-			rows.row(check.Name, "ok", clip(check.Expected, checkWidth), check.Observed)
+			rows.row(check.Name, "ok", display.Clip(check.Expected, checkWidth), check.Observed)
 		}
 	}
 	if err := rows.flush(); err != nil {
 		return err
 	}
-	return say(w, "Policy: %s", attestation.PolicyHash)
+	return display.Say(w, "Policy: %s", attestation.PolicyHash)
 }
 
 func eventsCommand(g *globals) *cobra.Command {
@@ -72,7 +74,7 @@ func eventsCommand(g *globals) *cobra.Command {
 			if err == nil && *asJSON {
 				err = printJSONLine(cmd.OutOrStdout(), event)
 			} else if err == nil {
-				err = say(cmd.OutOrStdout(), "%-6d %s  %-19s  %-19s  %s", event.Seq, event.Time.Local().Format(time.RFC3339), event.Type, event.SandboxID, event.Data)
+				err = display.Say(cmd.OutOrStdout(), "%-6d %s  %-19s  %-19s  %s", event.Seq, event.Time.Local().Format(time.RFC3339), event.Type, event.SandboxID, event.Data)
 			}
 			if err != nil {
 				return err

@@ -13,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // maxCellBytes is the most that a request can carry.
@@ -24,12 +27,6 @@ func addCellFlags(cmd *cobra.Command, cell *api.Cell) {
 	flags.Var((*secondsValue)(&cell.TimeoutSeconds), "timeout", "end a cell after this long, such as 5m")
 	flags.Var((*secondsValue)(&cell.CPUSeconds), "cpu-time", "end a cell once it has used this much CPU time (default: no limit but --timeout)")
 	flags.Var((*sizeValue)(&cell.MaxOutputBytes), "max-output", "keep this much of each of a cell's streams")
-}
-
-// withDefaults lifts the daemon's limit on CPU time, which would cut a longer --timeout short.
-func withDefaults(cell api.Cell, content string) api.Cell {
-	cell.Content, cell.CPUSeconds = content, cmp.Or(cell.CPUSeconds, 1e9)
-	return cell
 }
 
 func cellCommand(g *globals) *cobra.Command {
@@ -51,21 +48,21 @@ func cellCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		ctx, c, cell := cmd.Context(), g.client(), withDefaults(cell, string(content))
+		ctx, c, cell := cmd.Context(), g.client(), cells.WithDefaults(cell, string(content))
 		stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 		if *id != "" {
 			result, err := c.CellStream(ctx, *id, cell, func(output api.CellOutput) error {
 				if *asJSON {
 					return nil
 				}
-				return printOutput(stdout, stderr, output)
+				return cells.PrintOutput(stdout, stderr, output)
 			})
 			if err == nil && *asJSON {
 				err = printJSON(stdout, result)
 			} else if result.KernelRestarted && result.Error == nil {
-				warn(stderr, "the kernel was restarted before this cell, and earlier variables are lost")
+				display.Warn(stderr, "the kernel was restarted before this cell, and earlier variables are lost")
 			}
-			return cmp.Or(err, exitLikeCell(stderr, result.CellResult))
+			return cmp.Or(err, exit.LikeCell(stderr, result.CellResult))
 		}
 		result, err := c.RunCell(ctx, api.CellRun{Cell: cell, Sandbox: spec})
 		if err != nil {
@@ -77,7 +74,7 @@ func cellCommand(g *globals) *cobra.Command {
 			_, err = io.WriteString(stdout, strings.Join(append(result.Result, ""), "\n"))
 			fmt.Fprint(stderr, result.Stderr)
 		}
-		return cmp.Or(err, exitLikeCell(stderr, result))
+		return cmp.Or(err, exit.LikeCell(stderr, result))
 	}
 	return cmd
 }
@@ -109,38 +106,9 @@ func readText(cmd *cobra.Command, name string, limit int64) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case int64(len(content)) > limit:
-		return nil, fmt.Errorf("%s is larger than %s", name, sizeText(limit))
+		return nil, fmt.Errorf("%s is larger than %s", name, display.Size(limit))
 	case !utf8.Valid(content):
 		return nil, fmt.Errorf("%s is not UTF-8; save it in that encoding", name)
 	}
 	return bytes.TrimPrefix(content, []byte("\uFEFF")), nil
-}
-
-// printOutput writes an output's text. An error is left to the result.
-func printOutput(stdout, stderr io.Writer, output api.CellOutput) (err error) {
-	var plain string
-	switch {
-	case output.Name == api.Stdout:
-		_, err = io.WriteString(stdout, output.Text)
-	case output.Name == api.Stderr:
-		_, err = io.WriteString(stderr, output.Text)
-	case json.Unmarshal(output.Data["text/plain"], &plain) == nil:
-		_, err = fmt.Fprintln(stdout, plain)
-	}
-	return err
-}
-
-// exitLikeCell is exitLike for a cell. It writes a traceback as Python would, line by line.
-func exitLikeCell(stderr io.Writer, result api.CellResult) error {
-	ending := api.Result{Outcome: result.Outcome, ExitCode: result.ExitCode, Signal: result.Signal, DeniedEgress: result.DeniedEgress}
-	switch {
-	case result.Error == nil:
-	case result.Outcome != api.OutcomeExited:
-		ending.Message = strings.ReplaceAll(*result.Error, "\n", "; ")
-	default:
-		for line := range strings.SplitSeq(strings.ReplaceAll(*result.Error, "\t", "    "), "\n") {
-			_ = say(stderr, "%s", line)
-		}
-	}
-	return exitLike(ending)
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hostfile"
 )
 
 // collector copies a sandbox's matching files into one host directory, as regular files only.
@@ -33,7 +35,7 @@ func newCollector(ctx context.Context, c *client.Client, sandbox api.Sandbox, pa
 			return nil, fmt.Errorf("--collect: %w", err)
 		}
 	}
-	out, err := makeRoot(dir)
+	out, err := hostfile.MakeRoot(dir)
 	if err != nil {
 		return nil, fmt.Errorf("--out: %w", err)
 	}
@@ -62,11 +64,11 @@ func (c *collector) collect(ctx context.Context, stderr io.Writer) ([]api.Artifa
 				return artifacts, err
 			}
 			if artifacts = append(artifacts, artifact); artifact.Skipped != "" {
-				warn(stderr, "skipped %s: %s", artifact.Path, artifact.Skipped)
+				display.Warn(stderr, "skipped %s: %s", artifact.Path, artifact.Skipped)
 			}
 		}
 		if !matched {
-			warn(stderr, "no file matches %q; DIR/** matches all of a directory's", pattern)
+			display.Warn(stderr, "no file matches %q; DIR/** matches all of a directory's", pattern)
 		}
 	}
 	return artifacts, nil
@@ -87,7 +89,7 @@ func (c *collector) take(ctx context.Context, entry api.Entry, stderr io.Writer)
 	}
 	defer content.Close()
 	artifact.Size, err = withProgress(stderr, content, entry.Size, func(content io.Reader) (int64, error) {
-		return replaceFile(c.out, name, permissions(entry), content)
+		return hostfile.Replace(c.out, name, hostfile.Permissions(entry), content)
 	})
 	c.room -= artifact.Size
 	return artifact, err

@@ -15,9 +15,9 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hostfile"
 )
-
-const maxLinkHops = 40
 
 // place is a path in a sandbox or, with no sandbox, on the host.
 type place struct{ sandbox, path string }
@@ -68,7 +68,7 @@ and SOURCE/. stands for a directory's contents.`,
 // statFollowing describes what a path in a sandbox leads to.
 func statFollowing(ctx context.Context, c *client.Client, at place) (api.Entry, error) {
 	name := at.path
-	for range maxLinkHops {
+	for range hostfile.MaxLinkHops {
 		entry, err := c.Stat(ctx, at.sandbox, name)
 		if err != nil || entry.Type != api.EntrySymlink {
 			return entry, err
@@ -170,13 +170,13 @@ func copyOut(ctx context.Context, c *client.Client, from place, target string, s
 	}
 	defer content.Close()
 	dir, name := path.Split(target)
-	root, err := makeRoot(cmp.Or(dir, "."))
+	root, err := hostfile.MakeRoot(cmp.Or(dir, "."))
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	_, err = withProgress(stderr, content, entry.Size, func(content io.Reader) (int64, error) {
-		return replaceFile(root, name, permissions(entry), content)
+		return hostfile.Replace(root, name, hostfile.Permissions(entry), content)
 	})
 	return err
 }
@@ -186,4 +186,11 @@ func unpackTree(dir string, archive io.Reader, stderr io.Writer) error {
 	unpacked, err := withProgress(stderr, archive, 0, func(archive io.Reader) (api.Unpacked, error) { return client.UnpackDir(dir, archive) })
 	warnSkipped(stderr, unpacked.Skipped)
 	return err
+}
+
+// warnSkipped names what a copy left out.
+func warnSkipped(stderr io.Writer, names []string) {
+	for _, name := range names {
+		display.Warn(stderr, "skipped %s: only files, directories and links are copied", name)
+	}
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hostfile"
 )
 
 func TestOnlyAnIDBeforeTheColonMeansASandbox(t *testing.T) {
@@ -91,7 +93,7 @@ func TestWhatASandboxSendsStaysUnderTheTarget(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			status, _, stderr := invoke(t, lyingDaemon(t, api.Entry{Type: api.EntryDirectory}, archive...), "cp", "box:dir", "out")
-			if wantNames(t, "*", "out sock"); status != statusOwnError || !strings.Contains(stderr, "leads out") {
+			if wantNames(t, "*", "out sock"); status != exit.OwnError || !strings.Contains(stderr, "leads out") {
 				t.Errorf("cp gave %d and %q", status, stderr)
 			}
 		})
@@ -117,14 +119,14 @@ func TestWhatASandboxSendsStaysUnderTheTarget(t *testing.T) {
 
 func TestACutDownloadLeavesTheOldFileWhole(t *testing.T) {
 	t.Chdir(t.TempDir())
-	root, err := makeRoot(".")
+	root, err := hostfile.MakeRoot(".")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer root.Close()
-	_, _ = replaceFile(root, "file", 0o644, strings.NewReader("old"))
+	_, _ = hostfile.Replace(root, "file", 0o644, strings.NewReader("old"))
 
-	_, err = replaceFile(root, "file", 0o644, io.MultiReader(strings.NewReader("new"), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	_, err = hostfile.Replace(root, "file", 0o644, io.MultiReader(strings.NewReader("new"), iotest.ErrReader(io.ErrUnexpectedEOF)))
 
 	if content, _ := os.ReadFile("file"); err == nil || string(content) != "old" {
 		t.Errorf("the file holds %q after the error %v", content, err)

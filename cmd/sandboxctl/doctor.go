@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // doctorPatience leaves time for systemd to start the daemon, and for a slow host's trial.
@@ -30,7 +31,7 @@ func doctorCommand(g *globals) *cobra.Command {
 			err = printHealth(cmd.OutOrStdout(), health)
 		}
 		if err == nil && !health.Healthy {
-			return exitError{statusCheckFailed, []string{"a check failed"}}
+			return exit.Error{Status: exit.CheckFailed, Reasons: []string{"a check failed"}}
 		}
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 const drainInterval = 500 * time.Millisecond
@@ -28,7 +29,7 @@ func drainCommand(g *globals) *cobra.Command {
 		if _, err := g.client().Undrain(cmd.Context()); err != nil {
 			return err
 		}
-		return say(cmd.OutOrStdout(), "The daemon takes new sandboxes.")
+		return display.Say(cmd.OutOrStdout(), "The daemon takes new sandboxes.")
 	}
 	return cmd
 }
@@ -41,7 +42,7 @@ func drain(cmd *cobra.Command, c *client.Client, wait bool) error {
 			left += fmt.Sprintf(". Jobs left: %d", state.Jobs)
 		}
 		if err == nil && left != told {
-			told, err = left, say(cmd.OutOrStdout(), "Draining. %s", left)
+			told, err = left, display.Say(cmd.OutOrStdout(), "Draining. %s", left)
 		}
 		if err != nil || !wait || state.Sandboxes+state.Jobs == 0 {
 			return err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 // addExecFlags adds the flags of a program for a sandbox that exists, and returns what runs it there.
@@ -57,7 +59,7 @@ func shellCommand(g *globals) *cobra.Command {
 	p.Shell = "if command -v bash >/dev/null; then exec bash; else exec sh; fi"
 	execute := addExecFlags(g, cmd, p)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		p.tty = isTerminal(cmd.InOrStdin())
+		p.tty = display.IsTerminal(cmd.InOrStdin())
 		return execute(args[0])
 	}
 	return cmd

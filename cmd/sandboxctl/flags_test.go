@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // invoke runs sandboxctl in this process.
@@ -18,7 +19,7 @@ func invoke(t *testing.T, socket string, args ...string) (status int, stdout, st
 	root.SetArgs(append([]string{"--socket", socket}, args...))
 	root.SetOut(&out)
 	root.SetErr(&errs)
-	status = report(&errs, root.ExecuteContext(t.Context()))
+	status = exit.Report(&errs, root.ExecuteContext(t.Context()))
 	return status, out.String(), errs.String()
 }
 
@@ -88,7 +89,7 @@ func TestAMistakeIsNamedBeforeTheDaemonIsAsked(t *testing.T) {
 		"drain|--wait|--cancel":                "do not go together",
 	} {
 		status, stdout, stderr := invoke(t, filepath.Join(t.TempDir(), "absent"), strings.Split(line, "|")...)
-		if status != statusOwnError || stdout != "" || !strings.Contains(stderr, want) || strings.Contains(stderr, "secret") {
+		if status != exit.OwnError || stdout != "" || !strings.Contains(stderr, want) || strings.Contains(stderr, "secret") {
 			t.Errorf("%q gave %d, %q and %q, want 125 and %q", line, status, stdout, stderr, want)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 // portPair joins a port on the host's loopback, or with zero any free one, to a port in a sandbox.
@@ -64,7 +65,7 @@ func forward(cmd *cobra.Command, c *client.Client, name string, pairs []portPair
 		defer listeners[i].Close()
 	}
 	for i, pair := range pairs {
-		if err := say(cmd.OutOrStdout(), "%s -> %s:%d", listeners[i].Addr(), name, pair.remote); err != nil {
+		if err := display.Say(cmd.OutOrStdout(), "%s -> %s:%d", listeners[i].Addr(), name, pair.remote); err != nil {
 			return err
 		}
 	}
@@ -84,7 +85,7 @@ func forward(cmd *cobra.Command, c *client.Client, name string, pairs []portPair
 					if far, err := c.DialPort(ctx, sandbox.ID, pairs[i].remote); err == nil {
 						relay(ctx, near, far)
 					} else if ctx.Err() == nil {
-						warn(cmd.ErrOrStderr(), "%v", err) // the server may yet start
+						display.Warn(cmd.ErrOrStderr(), "%v", err) // the server may yet start
 					}
 					return nil
 				})

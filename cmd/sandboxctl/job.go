@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // cancelsAtOnce lets the jobs' grace periods run side by side.
@@ -64,7 +66,7 @@ func jobSubmitCommand(g *globals) *cobra.Command {
 		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), job)
 		}
-		return say(cmd.OutOrStdout(), "%s", job.ID)
+		return display.Say(cmd.OutOrStdout(), "%s", job.ID)
 	}
 	return cmd
 }
@@ -100,7 +102,7 @@ func awaitJob(cmd *cobra.Command, g *globals, id string, asJSON bool) error {
 	}
 	job, err := g.client().WaitJob(cmd.Context(), id, log)
 	if cmd.Context().Err() != nil {
-		warn(cmd.ErrOrStderr(), "the job goes on; `sandboxctl job cancel %s` ends it", id)
+		display.Warn(cmd.ErrOrStderr(), "the job goes on; `sandboxctl job cancel %s` ends it", id)
 	}
 	if err != nil {
 		return fmt.Errorf("wait for %s: %w", id, err)
@@ -109,7 +111,7 @@ func awaitJob(cmd *cobra.Command, g *globals, id string, asJSON bool) error {
 		err = printJSON(cmd.OutOrStdout(), job)
 	}
 	if job.Result != nil && (job.State == api.JobSucceeded || job.State == api.JobFailed) {
-		return cmp.Or(err, exitLike(*job.Result))
+		return cmp.Or(err, exit.Like(*job.Result))
 	}
 	return cmp.Or(err, fmt.Errorf("%s: %s (%s)", id, job.Reason, job.State))
 }
@@ -136,10 +138,10 @@ func jobCancelCommand(g *globals) *cobra.Command {
 			jobs, errs := cancelJobs(cmd.Context(), g, ids)
 			for i, job := range jobs {
 				if errs[i] == nil {
-					errs[i] = say(cmd.OutOrStdout(), "%s %s", job.ID, job.State)
+					errs[i] = display.Say(cmd.OutOrStdout(), "%s %s", job.ID, job.State)
 				}
 			}
-			return failures(errs)
+			return exit.Failures(errs)
 		},
 	}
 }

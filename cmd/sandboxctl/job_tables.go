@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 const reasonWidth = 100
@@ -46,9 +47,9 @@ func printJobs(w io.Writer, jobs []api.Job, now time.Time) error {
 			owner += "/" + job.Tenant
 		}
 		if job.StartedAt != nil && job.State != api.JobLost { // nobody knows how long a lost one ran
-			ran = spanText(cmp.Or(job.FinishedAt, &now).Sub(*job.StartedAt))
+			ran = display.Span(cmp.Or(job.FinishedAt, &now).Sub(*job.StartedAt))
 		}
-		rows.row(job.ID, job.Name, job.Kind, string(job.State), owner, spanText(now.Sub(job.CreatedAt)), ran, labelsText(job.Labels), clip(job.Reason, reasonWidth))
+		rows.row(job.ID, job.Name, job.Kind, string(job.State), owner, display.Span(now.Sub(job.CreatedAt)), ran, labelsText(job.Labels), display.Clip(job.Reason, reasonWidth))
 	}
 	return rows.flush()
 }
@@ -73,7 +74,7 @@ func printKinds(w io.Writer, kinds []api.Kind) error {
 	rows := newTable(w, "KIND", "MODULE", "PROJECT", "INPUT", "TIMEOUT", "CONCURRENCY", "ARGUMENTS")
 	for _, kind := range kinds {
 		row := func(module string, arguments api.Arguments) {
-			rows.row(kind.Name, module, kind.Project, fmt.Sprint(kind.Input), spanText(time.Duration(kind.TimeoutSeconds)*time.Second),
+			rows.row(kind.Name, module, kind.Project, fmt.Sprint(kind.Input), display.Span(time.Duration(kind.TimeoutSeconds)*time.Second),
 				fmt.Sprint(kind.Concurrency), argumentsText(arguments))
 		}
 		if kind.Modules == nil {

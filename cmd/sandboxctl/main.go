@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // version is set by the linker. `go install` leaves it to the module's version.
@@ -22,9 +23,9 @@ func main() {
 	os.Exit(untilSignalled(func(ctx context.Context) int {
 		err := newCommand().ExecuteContext(ctx)
 		if ctx.Err() != nil {
-			return statusOwnError // the signal is the reason, and gives the status
+			return exit.OwnError // the signal is the reason, and gives the status
 		}
-		return report(os.Stderr, err)
+		return exit.Report(os.Stderr, err)
 	}))
 }
 

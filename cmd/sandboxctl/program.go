@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 const stdinChunkBytes = 256 << 10
@@ -110,5 +111,5 @@ func (p *program) finish(cmd *cobra.Command, result api.Result) error {
 			return err
 		}
 	}
-	return exitLike(result)
+	return exit.Like(result)
 }

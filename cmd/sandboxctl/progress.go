@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 const progressInterval = 200 * time.Millisecond
@@ -13,7 +15,7 @@ const progressInterval = 200 * time.Millisecond
 // withProgress runs transfer on source. While that lasts, a line on stderr
 // counts the bytes, if stderr is a terminal. A total of zero is unknown.
 func withProgress[T any](stderr io.Writer, source io.Reader, total int64, transfer func(io.Reader) (T, error)) (T, error) {
-	if !isTerminal(stderr) {
+	if !display.IsTerminal(stderr) {
 		return transfer(source)
 	}
 	counted, done := &countingReader{source: source}, make(chan struct{})
@@ -36,11 +38,11 @@ func withProgress[T any](stderr io.Writer, source io.Reader, total int64, transf
 }
 
 func progressText(bytes, total int64, elapsed time.Duration) string {
-	text := "Copied " + sizeText(bytes)
+	text := "Copied " + display.Size(bytes)
 	if total > 0 {
-		text += fmt.Sprintf(" of %s (%d%%)", sizeText(total), min(100*bytes/total, 100))
+		text += fmt.Sprintf(" of %s (%d%%)", display.Size(total), min(100*bytes/total, 100))
 	}
-	return text + " at " + sizeText(int64(float64(bytes)/elapsed.Seconds())) + "/s"
+	return text + " at " + display.Size(int64(float64(bytes)/elapsed.Seconds())) + "/s"
 }
 
 type countingReader struct {

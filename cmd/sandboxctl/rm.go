@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // removalsAtOnce is few enough for Docker to confirm each within the time that a delete waits.
@@ -48,10 +50,10 @@ func rmCommand(g *globals) *cobra.Command {
 		// Only now, so that a closed stdout cannot stop the removals halfway.
 		for i, id := range ids {
 			if errs[i] == nil {
-				errs[i] = say(cmd.OutOrStdout(), "%s", id)
+				errs[i] = display.Say(cmd.OutOrStdout(), "%s", id)
 			}
 		}
-		return failures(errs)
+		return exit.Failures(errs)
 	}
 	return cmd
 }

@@ -2,13 +2,17 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // run is one program in a sandbox of its own, with the files that go in and come out.
@@ -74,10 +78,8 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 		}
 		defer files.out.Close()
 	}
-	if r.copyDir != "" {
-		if err := uploadTree(ctx, c, r.copyDir, place{sandbox.ID, "."}, stderr); err != nil {
-			return fmt.Errorf("--copy: %w", err)
-		}
+	if err := copyWorkdir(ctx, c, r.copyDir, sandbox.ID, stderr); err != nil {
+		return err
 	}
 	result, err := r.runIn(cmd, c, sandbox.ID)
 	if err != nil {
@@ -88,7 +90,7 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 	if files != nil && result.SandboxAlive {
 		result.Artifacts, collectErr = files.collect(ctx, stderr)
 	} else if files != nil {
-		warn(stderr, "nothing was collected, because the sandbox has ended")
+		display.Warn(stderr, "nothing was collected, because the sandbox has ended")
 	}
 	result.PolicyHash, result.SandboxAlive = sandbox.PolicyHash, false
 	if cleanup, err := c.Delete(ctx, sandbox.ID); err == nil { // else the tether ends it, unconfirmed
@@ -96,8 +98,23 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 	}
 	err = r.finish(cmd, result)
 	if collectErr != nil {
-		report(stderr, err)
+		exit.Report(stderr, err)
 		return fmt.Errorf("--collect: %w", collectErr)
 	}
 	return err
+}
+
+// copyWorkdir does what --copy asks, if it was given.
+func copyWorkdir(ctx context.Context, c *client.Client, dir, id string, stderr io.Writer) error {
+	if dir == "" {
+		return nil
+	}
+	_, err := os.Stat(dir + "/")
+	if err == nil {
+		err = uploadTree(ctx, c, dir, place{id, "."}, stderr)
+	}
+	if err != nil {
+		return fmt.Errorf("--copy: %w", err)
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 // labelsWidth keeps a long label, such as a JSON document, from swamping a table.
@@ -34,7 +35,7 @@ func createCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return say(cmd.OutOrStdout(), "%s", sandbox.ID)
+		return display.Say(cmd.OutOrStdout(), "%s", sandbox.ID)
 	}
 	return cmd
 }
@@ -86,17 +87,17 @@ func printSandboxes(w io.Writer, sandboxes []api.Sandbox, now time.Time) error {
 		if sandbox.EndReason != "" {
 			state += ":" + string(sandbox.EndReason)
 		} else if sandbox.State == api.StateRunning {
-			expires = spanText(sandbox.ExpiresAt.Sub(now))
+			expires = display.Span(sandbox.ExpiresAt.Sub(now))
 		}
 		if sandbox.Tenant != "" {
 			owner += "/" + sandbox.Tenant
 		}
 		if usage := sandbox.Usage; usage != nil {
 			cpu, pids = fmt.Sprintf("%.2fs", usage.CPUSeconds), fmt.Sprint(usage.Pids)
-			memory = sizeText(usage.MemoryBytes) + "/" + sizeText(sandbox.Limits.MemoryBytes)
+			memory = display.Size(usage.MemoryBytes) + "/" + display.Size(sandbox.Limits.MemoryBytes)
 		}
 		rows.row(sandbox.ID, sandbox.Name, state, owner, sandbox.Image, cpu, memory, pids,
-			spanText(now.Sub(sandbox.CreatedAt)), expires, labelsText(sandbox.Labels))
+			display.Span(now.Sub(sandbox.CreatedAt)), expires, labelsText(sandbox.Labels))
 	}
 	return rows.flush()
 }
@@ -106,7 +107,7 @@ func labelsText(labels map[string]string) string {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		pairs = append(pairs, key+"="+labels[key])
 	}
-	return clip(safe(strings.Join(pairs, ",")), labelsWidth)
+	return display.Clip(display.Safe(strings.Join(pairs, ",")), labelsWidth)
 }
 
 // userNames looks each uid up once.

@@ -6,6 +6,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // signalGrace is how long work may take to tidy up. It can be stuck in a write that no context ends.
@@ -38,6 +40,6 @@ func untilSignalled(work func(context.Context) int) int {
 		number := received.(syscall.Signal)
 		_ = syscall.Kill(os.Getpid(), number)
 		time.Sleep(signalGrace) // another thread may be the one to take it
-		return statusSignalBase + int(number)
+		return exit.SignalBase + int(number)
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 func snapshotCommand(g *globals) *cobra.Command {
@@ -33,7 +35,7 @@ func snapshotSaveCommand(g *globals) *cobra.Command {
 		if warnSkipped(cmd.ErrOrStderr(), snapshot.Skipped); *asJSON {
 			return printJSON(cmd.OutOrStdout(), snapshot)
 		}
-		return say(cmd.OutOrStdout(), "%s", snapshot.Pointer)
+		return display.Say(cmd.OutOrStdout(), "%s", snapshot.Pointer)
 	}
 	return cmd
 }
@@ -73,7 +75,7 @@ func snapshotLsCommand(g *globals) *cobra.Command {
 		}
 		rows := newTable(cmd.OutOrStdout(), "POINTER", "SIZE", "AGE", "USER", "TENANT")
 		for _, snapshot := range snapshots {
-			rows.row(snapshot.Pointer, sizeText(snapshot.SizeBytes), spanText(time.Since(snapshot.CreatedAt)), snapshot.User, snapshot.Tenant)
+			rows.row(snapshot.Pointer, display.Size(snapshot.SizeBytes), display.Span(time.Since(snapshot.CreatedAt)), snapshot.User, snapshot.Tenant)
 		}
 		return rows.flush()
 	}
@@ -84,7 +86,7 @@ func snapshotExportCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use: "export POINTER [DIR]", Short: "Unpack a snapshot into a host directory, or write it to standard output as tar", Args: operands(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 && isTerminal(cmd.OutOrStdout()) {
+			if len(args) == 1 && display.IsTerminal(cmd.OutOrStdout()) {
 				return misuse(cmd, "name a directory, or redirect the tar to a file")
 			}
 			archive, err := g.client().ReadSnapshot(cmd.Context(), args[0])
@@ -111,7 +113,7 @@ func snapshotRmCommand(g *globals) *cobra.Command {
 		for i, pointer := range pointers {
 			errs[i] = c.DeleteSnapshot(cmd.Context(), pointer, *options)
 		}
-		return failures(errs)
+		return exit.Failures(errs)
 	}
 	return cmd
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 // table aligns rows of text. No cell can add a row or a column, or send the terminal an escape.
@@ -25,7 +27,7 @@ func newTable(w io.Writer, headings ...string) table {
 func (t table) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
-		shown[i] = cmp.Or(safe(cell), "-")
+		shown[i] = cmp.Or(display.Safe(cell), "-")
 	}
 	_, _ = io.WriteString(t.aligned, strings.Join(shown, "\t")+"\n") // flush reports a failure
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 const ctrlD = 4
@@ -80,7 +82,7 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 		return api.Result{}, err
 	}
 	defer remote.Close()
-	if p.interactive && isTerminal(os.Stdin) {
+	if p.interactive && display.IsTerminal(os.Stdin) {
 		restore, err := makeRaw(ctx)
 		if err != nil {
 			return api.Result{}, err
@@ -111,7 +113,7 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 		}
 	}()
 	if _, err := io.Copy(cmd.OutOrStdout(), remote); errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrInterrupted) {
-		return api.Result{}, exitError{status: statusSignalBase + int(syscall.SIGPIPE)}
+		return api.Result{}, exit.Error{Status: exit.SignalBase + int(syscall.SIGPIPE)}
 	} else if err != nil {
 		return api.Result{}, cmp.Or(context.Cause(ctx), err)
 	}

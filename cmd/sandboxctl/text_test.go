@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
 func TestMain(m *testing.M) {
@@ -23,19 +24,6 @@ func TestMain(m *testing.M) {
 
 func inert(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) })
-}
-
-func TestSafeShowsControlsAndLeavesWritingAlone(t *testing.T) {
-	for text, want := range map[string]string{
-		`ü 日本 "q" C:\x �`:       `ü 日本 "q" C:\x �`,
-		"\x1b[2J\r\n\t\x7f":     `\x1b[2J\r\n\t\x7f`,
-		"\u009b\u202e\u2028":    `\u009b\u202e\u2028`,
-		"\xff\x9b cut \xe2\x82": `\xff\x9b cut \xe2\x82`,
-	} {
-		if got := safe(text); got != want {
-			t.Errorf("safe(%q) = %s, want %s", text, got, want)
-		}
-	}
 }
 
 func TestNoTextBreaksATable(t *testing.T) {
@@ -62,11 +50,11 @@ func TestJSONIsInertAndMeansTheSame(t *testing.T) {
 
 func TestTimesAndProgressReadWell(t *testing.T) {
 	for _, pair := range [][2]string{
-		{spanText(-time.Second), "0s"},
-		{spanText(65 * time.Second), "1m05s"},
-		{spanText(119 * time.Minute), "1h59m"},
-		{spanText(49 * time.Hour), "2d01h"},
-		{clip("日本語です", 3), "日本…"},
+		{display.Span(-time.Second), "0s"},
+		{display.Span(65 * time.Second), "1m05s"},
+		{display.Span(119 * time.Minute), "1h59m"},
+		{display.Span(49 * time.Hour), "2d01h"},
+		{display.Clip("日本語です", 3), "日本…"},
 		{progressText(1<<20, 4<<20, 2*time.Second), "Copied 1MiB of 4MiB (25%) at 512KiB/s"},
 		{progressText(1<<20, 0, time.Second), "Copied 1MiB at 1MiB/s"},
 	} {

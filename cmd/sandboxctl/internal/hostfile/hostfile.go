@@ -1,4 +1,5 @@
-package main
+// Package hostfile writes single files on the host, whole or not at all.
+package hostfile
 
 import (
 	"cmp"
@@ -15,23 +16,27 @@ import (
 	"github.com/sandboxd/sandboxd/client/tree"
 )
 
-// makeRoot opens a host directory, which it makes if need be. No write through the result can leave it.
-func makeRoot(dir string) (*os.Root, error) {
+// MaxLinkHops is the most symbolic links that one path may pass, as in Linux.
+const MaxLinkHops = 40
+
+// MakeRoot opens a host directory, which it makes if need be. No write through the result can leave it.
+func MakeRoot(dir string) (*os.Root, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
 	return os.OpenRoot(dir)
 }
 
-// followLinks gives the name that a write to name would reach. Unlike filepath.EvalSymlinks, it needs no file there.
-func followLinks(name string) (string, error) {
-	for range maxLinkHops {
+// FollowLinks gives the name that a write to name would reach. Unlike filepath.EvalSymlinks, it needs no file there.
+func FollowLinks(name string) (string, error) {
+	for range MaxLinkHops {
 		target, err := os.Readlink(name)
 		if err != nil {
 			return name, nil // no link; any other trouble shows in the write
 		}
 		// Not cleaned, since ".." after a link is not the directory before it.
-		if dir, _ := filepath.Split(name); filepath.IsAbs(target) {
+		dir, _ := filepath.Split(name)
+		if filepath.IsAbs(target) {
 			name = target
 		} else {
 			name = dir + target
@@ -40,8 +45,8 @@ func followLinks(name string) (string, error) {
 	return "", fmt.Errorf("%q: too many levels of symbolic links", name)
 }
 
-// permissions are those for the host's copy of an entry, before the umask. They never hold setuid or setgid.
-func permissions(entry api.Entry) fs.FileMode {
+// Permissions are those for the host's copy of an entry, before the umask. They never hold setuid or setgid.
+func Permissions(entry api.Entry) fs.FileMode {
 	mode, err := strconv.ParseUint(entry.Mode, 8, 32)
 	if err != nil || entry.Type != api.EntryFile {
 		return 0o644
@@ -49,9 +54,9 @@ func permissions(entry api.Entry) fs.FileMode {
 	return fs.FileMode(mode).Perm()
 }
 
-// replaceFile puts all of content at name, or leaves what was there. It replaces a link, and never writes through one.
+// Replace puts all of content at name, or leaves what was there. It replaces a link, and never writes through one.
 // A file that is there keeps its permissions, so mode is for a new one.
-func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) (size int64, err error) {
+func Replace(root *os.Root, name string, mode fs.FileMode, content io.Reader) (size int64, err error) {
 	defer func() {
 		if onPath, ok := errors.AsType[*fs.PathError](err); ok {
 			err = onPath.Err
@@ -71,10 +76,12 @@ func replaceFile(root *os.Root, name string, mode fs.FileMode, content io.Reader
 	if err != nil {
 		return 0, err
 	}
-	if _, err = tree.Inherit(file, root, name); err == nil {
+	_, err = tree.Inherit(file, root, name)
+	if err == nil {
 		size, err = tree.CopySparse(file, content, make([]byte, 128<<10))
 	}
-	if err = cmp.Or(err, file.Close()); err == nil {
+	err = cmp.Or(err, file.Close())
+	if err == nil {
 		err = root.Rename(temporary, name)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
-package main
+package notebook
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,12 +10,14 @@ import (
 )
 
 // cutLines matches the end of a result's error, where a line names each output that was cut.
+// It only picks the words to quote: the result's own flag says whether there was a cut.
 var cutLines = regexp.MustCompile(`(?m)(^(stdout was|stderr was|outputs were) truncated.*\n?){1,3}\z`)
 
 // withCutsMarked adds an output that says what was cut, since a notebook has no other place for that.
 func withCutsMarked(result api.KernelResult) api.KernelResult {
 	if result.Truncated && result.Error != nil {
-		note := api.CellOutput{OutputType: api.OutputStream, Name: api.Stderr, Text: "\n[" + cutLines.FindString(*result.Error) + "]\n"}
+		cuts := cmp.Or(cutLines.FindString(*result.Error), "the output was truncated")
+		note := api.CellOutput{OutputType: api.OutputStream, Name: api.Stderr, Text: "\n[" + cuts + "]\n"}
 		result.Outputs = append(slices.Clip(result.Outputs), note)
 	}
 	return result
@@ -29,8 +32,10 @@ func (s *streamedOutputs) add(output api.CellOutput) error {
 		*s = nil
 	case api.OutputUpdate:
 		for i := range *s {
-			if old := &(*s)[i]; old.DisplayID != "" && old.DisplayID == output.DisplayID {
-				old.Data, old.Metadata = output.Data, output.Metadata
+			old := &(*s)[i]
+			if old.DisplayID != "" && old.DisplayID == output.DisplayID {
+				old.Data = output.Data
+				old.Metadata = output.Metadata
 			}
 		}
 	default:
@@ -43,14 +48,17 @@ func (s *streamedOutputs) add(output api.CellOutput) error {
 func (s streamedOutputs) interrupted() (result api.KernelResult) {
 	var text strings.Builder
 	for i, output := range s {
-		if text.WriteString(output.Text); output.Name != "" && i+1 < len(s) && s[i+1].Name == output.Name {
+		text.WriteString(output.Text)
+		if output.Name != "" && i+1 < len(s) && s[i+1].Name == output.Name {
 			continue
 		}
-		output.Text, output.DisplayID = text.String(), ""
+		output.Text = text.String()
+		output.DisplayID = ""
 		result.Outputs = append(result.Outputs, output)
 		text.Reset()
 	}
-	name, value := "Interrupted", "the run ended before this cell did"
+	name := "Interrupted"
+	value := "the run ended before this cell did"
 	result.Outputs = append(result.Outputs, api.CellOutput{OutputType: api.OutputError, EName: &name, EValue: &value, Traceback: []string{name + ": " + value}})
 	return result
 }

@@ -1,4 +1,4 @@
-package main
+package mcp
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"github.com/sandboxd/sandboxd/client"
 )
 
-// mcpSandbox is the one sandbox of an MCP session: made at first use, and made again if it is lost.
-type mcpSandbox struct {
+// sandbox is the one sandbox of an MCP session: made at first use, and made again if it is lost.
+type sandbox struct {
 	client *client.Client
 	spec   api.Spec
 
@@ -21,26 +21,29 @@ type mcpSandbox struct {
 	untold atomic.Pointer[string]
 }
 
-func newMCPSandbox(c *client.Client, spec api.Spec) *mcpSandbox {
-	return &mcpSandbox{client: c, spec: spec, turn: make(chan struct{}, 1)}
+func newSandbox(c *client.Client, spec api.Spec) *sandbox {
+	return &sandbox{client: c, spec: spec, turn: make(chan struct{}, 1)}
 }
 
 // use calls work with a live sandbox. The note, if any, tells the model that it is not the one that it knew.
-func (s *mcpSandbox) use(ctx context.Context, work func(id string) error) (note string, err error) {
+func (s *sandbox) use(ctx context.Context, work func(id string) error) (note string, err error) {
 	var gone string
 	for range 2 {
 		var id string
-		if id, err = s.live(ctx, gone); err != nil {
+		id, err = s.live(ctx, gone)
+		if err != nil {
 			return "", err
 		}
 		// The tether may not have told us yet. Code that has begun ends in a result, so none runs twice.
-		if err = work(id); api.CodeOf(err) != api.CodeSandboxGone {
+		err = work(id)
+		if api.CodeOf(err) != api.CodeSandboxGone {
 			break
 		}
 		gone = id
 	}
 	if ctx.Err() == nil { // nobody reads the reply to a call that was cancelled
-		if news := s.untold.Swap(nil); news != nil {
+		news := s.untold.Swap(nil)
+		if news != nil {
 			note = *news
 		}
 	}
@@ -48,7 +51,7 @@ func (s *mcpSandbox) use(ctx context.Context, work func(id string) error) (note 
 }
 
 // live returns the id of a sandbox that is not gone, nor known to have ended.
-func (s *mcpSandbox) live(ctx context.Context, gone string) (string, error) {
+func (s *sandbox) live(ctx context.Context, gone string) (string, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -74,19 +77,21 @@ func (s *mcpSandbox) live(ctx context.Context, gone string) (string, error) {
 }
 
 // retire lets go of a sandbox that has ended, and notes why it did.
-func (s *mcpSandbox) retire(ctx context.Context) {
-	id, why := s.tether.ID, ""
+func (s *sandbox) retire(ctx context.Context) {
+	id := s.tether.ID
 	_ = s.tether.Close()
 	s.tether = nil
 	_, _ = s.client.Delete(ctx, id) // waits until its name and its share of the quota are free
-	if ended, err := s.client.Get(ctx, id); err == nil {
+	var why string
+	ended, err := s.client.Get(ctx, id)
+	if err == nil {
 		why = " (" + string(ended.EndReason) + ")"
 	}
 	s.untold.Store(new("[The sandbox ended" + why + ", and this call ran in a new one. " +
 		"The files, processes and variables of earlier calls are gone.]"))
 }
 
-func (s *mcpSandbox) close() {
+func (s *sandbox) close() {
 	s.turn <- struct{}{}
 	if s.tether != nil {
 		_ = s.tether.Close()

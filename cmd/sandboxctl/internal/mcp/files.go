@@ -1,4 +1,4 @@
-package main
+package mcp
 
 import (
 	"bufio"
@@ -16,15 +16,16 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
-type mcpReadInput struct {
+type readInput struct {
 	Path   string `json:"path" jsonschema:"Absolute, or relative to the working directory."`
 	Offset uint32 `json:"offset,omitempty" jsonschema:"The byte to start at, as the page before gave it."`
 }
 
-func (s *mcpSandbox) readFile(ctx context.Context, id string, in mcpReadInput) (*mcp.CallToolResult, error) {
-	file, err := s.client.ReadFile(ctx, id, in.Path, client.ReadOptions{MaxBytes: mcpFileBytes})
+func (s *sandbox) readFile(ctx context.Context, id string, in readInput) (*mcp.CallToolResult, error) {
+	file, err := s.client.ReadFile(ctx, id, in.Path, client.ReadOptions{MaxBytes: maxFileBytes})
 	if err != nil {
 		return nil, err
 	}
@@ -34,30 +35,34 @@ func (s *mcpSandbox) readFile(ctx context.Context, id string, in mcpReadInput) (
 
 // fileReply gives an image whole, and of any other file the page that starts at offset.
 func fileReply(file io.Reader, offset int) (*mcp.CallToolResult, error) {
-	reader := bufio.NewReaderSize(file, mcpTextBytes+1)
-	if size, err := reader.Discard(offset); errors.Is(err, io.EOF) {
+	reader := bufio.NewReaderSize(file, maxTextBytes+1)
+	size, err := reader.Discard(offset)
+	if errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("the offset is past the file's %d bytes", size)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	page, err := reader.Peek(mcpTextBytes + 1)
+	page, err := reader.Peek(maxTextBytes + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	mediaType := http.DetectContentType(page)
 	if offset == 0 && slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, mediaType) {
-		data, err := io.ReadAll(io.LimitReader(reader, mcpImageBytes+1))
-		if err == nil && len(data) > mcpImageBytes {
-			err = fmt.Errorf("the image is larger than %s; scale it down first", sizeText(mcpImageBytes))
+		data, err := io.ReadAll(io.LimitReader(reader, maxImageBytes+1))
+		if err == nil && len(data) > maxImageBytes {
+			err = fmt.Errorf("the image is larger than %s; scale it down first", display.Size(maxImageBytes))
 		}
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.ImageContent{MIMEType: mediaType, Data: data}}}, err
 	}
 	var more string
-	if end := mcpTextBytes; len(page) > end {
-		for end > mcpTextBytes-utf8.UTFMax && !utf8.RuneStart(page[end]) {
+	if len(page) > maxTextBytes {
+		end := maxTextBytes
+		for end > maxTextBytes-utf8.UTFMax && !utf8.RuneStart(page[end]) {
 			end--
 		}
-		page, more = page[:end], fmt.Sprintf("\n[there is more: read on with offset %d]", offset+end)
+		page = page[:end]
+		more = fmt.Sprintf("\n[there is more: read on with offset %d]", offset+end)
 	}
 	if !utf8.Valid(page) {
 		return nil, errors.New("this is not UTF-8 text, or the offset is inside a character; use run_command or run_cell to look at it")
@@ -65,12 +70,12 @@ func fileReply(file io.Reader, offset int) (*mcp.CallToolResult, error) {
 	return textReply("%s%s", cmp.Or(string(page), "[no content]"), more), nil
 }
 
-type mcpWriteInput struct {
+type writeInput struct {
 	Path    string `json:"path" jsonschema:"Absolute, or relative to the working directory."`
 	Content string `json:"content" jsonschema:"The file's whole text."`
 }
 
-func (s *mcpSandbox) writeFile(ctx context.Context, id string, in mcpWriteInput) (*mcp.CallToolResult, error) {
+func (s *sandbox) writeFile(ctx context.Context, id string, in writeInput) (*mcp.CallToolResult, error) {
 	entry, err := s.client.WriteFile(ctx, id, in.Path, "", strings.NewReader(in.Content))
 	if err != nil {
 		return nil, err
@@ -78,28 +83,28 @@ func (s *mcpSandbox) writeFile(ctx context.Context, id string, in mcpWriteInput)
 	return textReply("wrote %d bytes to %s", len(in.Content), entry.Path), nil
 }
 
-type mcpListInput struct {
+type listInput struct {
 	Path string `json:"path,omitempty" jsonschema:"The working directory by default."`
 }
 
-func (s *mcpSandbox) listDirectory(ctx context.Context, id string, in mcpListInput) (*mcp.CallToolResult, error) {
+func (s *sandbox) listDirectory(ctx context.Context, id string, in listInput) (*mcp.CallToolResult, error) {
 	entries, err := s.client.ReadDir(ctx, id, cmp.Or(in.Path, "."))
 	if err != nil {
 		return nil, err
 	}
 	var listing strings.Builder
 	for i, entry := range entries {
-		if listing.Len() >= mcpTextBytes {
+		if listing.Len() >= maxTextBytes {
 			fmt.Fprintf(&listing, "[and %d more; use run_command to pick among them]\n", len(entries)-i)
 			break
 		}
 		switch entry.Type {
 		case api.EntryDirectory:
-			_ = say(&listing, "%s/", entry.Name)
+			_ = display.Say(&listing, "%s/", entry.Name)
 		case api.EntrySymlink:
-			_ = say(&listing, "%s -> %s", entry.Name, entry.Target)
+			_ = display.Say(&listing, "%s -> %s", entry.Name, entry.Target)
 		default:
-			_ = say(&listing, "%s (%d bytes)", entry.Name, entry.Size)
+			_ = display.Say(&listing, "%s (%d bytes)", entry.Name, entry.Size)
 		}
 	}
 	return textReply("%s", cmp.Or(listing.String(), "[no entries]")), nil

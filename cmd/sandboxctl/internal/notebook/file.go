@@ -1,4 +1,4 @@
-package main
+package notebook
 
 import (
 	"bytes"
@@ -16,8 +16,8 @@ import (
 // object is a JSON object whose numbers keep their digits.
 type object = map[string]any
 
-// notebook is a Jupyter notebook. It keeps all that it does not know.
-type notebook struct {
+// Notebook is a Jupyter notebook. It keeps all that it does not know.
+type Notebook struct {
 	document object
 	code     []codeCell
 }
@@ -50,7 +50,8 @@ func at[T any](value any, path ...string) T {
 	return found
 }
 
-func parseNotebook(data []byte) (*notebook, error) {
+// Parse reads a Python notebook of version 4. Its errors are written to follow the file's name.
+func Parse(data []byte) (*Notebook, error) {
 	var document any
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("is empty")
@@ -58,7 +59,8 @@ func parseNotebook(data []byte) (*notebook, error) {
 	if err := decodeJSON(data, &document); err != nil {
 		return nil, fmt.Errorf("is not a notebook, since it is not JSON: %w", err)
 	}
-	switch version := at[json.Number](document, "nbformat"); version {
+	version := at[json.Number](document, "nbformat")
+	switch version {
 	case "4":
 	case "":
 		return nil, errors.New("is not a notebook: it has no nbformat number")
@@ -67,7 +69,8 @@ func parseNotebook(data []byte) (*notebook, error) {
 	}
 	language := cmp.Or(at[string](document, "metadata", "kernelspec", "language"), at[string](document, "metadata", "language_info", "name"))
 	// Colab gives only the kernel's name. Other languages' kernels are known by theirs.
-	if name := at[string](document, "metadata", "kernelspec", "name"); language == "" && (name == "ir" || strings.HasPrefix(name, "julia")) {
+	name := at[string](document, "metadata", "kernelspec", "name")
+	if language == "" && (name == "ir" || strings.HasPrefix(name, "julia")) {
 		language = name
 	}
 	if language != "" && !strings.Contains(strings.ToLower(language), "python") {
@@ -77,9 +80,10 @@ func parseNotebook(data []byte) (*notebook, error) {
 	if cells == nil {
 		return nil, errors.New("is not a notebook: it has no list of cells")
 	}
-	book := &notebook{document: at[object](document)}
+	book := &Notebook{document: at[object](document)}
 	for i, cell := range cells {
-		switch cellType := at[string](cell, "cell_type"); cellType {
+		cellType := at[string](cell, "cell_type")
+		switch cellType {
 		case "markdown", "raw":
 		case "code":
 			source, ok := joinLines(at[any](cell, "source"))
@@ -114,13 +118,19 @@ func (c codeCell) tagged(tag string) bool {
 	return slices.Contains(at[[]any](c.fields, "metadata", "tags"), any(tag))
 }
 
-func (c codeCell) clear() { c.fields["outputs"], c.fields["execution_count"] = []any{}, nil }
+func (c codeCell) clear() {
+	c.fields["outputs"] = []any{}
+	c.fields["execution_count"] = nil
+}
 
 // fill stores a result with its text in lines, as Jupyter does, so that diffs stay small.
 func (c codeCell) fill(result api.KernelResult) error {
 	var outputs []object
 	encoded, err := json.Marshal(result.Outputs)
-	if err = cmp.Or(err, decodeJSON(encoded, &outputs)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := decodeJSON(encoded, &outputs); err != nil {
 		return err
 	}
 	split := func(fields object, key string) {
@@ -136,17 +146,19 @@ func (c codeCell) fill(result api.KernelResult) error {
 			}
 		}
 	}
-	if c.fields["outputs"] = outputs; result.ExecutionCount > 0 {
+	c.fields["outputs"] = outputs
+	if result.ExecutionCount > 0 {
 		c.fields["execution_count"] = result.ExecutionCount
 	}
 	return nil
 }
 
 // encode writes the layout that Jupyter does: sorted keys, and an indent of one.
-func (n *notebook) encode() (*bytes.Buffer, error) {
+func (n *Notebook) encode() (*bytes.Buffer, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", " ")
-	return &encoded, encoder.Encode(n.document)
+	err := encoder.Encode(n.document)
+	return &encoded, err
 }

@@ -1,4 +1,4 @@
-package main
+package notebook
 
 import (
 	"strings"
@@ -20,7 +20,7 @@ func TestWhatIsNotAPythonNotebookIsRefusedByName(t *testing.T) {
 		`{"nbformat": 4, "cells": [], "metadata": {"kernelspec": {"name": "ir"}}}`:               `"ir"`,
 		`{"nbformat": 4, "cells": [], "metadata": {"language_info": {"name": "julia"}}}`:         `"julia"`,
 	} {
-		if _, err := parseNotebook([]byte(document)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Parse([]byte(document)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q in it", document, err, want)
 		}
 	}
@@ -48,7 +48,7 @@ func TestANotebookAsJupyterSavesItIsWrittenBackByteForByte(t *testing.T) {
  "nbformat_minor": 5
 }
 `
-	book, err := parseNotebook([]byte(saved))
+	book, err := Parse([]byte(saved))
 	if err != nil {
 		t.Fatal(err)
 	}

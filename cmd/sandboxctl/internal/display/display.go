@@ -1,4 +1,5 @@
-package main
+// Package display makes text, sizes and times fit for a terminal.
+package display
 
 import (
 	"fmt"
@@ -14,9 +15,9 @@ import (
 	"golang.org/x/term"
 )
 
-// safe makes text that others chose fit for one line of a terminal. Controls,
+// Safe makes text that others chose fit for one line of a terminal. Controls,
 // direction marks and bytes that are not UTF-8 come out as Go escapes.
-func safe(text string) string {
+func Safe(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -30,37 +31,32 @@ func safe(text string) string {
 	return out.String()
 }
 
-// say writes one safe line.
-func say(w io.Writer, format string, args ...any) error {
-	_, err := fmt.Fprintln(w, safe(fmt.Sprintf(format, args...)))
+// Say writes one safe line.
+func Say(w io.Writer, format string, args ...any) error {
+	_, err := fmt.Fprintln(w, Safe(fmt.Sprintf(format, args...)))
 	return err
 }
 
-// warn writes one safe line in sandboxctl's own name.
-func warn(stderr io.Writer, format string, args ...any) {
-	_ = say(stderr, "sandboxctl: "+format, args...)
+// Warn writes one safe line in sandboxctl's own name.
+func Warn(stderr io.Writer, format string, args ...any) {
+	_ = Say(stderr, "sandboxctl: "+format, args...)
 }
 
-// warnSkipped names what a copy left out.
-func warnSkipped(stderr io.Writer, names []string) {
-	for _, name := range names {
-		warn(stderr, "skipped %s: only files, directories and links are copied", name)
-	}
-}
-
-// clip shortens text to at most limit characters, and shows that it did.
-func clip(text string, limit int) string {
+// Clip shortens text to at most limit characters, and shows that it did.
+func Clip(text string, limit int) string {
 	if utf8.RuneCountInString(text) <= limit {
 		return text
 	}
 	return fmt.Sprintf("%.*s…", limit-1, text)
 }
 
-func sizeText(bytes int64) string { return units.BytesSize(float64(bytes)) }
+// Size gives a size in binary units, such as 1.5MiB.
+func Size(bytes int64) string { return units.BytesSize(float64(bytes)) }
 
-// spanText gives a length of time in its two largest units.
-func spanText(span time.Duration) string {
-	switch seconds := int64(max(span, 0) / time.Second); {
+// Span gives a length of time in its two largest units.
+func Span(span time.Duration) string {
+	seconds := int64(max(span, 0) / time.Second)
+	switch {
 	case seconds < 60:
 		return fmt.Sprintf("%ds", seconds)
 	case seconds < 3600:
@@ -72,7 +68,8 @@ func spanText(span time.Duration) string {
 	}
 }
 
-func isTerminal(stream any) bool {
+// IsTerminal says whether a reader or a writer is a terminal.
+func IsTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -1,4 +1,4 @@
-package main
+package notebook
 
 import (
 	"bytes"
@@ -12,9 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
-	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 )
 
@@ -66,17 +63,13 @@ func TestAnInterruptedCellKeepsItsOutputSoFar(t *testing.T) {
 	})}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
-	book, err := parseNotebook([]byte(`{"nbformat": 4, "cells": [{"cell_type": "code", "source": "work()"}]}`))
+	book, err := Parse([]byte(`{"nbformat": 4, "cells": [{"cell_type": "code", "source": "work()"}]}`))
 	if err != nil {
 		t.Fatal(err)
 	}
 	var stdout, stderr, saved bytes.Buffer
-	cmd := &cobra.Command{}
-	cmd.SetContext(ctx)
-	cmd.SetOut(&stdout)
-	cmd.SetErr(&stderr)
 
-	err = notebookRun{id: "box", out: "-"}.run(cmd, client.New("sock"), api.Spec{}, book)
+	err = Runner{Client: client.New("sock"), SandboxID: "box", Output: "-", Stdout: &stdout, Stderr: &stderr}.Run(ctx, book)
 
 	const want = `"outputs":[{"data":{"text/plain":["50%"]},"metadata":{},"output_type":"display_data"},` +
 		`{"name":"stdout","output_type":"stream","text":["so far"]},{"ename":"Interrupted",`

@@ -1,4 +1,4 @@
-package main
+package mcp
 
 import (
 	"cmp"
@@ -11,17 +11,20 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
-type mcpCommandInput struct {
+type commandInput struct {
 	Command        string  `json:"command" jsonschema:"The script. It starts in the working directory."`
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"End it after this long. 120 by default."`
 }
 
-func (s *mcpSandbox) runCommand(ctx context.Context, id string, in mcpCommandInput) (*mcp.CallToolResult, error) {
+func (s *sandbox) runCommand(ctx context.Context, id string, in commandInput) (*mcp.CallToolResult, error) {
 	result, err := s.client.Exec(ctx, id, api.Command{
-		Shell: in.Command, TimeoutSeconds: cmp.Or(in.TimeoutSeconds, mcpTimeoutSeconds),
-		MergeStderr: true, MaxOutputBytes: mcpTextBytes, Keep: api.KeepEnds,
+		Shell: in.Command, TimeoutSeconds: cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds),
+		MergeStderr: true, MaxOutputBytes: maxTextBytes, Keep: api.KeepEnds,
 	})
 	if err != nil {
 		return nil, err
@@ -33,11 +36,11 @@ func (s *mcpSandbox) runCommand(ctx context.Context, id string, in mcpCommandInp
 	if result.ExitCode != nil {
 		notes = append(notes, fmt.Sprintf("exit code %d", *result.ExitCode))
 	}
-	if exit, ok := errors.AsType[exitError](exitLike(result)); ok {
-		notes = append(notes, exit.reasons...)
+	if end, ok := errors.AsType[exit.Error](exit.Like(result)); ok {
+		notes = append(notes, end.Reasons...)
 	}
-	reply := textReply("%s[%s]", asLines(result.Stdout), clip(strings.Join(notes, "; "), mcpTextBytes))
-	reply.IsError = statusOf(result) != 0
+	reply := textReply("%s[%s]", asLines(result.Stdout), display.Clip(strings.Join(notes, "; "), maxTextBytes))
+	reply.IsError = exit.StatusOf(result) != 0
 	return reply, nil
 }
 
@@ -49,14 +52,14 @@ func asLines(text string) string {
 	return text + "\n"
 }
 
-type mcpCellInput struct {
+type cellInput struct {
 	Code           string  `json:"code" jsonschema:"The Python."`
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" jsonschema:"Interrupt it after this long. 120 by default."`
 }
 
-func (s *mcpSandbox) runCell(ctx context.Context, id string, in mcpCellInput) (*mcp.CallToolResult, error) {
-	limits := api.Cell{TimeoutSeconds: cmp.Or(in.TimeoutSeconds, mcpTimeoutSeconds), MaxOutputBytes: mcpTextBytes}
-	result, err := s.client.Cell(ctx, id, withDefaults(limits, in.Code))
+func (s *sandbox) runCell(ctx context.Context, id string, in cellInput) (*mcp.CallToolResult, error) {
+	limits := api.Cell{TimeoutSeconds: cmp.Or(in.TimeoutSeconds, defaultTimeoutSeconds), MaxOutputBytes: maxTextBytes}
+	result, err := s.client.Cell(ctx, id, cells.WithDefaults(limits, in.Code))
 	if err != nil {
 		return nil, err
 	}
@@ -69,13 +72,15 @@ func cellReply(result api.KernelResult) *mcp.CallToolResult {
 	var images []mcp.Content
 	var imageBytes, leftOut int
 	for _, output := range result.Outputs {
-		switch image := imageIn(output); {
+		image := imageIn(output)
+		switch {
 		case image == nil:
-			_ = printOutput(&printed, &printed, output)
-		case len(images) == mcpImages || imageBytes+len(image.Data) > mcpImageBytes:
+			_ = cells.PrintOutput(&printed, &printed, output)
+		case len(images) == maxImages || imageBytes+len(image.Data) > maxImageBytes:
 			leftOut++
 		default:
-			images, imageBytes = append(images, image), imageBytes+len(image.Data)
+			images = append(images, image)
+			imageBytes += len(image.Data)
 		}
 	}
 	text := asLines(keepEnds(printed.String()))
@@ -83,7 +88,7 @@ func cellReply(result api.KernelResult) *mcp.CallToolResult {
 		text += asLines(keepEnds(*result.Error))
 	}
 	if leftOut > 0 {
-		text += fmt.Sprintf("[images left out: %d; a reply holds %d, of %s in all]\n", leftOut, mcpImages, sizeText(mcpImageBytes))
+		text += fmt.Sprintf("[images left out: %d; a reply holds %d, of %s in all]\n", leftOut, maxImages, display.Size(maxImageBytes))
 	}
 	if len(result.DeniedEgress) > 0 {
 		text += "[the sandbox's network refused " + keepEnds(strings.Join(result.DeniedEgress, ", ")) + "]\n"
@@ -100,7 +105,8 @@ func cellReply(result api.KernelResult) *mcp.CallToolResult {
 func imageIn(output api.CellOutput) *mcp.ImageContent {
 	for _, mediaType := range []string{"image/png", "image/jpeg"} {
 		var data []byte
-		if json.Unmarshal(output.Data[mediaType], &data) == nil && len(data) > 0 {
+		err := json.Unmarshal(output.Data[mediaType], &data)
+		if err == nil && len(data) > 0 {
 			return &mcp.ImageContent{MIMEType: mediaType, Data: data}
 		}
 	}
@@ -109,10 +115,10 @@ func imageIn(output api.CellOutput) *mcp.ImageContent {
 
 // keepEnds drops the middle of a text that is too long for the model, and says so.
 func keepEnds(text string) string {
-	if len(text) <= mcpTextBytes {
+	if len(text) <= maxTextBytes {
 		return text
 	}
-	const half = mcpTextBytes / 2
+	const half = maxTextBytes / 2
 	kept := fmt.Sprintf("%s\n[%d bytes left out]\n%s", text[:half], len(text)-2*half, text[len(text)-half:])
 	return strings.ToValidUTF8(kept, "")
 }
