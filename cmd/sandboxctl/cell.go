@@ -13,9 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 // maxCellBytes is the most that a request can carry.
@@ -48,35 +49,51 @@ func cellCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		ctx, c, cell := cmd.Context(), g.client(), cells.WithDefaults(cell, string(content))
-		stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
+		request := cells.WithDefaults(cell, string(content))
 		if *id != "" {
-			result, err := c.CellStream(ctx, *id, cell, func(output api.CellOutput) error {
-				if *asJSON {
-					return nil
-				}
-				return cells.PrintOutput(stdout, stderr, output)
-			})
-			if err == nil && *asJSON {
-				err = printJSON(stdout, result)
-			} else if result.KernelRestarted && result.Error == nil {
-				display.Warn(stderr, "the kernel was restarted before this cell, and earlier variables are lost")
-			}
-			return cmp.Or(err, exit.LikeCell(stderr, result.CellResult))
+			return runInKernel(cmd, g.client(), *id, request, *asJSON)
 		}
-		result, err := c.RunCell(ctx, api.CellRun{Cell: cell, Sandbox: spec})
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			err = printJSON(stdout, result)
-		} else {
-			_, err = io.WriteString(stdout, strings.Join(append(result.Result, ""), "\n"))
-			fmt.Fprint(stderr, result.Stderr)
-		}
-		return cmp.Or(err, exit.LikeCell(stderr, result))
+		return runOneOff(cmd, g.client(), api.CellRun{Cell: request, Sandbox: spec}, *asJSON)
 	}
 	return cmd
+}
+
+func runInKernel(cmd *cobra.Command, c *client.Client, id string, cell api.Cell, asJSON bool) error {
+	stdout := cmd.OutOrStdout()
+	stderr := cmd.ErrOrStderr()
+	result, err := c.CellStream(cmd.Context(), id, cell, func(output api.CellOutput) error {
+		if asJSON {
+			return nil
+		}
+		return cells.PrintOutput(stdout, stderr, output)
+	})
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		err = printJSON(stdout, result)
+	} else if result.KernelRestarted && result.Error == nil {
+		display.Warn(stderr, "the kernel was restarted before this cell, and earlier variables are lost")
+	}
+	adviser := offline.Adviser{Client: c, SandboxID: id, Way: offline.NewSandbox}
+	return cmp.Or(err, cells.Ending(cmd.Context(), stderr, result.CellResult, adviser))
+}
+
+func runOneOff(cmd *cobra.Command, c *client.Client, run api.CellRun, asJSON bool) error {
+	stdout := cmd.OutOrStdout()
+	stderr := cmd.ErrOrStderr()
+	result, err := c.RunCell(cmd.Context(), run)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		err = printJSON(stdout, result)
+	} else {
+		_, err = io.WriteString(stdout, strings.Join(append(result.Result, ""), "\n"))
+		fmt.Fprint(stderr, result.Stderr)
+	}
+	adviser := offline.Adviser{Client: c, Spec: run.Sandbox, Way: offline.RunAgain}
+	return cmp.Or(err, cells.Ending(cmd.Context(), stderr, result, adviser))
 }
 
 // specUnless is spec for a command whose --in may name a sandbox that exists.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
@@ -19,11 +21,12 @@ func addExecFlags(g *globals, cmd *cobra.Command, p *program) (execute func(id s
 		if err := cmp.Or(err, requireUTF8("--workdir", p.Cwd)); err != nil {
 			return err
 		}
-		result, err := p.runIn(cmd, g.client(), id)
+		c := g.client()
+		result, err := p.runIn(cmd, c, id)
 		if err != nil {
 			return err
 		}
-		return p.finish(cmd, result)
+		return p.finish(cmd, result, offline.Adviser{Client: c, SandboxID: id, Way: offline.NewSandbox})
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 // cancelsAtOnce lets the jobs' grace periods run side by side.
@@ -111,7 +112,8 @@ func awaitJob(cmd *cobra.Command, g *globals, id string, asJSON bool) error {
 		err = printJSON(cmd.OutOrStdout(), job)
 	}
 	if job.Result != nil && (job.State == api.JobSucceeded || job.State == api.JobFailed) {
-		return cmp.Or(err, exit.Like(*job.Result))
+		adviser := offline.Adviser{Client: g.client(), SandboxID: job.SandboxID, Way: offline.ChangeKind}
+		return cmp.Or(err, adviser.Explain(cmd.Context(), exit.Like(*job.Result), "", job.Result.Stdout))
 	}
 	return cmp.Or(err, fmt.Errorf("%s: %s (%s)", id, job.Reason, job.State))
 }

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 const stdinChunkBytes = 256 << 10
@@ -19,6 +21,7 @@ const stdinChunkBytes = 256 << 10
 type program struct {
 	api.Command
 	interactive, tty, json bool
+	printed                offline.Tails
 }
 
 func addProgramFlags(cmd *cobra.Command) *program {
@@ -53,8 +56,17 @@ func (p *program) runIn(cmd *cobra.Command, c *client.Client, id string) (api.Re
 	case p.json:
 		return c.Exec(cmd.Context(), id, p.Command)
 	default:
-		return c.ExecStream(cmd.Context(), id, p.Command, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		stdout, stderr := p.outputs(cmd)
+		return c.ExecStream(cmd.Context(), id, p.Command, stdout, stderr)
 	}
+}
+
+// outputs gives where the program's streams go as they come.
+func (p *program) outputs(cmd *cobra.Command) (stdout, stderr io.Writer) {
+	if p.json {
+		return io.Discard, io.Discard
+	}
+	return p.printed.Watch(cmd.OutOrStdout()), p.printed.Watch(cmd.ErrOrStderr())
 }
 
 func (p *program) runWithInput(cmd *cobra.Command, c *client.Client, id string) (api.Result, error) {
@@ -69,10 +81,7 @@ func (p *program) runWithInput(cmd *cobra.Command, c *client.Client, id string) 
 			stop(err) // a part of the input must not pass for the whole
 		}
 	}()
-	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
-	if p.json {
-		stdout, stderr = io.Discard, io.Discard
-	}
+	stdout, stderr := p.outputs(cmd)
 	result, err := c.Follow(ctx, id, process.ID, stdout, stderr)
 	if err != nil && ctx.Err() != nil {
 		return result, context.Cause(ctx)
@@ -105,11 +114,12 @@ func feed(stdin io.Reader, send func(api.Input) error) error {
 }
 
 // finish prints the result if that was asked for, and exits as the program did.
-func (p *program) finish(cmd *cobra.Command, result api.Result) error {
+func (p *program) finish(cmd *cobra.Command, result api.Result, adviser offline.Adviser) error {
 	if p.json {
 		if err := printJSON(cmd.OutOrStdout(), result); err != nil {
 			return err
 		}
 	}
-	return exit.Like(result)
+	outputs := append(p.printed.Texts(), result.Stdout, result.Stderr)
+	return adviser.Explain(cmd.Context(), exit.Like(result), strings.Join(p.Argv, " "), outputs...)
 }

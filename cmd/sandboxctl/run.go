@@ -13,6 +13,7 @@ import (
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 // run is one program in a sandbox of its own, with the files that go in and come out.
@@ -42,18 +43,21 @@ func runCommand(g *globals) *cobra.Command {
 			return misuse(cmd, "--collect and --out go together")
 		}
 		var result api.Result
-		switch c, whole := g.client(), (api.Run{Command: r.Command, Sandbox: spec}); {
+		c := g.client()
+		whole := api.Run{Command: r.Command, Sandbox: spec}
+		switch {
 		case r.interactive || r.tty || r.copyDir != "" || r.outDir != "":
 			return r.inSteps(cmd, c, spec)
 		case r.json:
 			result, err = c.Run(cmd.Context(), whole)
 		default:
-			result, err = c.RunStream(cmd.Context(), whole, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			stdout, stderr := r.outputs(cmd)
+			result, err = c.RunStream(cmd.Context(), whole, stdout, stderr)
 		}
 		if err != nil {
 			return err
 		}
-		return r.finish(cmd, result)
+		return r.finish(cmd, result, offline.Adviser{Client: c, Spec: spec, Way: offline.RunAgain})
 	}
 	return cmd
 }
@@ -96,7 +100,7 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 	if cleanup, err := c.Delete(ctx, sandbox.ID); err == nil { // else the tether ends it, unconfirmed
 		result.Cleanup = &cleanup
 	}
-	err = r.finish(cmd, result)
+	err = r.finish(cmd, result, offline.Adviser{Client: c, Spec: spec, Way: offline.RunAgain})
 	if collectErr != nil {
 		exit.Report(stderr, err)
 		return fmt.Errorf("--collect: %w", collectErr)

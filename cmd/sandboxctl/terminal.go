@@ -112,7 +112,8 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 			}
 		}
 	}()
-	if _, err := io.Copy(cmd.OutOrStdout(), remote); errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrInterrupted) {
+	_, err = io.Copy(p.printed.Watch(cmd.OutOrStdout()), remote)
+	if errors.Is(err, syscall.EPIPE) && !errors.Is(err, client.ErrInterrupted) {
 		return api.Result{}, exit.Error{Status: exit.SignalBase + int(syscall.SIGPIPE)}
 	} else if err != nil {
 		return api.Result{}, cmp.Or(context.Cause(ctx), err)

@@ -1,13 +1,16 @@
-// Package cells holds what the commands that run Python share: a cell's defaults, and its outputs as text.
+// Package cells holds what the commands that run Python share: a cell's defaults, its outputs as text, and its ending.
 package cells
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 // WithDefaults lifts the daemon's limit on CPU time, which would cut a longer --timeout short.
@@ -29,4 +32,10 @@ func PrintOutput(stdout, stderr io.Writer, output api.CellOutput) (err error) {
 		_, err = fmt.Fprintln(stdout, plain)
 	}
 	return err
+}
+
+// Ending writes a cell's traceback, if it has one, and returns the error that ends sandboxctl as the cell ended.
+func Ending(ctx context.Context, stderr io.Writer, result api.CellResult, adviser offline.Adviser) error {
+	ending := exit.LikeCell(stderr, result)
+	return adviser.Explain(ctx, ending, "", offline.CellTexts(result)...)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 type commandInput struct {
@@ -36,7 +37,8 @@ func (s *sandbox) runCommand(ctx context.Context, id string, in commandInput) (*
 	if result.ExitCode != nil {
 		notes = append(notes, fmt.Sprintf("exit code %d", *result.ExitCode))
 	}
-	if end, ok := errors.AsType[exit.Error](exit.Like(result)); ok {
+	ending := s.adviser(id).Explain(ctx, exit.Like(result), in.Command, result.Stdout)
+	if end, ok := errors.AsType[exit.Error](ending); ok {
 		notes = append(notes, end.Reasons...)
 	}
 	reply := textReply("%s[%s]", asLines(result.Stdout), display.Clip(strings.Join(notes, "; "), maxTextBytes))
@@ -63,11 +65,21 @@ func (s *sandbox) runCell(ctx context.Context, id string, in cellInput) (*mcp.Ca
 	if err != nil {
 		return nil, err
 	}
-	return cellReply(result), nil
+	var advice string
+	if cellFailed(result) {
+		advice = s.adviser(id).Advice(ctx, exit.CheckFailed, "", offline.CellTexts(result.CellResult)...)
+	}
+	return cellReply(result, advice), nil
 }
 
-// cellReply gives a cell's text, and then its images.
-func cellReply(result api.KernelResult) *mcp.CallToolResult {
+func (s *sandbox) adviser(id string) offline.Adviser {
+	return offline.Adviser{Client: s.client, SandboxID: id, Way: offline.RestartMCP}
+}
+
+func cellFailed(result api.KernelResult) bool { return result.ExitCode == nil || *result.ExitCode != 0 }
+
+// cellReply gives a cell's text with any advice, and then its images.
+func cellReply(result api.KernelResult, advice string) *mcp.CallToolResult {
 	var printed strings.Builder
 	var images []mcp.Content
 	var imageBytes, leftOut int
@@ -93,12 +105,15 @@ func cellReply(result api.KernelResult) *mcp.CallToolResult {
 	if len(result.DeniedEgress) > 0 {
 		text += "[the sandbox's network refused " + keepEnds(strings.Join(result.DeniedEgress, ", ")) + "]\n"
 	}
+	if advice != "" {
+		text += "[" + advice + "]\n"
+	}
 	if result.KernelRestarted {
 		text += "[Python was restarted, and the variables of earlier cells are gone]\n"
 	}
 	reply := textReply("%s", cmp.Or(text, "[no text output]"))
 	reply.Content = append(reply.Content, images...)
-	reply.IsError = result.ExitCode == nil || *result.ExitCode != 0
+	reply.IsError = cellFailed(result)
 	return reply
 }
 

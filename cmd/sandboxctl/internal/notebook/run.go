@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
 )
 
 const dataImage = "sandboxd/data"
@@ -34,6 +35,8 @@ type Runner struct {
 	// Output is the file to write, or "-" for Stdout. Stderr gets the progress.
 	Output         string
 	Stdout, Stderr io.Writer
+
+	adviser offline.Adviser
 }
 
 // Run makes one pass through the code cells. It saves the notebook unless it failed before any cell gave output.
@@ -42,7 +45,9 @@ func (r Runner) Run(ctx context.Context, book *Notebook) error {
 	if err != nil {
 		return fmt.Errorf("--output: %w", err)
 	}
+	r.adviser = offline.Adviser{Client: r.Client, SandboxID: r.SandboxID, Spec: r.Spec, Way: offline.NewSandbox}
 	if r.SandboxID == "" {
+		r.adviser.Way = offline.RunAgain
 		sandbox, err := r.create(ctx)
 		if err != nil {
 			return err
@@ -120,7 +125,7 @@ func (r Runner) runCells(ctx context.Context, book *Notebook) (ran int, err erro
 		if err := cell.fill(withCutsMarked(result)); err != nil {
 			return i, fmt.Errorf("cell %d: %w", cell.number, err)
 		}
-		if err := r.conclude(cell, result, time.Since(began)); err != nil {
+		if err := r.conclude(ctx, cell, result, time.Since(began)); err != nil {
 			return i + 1, err
 		}
 	}
@@ -128,7 +133,7 @@ func (r Runner) runCells(ctx context.Context, book *Notebook) (ran int, err erro
 }
 
 // conclude says how a cell ended, and returns an error if the run stops there.
-func (r Runner) conclude(cell codeCell, result api.KernelResult, took time.Duration) error {
+func (r Runner) conclude(ctx context.Context, cell codeCell, result api.KernelResult, took time.Duration) error {
 	failed := result.ExitCode == nil || *result.ExitCode != 0 || result.KernelRestarted && result.Error != nil
 	verdict := "ok"
 	if failed {
@@ -138,7 +143,7 @@ func (r Runner) conclude(cell codeCell, result api.KernelResult, took time.Durat
 	if result.KernelRestarted && !failed {
 		display.Warn(r.Stderr, "the kernel was restarted before cell %d, and earlier variables are lost", cell.number)
 	}
-	ending := exit.LikeCell(r.Stderr, result.CellResult)
+	ending := cells.Ending(ctx, r.Stderr, result.CellResult, r.adviser)
 	status := exit.Report(r.Stderr, ending)
 	if !failed || r.KeepGoing || cell.tagged("raises-exception") {
 		return nil
