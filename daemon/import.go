@@ -1,9 +1,9 @@
 package daemon
 
-import "github.com/sandboxd/sandboxd/daemon/internal/config"
+import "github.com/sandboxd/sandboxd/daemon/internal/openshell"
 
 // ImportPolicy turns an OpenShell policy into a configuration with one profile.
 // A clause that cannot be enforced is an error, unless ignore names it.
 func ImportPolicy(file, profile string, ignore []string) (string, error) {
-	return config.ImportPolicy(file, profile, ignore)
+	return openshell.Import(file, profile, ignore)
 }

@@ -3,8 +3,6 @@ package seccomp
 import (
 	"runtime"
 	"sync"
-
-	"github.com/sandboxd/sandboxd/api"
 )
 
 var (
@@ -19,9 +17,9 @@ func nativeDigest(encode func(goarch string) (text, digest string, err error)) f
 	})
 }
 
-// DigestFor names the policy that goes with a project, which may be nil.
-func DigestFor(project *api.Project) string {
-	if project != nil && project.Writable {
+// DigestFor names the policy that a sandbox gets, which is narrower if its files reach the host's disk.
+func DigestFor(writesToHost bool) string {
+	if writesToHost {
 		return writerDigest()
 	}
 	return usualDigest()

@@ -10,7 +10,7 @@ import (
 )
 
 // RunOnce runs one cell in a new sandbox, and ends that whatever happens.
-func RunOnce(ctx context.Context, service runs.Service, caller policy.Caller, run api.CellRun, reserve Reserve) (api.CellResult, error) {
+func RunOnce(ctx context.Context, service runs.Service, caller policy.Principal, run api.CellRun, reserve Reserve) (api.CellResult, error) {
 	if err := reserve(textBytes(run.Cell)); err != nil {
 		return api.CellResult{}, err
 	}

@@ -150,7 +150,7 @@ func TestACellReservesItsStreamsBeforeItTouchesASandbox(t *testing.T) {
 		}
 		return full
 	}
-	_, once := RunOnce(t.Context(), runs.Service{}, policy.Caller{}, api.CellRun{Cell: cell}, refuse)
+	_, once := RunOnce(t.Context(), runs.Service{}, policy.User(0), api.CellRun{Cell: cell}, refuse)
 	_, kernel := new(Kernels).Run(t.Context(), nil, cell, refuse, nil)
 	if !errors.Is(once, full) || !errors.Is(kernel, full) {
 		t.Errorf("errors = %v and %v, want the refusal", once, kernel)

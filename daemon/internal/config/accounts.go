@@ -1,20 +1,21 @@
 package config
 
 import (
-	"fmt"
 	"os/user"
 	"strconv"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // ids looks up users or groups. One that is unknown matches nobody, and only
 // warns: an account that was deleted must not keep the service from starting.
-func (p place) ids(names []string, lookup func(string) (uint32, error)) (found []uint32) {
+func ids(at document.Place, names []string, lookup func(string) (uint32, error)) (found []uint32) {
 	for i, name := range names {
 		if id, err := lookup(name); err == nil {
 			found = append(found, id)
 		} else {
-			text := fmt.Sprintf("%s: %q is not in /etc/passwd or /etc/group and matches nobody; for a directory account, give its number", p.key, name)
-			*p.notes = append(*p.notes, note{line: p.item(i).line, text: text})
+			at.Item(i).Warn("%q is not in /etc/passwd or /etc/group and matches nobody; for a directory account, give its number", name)
 		}
 	}
 	return found
@@ -38,4 +39,13 @@ func groupID(name string) (uint32, error) {
 		name = group.Gid
 	}
 	return parseID(name)
+}
+
+// audience reads users and groups. A key with nothing after it admits nobody, as an empty list does.
+func audience(at document.Place, users, groups []string) policy.Audience {
+	return policy.Audience{
+		Restricted: users != nil || groups != nil,
+		Users:      ids(at.At("users"), users, UserID),
+		Groups:     ids(at.At("groups"), groups, groupID),
+	}
 }

@@ -3,21 +3,12 @@ package config
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
-
-const maxFileBytes = 4 << 20
 
 // Config is a checked configuration with every default filled in. It is never
 // changed: a reload makes a new one.
@@ -28,7 +19,7 @@ type Config struct {
 	Retention   time.Duration
 	Redis       Redis
 	Profiles    map[string]*policy.Profile
-	Kinds       map[string]*policy.Kind
+	Kinds       map[string]*kinds.Kind
 	// Warnings are about names that match nobody on this host.
 	Warnings []string
 }
@@ -72,36 +63,14 @@ type file struct {
 	Kinds         map[string]kind    `yaml:"kinds"`
 }
 
-// readText reads a file as UTF-8, unless a byte order mark says otherwise.
-func readText(path string, maxBytes int64) (string, error) {
-	source, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer source.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), maxBytes+1))
-	if err == nil && int64(len(text)) > maxBytes {
-		return "", fmt.Errorf("larger than the limit of %d bytes", maxBytes)
-	}
-	return string(text), err
-}
-
-// inFile starts each line of an error with the file's name, unless it has it.
-func inFile(path string, err error) error {
-	if _, named := errors.AsType[*fs.PathError](err); named || err == nil {
-		return err
-	}
-	return errors.New(path + ": " + strings.ReplaceAll(err.Error(), "\n", "\n"+path+": "))
-}
-
 // Load reads a configuration file. Each line of its error starts with the file's name.
 func Load(path string) (config *Config, err error) {
-	text, err := readText(path, maxFileBytes)
+	text, err := document.ReadText(path, document.MaxFileBytes)
 	if err == nil {
 		config, err = Parse(text)
 	}
 	if err != nil {
-		return nil, inFile(path, err)
+		return nil, document.InFile(path, err)
 	}
 	return config, nil
 }
@@ -109,13 +78,13 @@ func Load(path string) (config *Config, err error) {
 // Parse reads a configuration, and the keys and roots that it names. An empty one gives the built-in values.
 func Parse(text string) (*Config, error) {
 	var written file
-	doc, err := decode(text, &written)
+	doc, err := document.Decode(text, &written)
 	if err != nil {
 		return nil, err
 	}
 	quotas := written.Quotas
 	for key, bytes := range map[string]size{"memory": quotas.Memory, "memory_per_user": quotas.MemoryPerUser, "memory_per_tenant": quotas.MemoryPerTenant} {
-		checkMemory(doc.at("quotas").at(key), bytes)
+		checkMemory(doc.At("quotas").At(key), bytes)
 	}
 	memory := cmp.Or(quotas.Memory, 64<<30)
 	config := &Config{
@@ -133,25 +102,25 @@ func Parse(text string) (*Config, error) {
 		Profiles: map[string]*policy.Profile{},
 	}
 	if written.AdminGroup != "" {
-		config.AdminGroups = doc.at("admin_group").ids([]string{written.AdminGroup}, groupID)
+		config.AdminGroups = ids(doc.At("admin_group"), []string{written.AdminGroup}, groupID)
 	} else if gid, err := groupID("sandboxd-admin"); err == nil {
 		config.AdminGroups = []uint32{gid}
 	}
 
 	config.Profiles[policy.DefaultProfile] = profile{}.resolve(policy.DefaultProfile, doc)
-	upstream := written.UpstreamProxy.resolve(doc.at("upstream_proxy"))
+	upstream := written.UpstreamProxy.resolve(doc.At("upstream_proxy"))
 	for name, entry := range written.Profiles {
-		at := doc.at("profiles").at(name)
+		at := doc.At("profiles").At(name)
 		resolved := entry.resolve(name, at)
 		if len(resolved.Allow) > 0 || resolved.AllowOpen {
 			resolved.Upstream = upstream
 		}
 		if resolved.Rules != nil && resolved.TrustFile() == "" {
-			at.at("filesystem").at("read_write").fail("network.rules need a writable place for the roots that programs trust; add /tmp")
+			at.At("filesystem").At("read_write").Fail("network.rules need a writable place for the roots that programs trust; add /tmp")
 		}
 		config.Profiles[name] = resolved
 	}
-	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.at("kinds"))
-	config.Warnings = doc.notes.warnings()
-	return config, doc.notes.err()
+	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.At("kinds"))
+	config.Warnings = doc.Warnings()
+	return config, doc.Err()
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -91,7 +92,7 @@ func TestEachFaultIsNamedWithItsLine(t *testing.T) {
 		"quotas:\n  memory:\u00a01g":                   "no-break spaces",
 		"a: " + strings.Repeat("[", 100_000):           "line 1: nested more than 32 deep",
 		strings.Repeat("- ", 100_000):                  "line 1: nested more than 32 deep",
-		strings.Repeat("#", maxFileBytes+1):            "larger than the limit",
+		strings.Repeat("#", document.MaxFileBytes+1):   "larger than the limit",
 		"profiles:\n  a b: {}":                         "line 2: profiles.a b: a profile's name is",
 		in("env: {A: caf\xe9}"):                        "line 3: this is not UTF-8",
 		in("env:\n  A: b\n  C=D: e"):                   "line 5: profiles.a.env: a name is empty, or holds =",
@@ -168,7 +169,7 @@ profiles:
   unknown: {users: [no-such-account]}
 `)
 	for name, p := range config.Profiles {
-		if open := p.OpenTo(policy.Caller{Admin: true, Groups: []uint32{0}}); open != (name == "default") {
+		if open := p.OpenTo(policy.User(0, 0).AsAdmin()); open != (name == "default") {
 			t.Errorf("%s: open = %v", name, open)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -25,30 +26,30 @@ type credential struct {
 	Systemd string `yaml:"systemd"`
 }
 
-func (c *credential) resolve(at place) *policy.Credential {
+func (c *credential) resolve(at document.Place) *policy.Credential {
 	if c == nil {
 		return nil
 	}
 	header := textproto.CanonicalMIMEHeaderKey(c.Header)
 	if !httpguts.ValidHeaderFieldName(header) ||
 		slices.Contains([]string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Te", "Trailer", "Upgrade"}, header) {
-		at.at("header").fail("must name a header that can carry a key, such as Authorization")
+		at.At("header").Fail("must name a header that can carry a key, such as Authorization")
 	}
 	if !printable(c.Prefix) {
-		at.at("prefix").fail("must be printable ASCII")
+		at.At("prefix").Fail("must be printable ASCII")
 	}
 	var key string
 	switch dir := os.Getenv("CREDENTIALS_DIRECTORY"); {
 	case (c.File == "") == (c.Systemd == ""):
-		at.fail("needs exactly one of file and systemd")
+		at.Fail("needs exactly one of file and systemd")
 	case c.File != "":
-		key = readKey(at.at("file"), c.File)
+		key = readKey(at.At("file"), c.File)
 	case !policy.ValidName(c.Systemd):
-		at.at("systemd").fail("a credential's name is %s", policy.NameRule)
+		at.At("systemd").Fail("a credential's name is %s", policy.NameRule)
 	case dir == "":
-		at.at("systemd").fail("$CREDENTIALS_DIRECTORY is not set; give the service a LoadCredential= and restart it, or for a check by hand set the variable")
+		at.At("systemd").Fail("$CREDENTIALS_DIRECTORY is not set; give the service a LoadCredential= and restart it, or for a check by hand set the variable")
 	default:
-		key = readKey(at.at("systemd"), filepath.Join(dir, c.Systemd))
+		key = readKey(at.At("systemd"), filepath.Join(dir, c.Systemd))
 	}
 	return &policy.Credential{Header: header, Prefix: c.Prefix, Key: func() string { return key }}
 }
@@ -57,15 +58,15 @@ func printable(text string) bool {
 	return !strings.ContainsFunc(text, func(c rune) bool { return c < ' ' || c > '~' })
 }
 
-func readKey(at place, path string) string {
+func readKey(at document.Place, path string) string {
 	text, err := readNamed(path, maxKeyBytes)
 	switch text = strings.TrimSpace(text); {
 	case err != nil:
-		at.fail("%v", err)
+		at.Fail("%v", err)
 	case text == "":
-		at.fail("the file is empty")
+		at.Fail("the file is empty")
 	case !printable(text):
-		at.fail("the file must hold the key alone, as one line of printable ASCII")
+		at.Fail("the file must hold the key alone, as one line of printable ASCII")
 	}
 	return text
 }
@@ -79,7 +80,7 @@ func readNamed(path string, maxBytes int64) (string, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return "", errors.New("is not a regular file")
 	}
-	text, err := readText(path, maxBytes)
+	text, err := document.ReadText(path, maxBytes)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return "", fmt.Errorf("the file cannot be read: %w", failure.Err)
 	}

@@ -75,7 +75,7 @@ func TestABadRuleIsNamedAndNoKeyIsQuoted(t *testing.T) {
 
 func TestTheHashFollowsTheRulesButNotTheirOrderOrTheKey(t *testing.T) {
 	hash := func(rules string) string {
-		plan, err := policy.NewPlan(mustLoad(t, withRules(rules)).Profiles, policy.Caller{}, api.Spec{Network: api.Network{Mode: api.NetworkAllowlist}})
+		plan, err := policy.NewPlan(mustLoad(t, withRules(rules)).Profiles, policy.User(0), api.Spec{Network: api.Network{Mode: api.NetworkAllowlist}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -30,30 +32,30 @@ func RealPath(name string) string {
 	return path.Join(RealPath(path.Dir(name)), path.Base(name))
 }
 
-func (p *project) resolve(at place) *policy.Project {
+func (p *project) resolve(at document.Place) *kinds.Project {
 	if p == nil {
 		return nil
 	}
-	out := &policy.Project{
-		Project: api.Project{Path: RealPath(cleanPath(at.at("path"), p.Path)), Writable: p.Writable},
+	out := &kinds.Project{Project: policy.Project{
+		Project: api.Project{Path: RealPath(CleanPath(at.At("path"), p.Path)), Writable: p.Writable},
 		UID:     containers.UID, GID: containers.UID,
-	}
+	}}
 	for _, system := range []string{"/proc", "/sys", "/dev", "/etc", "/run", "/var/lib/docker"} {
 		// Removable disks are mounted under /run.
 		if policy.Within(out.Path, system) || system != "/run" && policy.Within(system, out.Path) {
-			at.at("path").fail("would show a job the host's %s; choose a directory of its own", system)
+			at.At("path").Fail("would show a job the host's %s; choose a directory of its own", system)
 		}
 	}
 	if p.User != "" {
-		out.UID, out.GID = owner(at.at("user"), p.User)
+		out.UID, out.GID = owner(at.At("user"), p.User)
 	} else if p.Writable {
-		at.at("user").fail(`a writable project must name who writes, such as "1200:1200"`)
+		at.At("user").Fail(`a writable project must name who writes, such as "1200:1200"`)
 	}
 	return out
 }
 
 // owner reads USER:GROUP, or a USER whose group is in /etc/passwd.
-func owner(at place, text string) (uid, gid uint32) {
+func owner(at document.Place, text string) (uid, gid uint32) {
 	name, group, both := strings.Cut(text, ":")
 	if !both {
 		account, err := user.Lookup(name)
@@ -69,30 +71,30 @@ func owner(at place, text string) (uid, gid uint32) {
 	docker, dockerErr := groupID("docker")
 	switch {
 	case userErr != nil || groupErr != nil || max(uid, gid) > math.MaxInt32:
-		at.fail(`%.64q is not a user of this host, nor two numbers such as "1200:1200"`, text)
+		at.Fail(`%.64q is not a user of this host, nor two numbers such as "1200:1200"`, text)
 	case uid == 0 || gid == 0 || dockerErr == nil && gid == docker:
-		at.fail("must not be root, nor have root's or Docker's group")
+		at.Fail("must not be root, nor have root's or Docker's group")
 	}
 	return uid, gid
 }
 
 // checkProjectNesting refuses a project under one that is writable. A job could swap it
 // for a link, which Docker would follow as root.
-func checkProjectNesting(written map[string]kind, kinds map[string]*policy.Kind, at place) {
+func checkProjectNesting(written map[string]kind, all map[string]*kinds.Kind, at document.Place) {
 	writable := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(kinds)) {
-		if project := kinds[name].Project; project != nil && project.Writable {
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if project := all[name].Project; project != nil && project.Writable {
 			writable[project.Path] = name
 		}
 	}
-	for name, kind := range kinds {
+	for name, kind := range all {
 		if kind.Project == nil {
 			continue
 		}
 		for _, dir := range []string{kind.Project.Path, path.Clean(written[name].Project.Path)} {
 			for ; path.Dir(dir) != dir; dir = path.Dir(dir) {
 				if other, found := writable[RealPath(path.Dir(dir))]; found {
-					at.at(name).at("project").at("path").fail("lies in the writable project of the kind %q, whose jobs could make it lead anywhere", other)
+					at.At(name).At("project").At("path").Fail("lies in the writable project of the kind %q, whose jobs could make it lead anywhere", other)
 				}
 			}
 		}
@@ -100,13 +102,13 @@ func checkProjectNesting(written map[string]kind, kinds map[string]*policy.Kind,
 }
 
 // markCode tells each writable project what any kind's command names in it: one kind's job could replace another's program.
-func markCode(kinds map[string]*policy.Kind) {
-	for _, runner := range kinds {
+func markCode(all map[string]*kinds.Kind) {
+	for _, runner := range all {
 		if runner.Project == nil {
 			continue
 		}
 		code := runner.OwnCode()
-		for _, writer := range kinds {
+		for _, writer := range all {
 			if project := writer.Project; project != nil && project.Writable {
 				project.Code.Files = append(project.Code.Files, seenFrom(project, runner.Project, code.Files)...)
 				project.Code.Packages = append(project.Code.Packages, seenFrom(project, runner.Project, code.Packages)...)
@@ -116,7 +118,7 @@ func markCode(kinds map[string]*policy.Kind) {
 }
 
 // seenFrom gives paths in one project as a job of another sees them, without those that it cannot see.
-func seenFrom(viewer, home *policy.Project, names []string) (seen []string) {
+func seenFrom(viewer, home *kinds.Project, names []string) (seen []string) {
 	for _, name := range names {
 		if onHost := home.Path + strings.TrimPrefix(name, api.ProjectDir); policy.Within(viewer.Path, onHost) {
 			seen = append(seen, api.ProjectDir+strings.TrimPrefix(onHost, viewer.Path))

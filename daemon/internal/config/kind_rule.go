@@ -1,13 +1,11 @@
 package config
 
 import (
-	"reflect"
 	"slices"
 
-	"github.com/goccy/go-yaml/ast"
-
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 )
 
 type arguments struct {
@@ -17,60 +15,60 @@ type arguments struct {
 }
 
 // argumentRule is written as a rule's name, a list of choices, or {pattern: …}.
-type argumentRule struct{ policy.ArgumentRule }
+type argumentRule struct{ kinds.ArgumentRule }
 
-func (r *argumentRule) fillFrom(at place) {
-	if _, isList := at.node.(*ast.SequenceNode); isList {
-		r.Rule = policy.RuleChoice
-		if at.fill(reflect.ValueOf(&r.Choices).Elem()); len(r.Choices) == 0 {
-			at.fail("lists no choice")
+func (r *argumentRule) FillFrom(at document.Place) {
+	if at.IsList() {
+		r.Rule = kinds.RuleChoice
+		at.Fill(&r.Choices)
+		if len(r.Choices) == 0 {
+			at.Fail("lists no choice")
 		}
 		return
 	}
-	if at.tree.entries(at.node) == nil {
-		at.fill(reflect.ValueOf(&r.Rule).Elem())
-		if !slices.Contains([]string{policy.RuleName, policy.RuleNames, policy.RuleRoot, policy.RulePath, policy.RuleInt, policy.RuleFlag}, r.Rule) {
-			at.fail("must be name, names, root, path, int, flag, a list of choices or {pattern: REGEXP}")
+	if !at.IsMapping() {
+		at.Fill(&r.Rule)
+		if !slices.Contains([]string{kinds.RuleName, kinds.RuleNames, kinds.RuleRoot, kinds.RulePath, kinds.RuleInt, kinds.RuleFlag}, r.Rule) {
+			at.Fail("must be name, names, root, path, int, flag, a list of choices or {pattern: REGEXP}")
 		}
 		return
 	}
 	var written struct {
 		Pattern string `yaml:"pattern"`
 	}
-	at.fill(reflect.ValueOf(&written).Elem())
+	at.Fill(&written)
 	var err error
-	if r.ArgumentRule, err = policy.PatternRule(written.Pattern); err != nil {
-		at.at("pattern").fail("%v", err)
+	if r.ArgumentRule, err = kinds.PatternRule(written.Pattern); err != nil {
+		at.At("pattern").Fail("%v", err)
 	} else if written.Pattern == "" {
-		at.at("pattern").fail("must be a regular expression")
+		at.At("pattern").Fail("must be a regular expression")
 	}
 }
 
-func (a arguments) resolve(at place, hasProject bool) policy.Arguments {
-	out := policy.Arguments{Options: map[string]policy.ArgumentRule{}, UndeclaredArePaths: a.Undeclared == policy.RulePath}
-	usable := func(at place, rule string) {
-		if !hasProject && (rule == policy.RulePath || rule == policy.RuleRoot) {
-			text := at.key + ": the kind has no project to mount at " + api.ProjectDir + ", so every such value is refused"
-			*at.notes = append(*at.notes, note{line: at.line, text: text})
+func (a arguments) resolve(at document.Place, hasProject bool) kinds.Arguments {
+	out := kinds.Arguments{Options: map[string]kinds.ArgumentRule{}, UndeclaredArePaths: a.Undeclared == kinds.RulePath}
+	usable := func(at document.Place, rule string) {
+		if !hasProject && (rule == kinds.RulePath || rule == kinds.RuleRoot) {
+			at.Warn("the kind has no project to mount at %s, so every such value is refused", api.ProjectDir)
 		}
 	}
 	for name, rule := range a.Options {
-		if !policy.ValidOption(name) {
-			at.at("options").at(name).fail("is not an option's name, such as --out or -o")
+		if !kinds.ValidOption(name) {
+			at.At("options").At(name).Fail("is not an option's name, such as --out or -o")
 		}
-		usable(at.at("options").at(name), rule.Rule)
+		usable(at.At("options").At(name), rule.Rule)
 		out.Options[name] = rule.ArgumentRule
 	}
 	for i, rule := range a.Positionals {
-		if rule.Rule == policy.RuleFlag {
-			at.at("positionals").item(i).fail("only an option can be a flag")
+		if rule.Rule == kinds.RuleFlag {
+			at.At("positionals").Item(i).Fail("only an option can be a flag")
 		}
-		usable(at.at("positionals").item(i), rule.Rule)
+		usable(at.At("positionals").Item(i), rule.Rule)
 		out.Positionals = append(out.Positionals, rule.ArgumentRule)
 	}
-	if !slices.Contains([]string{"", "refuse", policy.RulePath}, a.Undeclared) {
-		at.at("undeclared").fail("must be refuse or path")
+	if !slices.Contains([]string{"", "refuse", kinds.RulePath}, a.Undeclared) {
+		at.At("undeclared").Fail("must be refuse or path")
 	}
-	usable(at.at("undeclared"), a.Undeclared)
+	usable(at.At("undeclared"), a.Undeclared)
 	return out
 }

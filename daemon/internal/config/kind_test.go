@@ -43,7 +43,7 @@ kinds:
 	if project := *report.Project; project.Path != "/srv/project" || project.UID != 1200 || project.GID != 1300 || report.Modules.Dir != "/project/tools" {
 		t.Errorf("project = %+v and modules = %+v", project, report.Modules)
 	}
-	if plan := report.Plan(policy.Caller{}); plan.TTL < 72*time.Hour || plan.Workdir != "/project" || plan.Reach.Mode != api.NetworkNone {
+	if plan := report.Plan(policy.User(0)); plan.TTL < 72*time.Hour || plan.Workdir != "/project" || plan.Reach.Mode != api.NetworkNone {
 		t.Errorf("plan = %+v", plan)
 	}
 	if plain.Command[0] != "true" || plain.Timeout != time.Hour || plain.Concurrency != 1 {
@@ -116,7 +116,7 @@ func TestAProfileForJobsOnlyServesOnlyItsKindsAndItsUsers(t *testing.T) {
 	config := mustLoad(t, "profiles: {p: {jobs_only: true, users: [1, 2]}}\nkinds: {k: {profile: p, command: [x], users: [2, 3]}}")
 
 	for uid := range uint32(4) {
-		caller := policy.Caller{UID: uid, Admin: true}
+		caller := policy.User(uid).AsAdmin()
 		if _, err := policy.NewPlan(config.Profiles, caller, api.Spec{Profile: "p"}); api.CodeOf(err) != api.CodeForbidden {
 			t.Errorf("uid %d: a sandbox gave %v", uid, err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -48,122 +49,121 @@ type profile struct {
 }
 
 // bounded fills in a default and its maximum. One that is left out gives way to one that is written.
-func bounded[T cmp.Ordered](at place, value, most, builtIn, builtInMost T) (T, T) {
+func bounded[T cmp.Ordered](at document.Place, value, most, builtIn, builtInMost T) (T, T) {
 	most = cmp.Or(most, max(builtInMost, value))
 	if value > most {
-		at.fail("is above the profile's maximum")
+		at.Fail("is above the profile's maximum")
 	}
 	return cmp.Or(value, min(builtIn, most)), most
 }
 
-func (p profile) resolve(name string, at place) *policy.Profile {
+func (p profile) resolve(name string, at document.Place) *policy.Profile {
 	if !policy.ValidName(name) {
-		at.fail("a profile's name is %s", policy.NameRule)
+		at.Fail("a profile's name is %s", policy.NameRule)
 	}
 	out := &policy.Profile{
 		Name: name, Image: cmp.Or(p.Image, "sandboxd/base"), Images: p.Images, Pool: defaultPool, Env: map[string]string{}, JobsOnly: p.JobsOnly,
-		// A key with nothing after it closes the profile, as an empty list does.
-		Restricted: p.Users != nil || p.Groups != nil,
-		Users:      at.at("users").ids(p.Users, UserID), Groups: at.at("groups").ids(p.Groups, groupID),
+		Audience: audience(at, p.Users, p.Groups),
 	}
 	if p.Image == "" && p.Images == nil {
 		out.Images = []string{"sandboxd/data"}
 	}
-	checkImage(at.at("image"), out.Image)
+	checkImage(at.At("image"), out.Image)
 	for i, image := range p.Images {
-		checkImage(at.at("images").item(i), image)
+		checkImage(at.At("images").Item(i), image)
 	}
 	if p.Pool != nil {
 		if out.Pool = *p.Pool; out.Pool < 0 || out.Pool > maxPool {
-			at.at("pool").fail("must be from 0 to %d", maxPool)
+			at.At("pool").Fail("must be from 0 to %d", maxPool)
 		}
 	}
 	maps.Copy(out.Env, p.Env)
-	checkEnv(at.at("env"), out.Env)
-	out.Python = p.Python.resolve(at.at("python"), out.Pool)
+	checkEnv(at.At("env"), out.Env)
+	out.Python = p.Python.resolve(at.At("python"), out.Pool)
 	p.resolveLimits(out, at)
-	p.Network.resolve(out, at.at("network"))
-	p.resolveTmpfs(out, at.at("tmpfs"))
-	p.resolveFilesystem(out, at.at("filesystem"))
+	p.Network.resolve(out, at.At("network"))
+	p.resolveTmpfs(out, at.At("tmpfs"))
+	p.resolveFilesystem(out, at.At("filesystem"))
 	return out
 }
 
 // checkEnv gives a bad variable's line but not its name, which may be a whole NAME=secret.
-func checkEnv(at place, env map[string]string) {
-	passes := func(at place, env map[string]string) bool {
+func checkEnv(at document.Place, env map[string]string) {
+	passes := func(at document.Place, env map[string]string) bool {
 		problem, bad := errors.AsType[*api.Error](policy.CheckEnv(env))
 		if bad {
-			at.fail("%s", strings.TrimPrefix(problem.Detail, "env: "))
+			at.Fail("%s", strings.TrimPrefix(problem.Detail, "env: "))
 		}
 		return !bad
 	}
 	each := true
 	for name, value := range env {
-		each = passes(at.unnamed(name), map[string]string{name: value}) && each
+		each = passes(at.Unnamed(name), map[string]string{name: value}) && each
 	}
 	if each {
 		passes(at, env)
 	}
 }
 
-func checkImage(at place, name string) {
+func checkImage(at document.Place, name string) {
 	if err := containers.CheckImageName(name); err != nil {
-		at.fail("%q is not an image's name: %v", name, err)
+		at.Fail("%q is not an image's name: %v", name, err)
 	}
 }
 
-func checkMemory(at place, bytes size) {
+func checkMemory(at document.Place, bytes size) {
 	if bytes != 0 && bytes < policy.MinMemoryBytes {
-		at.fail("must be at least 32MiB; a number with no unit is bytes")
+		at.Fail("must be at least 32MiB; a number with no unit is bytes")
 	}
 }
 
-func (p profile) resolveLimits(out *policy.Profile, at place) {
-	out.TTL, out.MaxTTL = bounded(at.at("ttl"), time.Duration(p.TTL), time.Duration(p.MaxTTL), time.Hour, 24*time.Hour)
-	usual, most, in := &out.Limits, &out.MaxLimits, at.at("limits")
-	usual.MemoryBytes, most.MemoryBytes = bounded(in.at("memory"), int64(p.Limits.Memory), int64(p.MaxLimits.Memory), 1<<30, 8<<30)
-	usual.CPUs, most.CPUs = bounded(in.at("cpus"), float64(p.Limits.CPUs), float64(p.MaxLimits.CPUs), 1, 4)
-	usual.Pids, most.Pids = bounded(in.at("pids"), int64(p.Limits.Pids), int64(p.MaxLimits.Pids), 256, 2048)
+func (p profile) resolveLimits(out *policy.Profile, at document.Place) {
+	out.TTL, out.MaxTTL = bounded(at.At("ttl"), time.Duration(p.TTL), time.Duration(p.MaxTTL), time.Hour, 24*time.Hour)
+	usual, most, in := &out.Limits, &out.MaxLimits, at.At("limits")
+	usual.MemoryBytes, most.MemoryBytes = bounded(in.At("memory"), int64(p.Limits.Memory), int64(p.MaxLimits.Memory), 1<<30, 8<<30)
+	usual.CPUs, most.CPUs = bounded(in.At("cpus"), float64(p.Limits.CPUs), float64(p.MaxLimits.CPUs), 1, 4)
+	usual.Pids, most.Pids = bounded(in.At("pids"), int64(p.Limits.Pids), int64(p.MaxLimits.Pids), 256, 2048)
 	for key, asked := range map[string]limits{"limits": p.Limits, "max_limits": p.MaxLimits} {
-		checkMemory(at.at(key).at("memory"), asked.Memory)
+		checkMemory(at.At(key).At("memory"), asked.Memory)
 		if asked.CPUs != 0 && asked.CPUs < policy.MinCPUs {
-			at.at(key).at("cpus").fail("must be at least %v", policy.MinCPUs)
+			at.At(key).At("cpus").Fail("must be at least %v", policy.MinCPUs)
 		}
 	}
 }
 
-func cleanPath(at place, name string) string {
+// CleanPath returns a path in its one spelling, and records a fault unless it is absolute.
+func CleanPath(at document.Place, name string) string {
 	if !path.IsAbs(name) || policy.CheckPath("", name) != nil || slices.Contains(strings.Split(name, "/"), "..") {
-		at.fail("%q is not an absolute path without ..", name)
+		at.Fail("%q is not an absolute path without ..", name)
 	}
 	return path.Clean(name)
 }
 
-func (p profile) resolveTmpfs(out *policy.Profile, at place) {
+func (p profile) resolveTmpfs(out *policy.Profile, at document.Place) {
 	for _, name := range slices.Sorted(maps.Keys(p.Tmpfs)) {
-		where, bytes := cleanPath(at.at(name), name), int64(p.Tmpfs[name])
+		where, bytes := CleanPath(at.At(name), name), int64(p.Tmpfs[name])
 		top, _, _ := strings.Cut(strings.TrimPrefix(where, "/"), "/")
 		switch {
 		case slices.Contains([]string{"/", "/etc", "/home", "/tmp", policy.Workspace, containers.Home}, where),
 			slices.Contains([]string{"proc", "sys", "dev", ".sandboxd"}, top):
-			at.at(name).fail("the sandbox has its own mounts there; choose another place")
+			at.At(name).Fail("the sandbox has its own mounts there; choose another place")
 		case slices.ContainsFunc(out.Tmpfs, func(other api.Tmpfs) bool { return other.Path == where }):
-			at.at(name).fail("this place is listed twice")
+			at.At(name).Fail("this place is listed twice")
 		case bytes < policy.MinTmpfsBytes:
-			at.at(name).fail("must be at least 64KiB")
+			at.At(name).Fail("must be at least 64KiB")
 		}
 		out.Tmpfs = append(out.Tmpfs, api.Tmpfs{Path: where, SizeBytes: bytes})
 	}
 }
 
-func (p profile) resolveFilesystem(out *policy.Profile, at place) {
+func (p profile) resolveFilesystem(out *policy.Profile, at document.Place) {
 	if p.Filesystem == nil {
 		return
 	}
 	paths := func(key string, names []string) []string {
 		cleaned := make([]string, len(names))
 		for i, name := range names {
-			cleaned[i] = cleanPath(at.at(key).item(i), name)
+			cleaned[i] = CleanPath(at.At(key).Item(i), name)
 		}
 		slices.Sort(cleaned)
 		return slices.Compact(cleaned)
@@ -173,9 +173,9 @@ func (p profile) resolveFilesystem(out *policy.Profile, at place) {
 		Landlock: cmp.Or(p.Filesystem.Landlock, api.LandlockRequired),
 	}
 	if mode := out.Filesystem.Landlock; mode != api.LandlockRequired && mode != api.LandlockBestEffort {
-		at.at("landlock").fail("must be hard_requirement or best_effort")
+		at.At("landlock").Fail("must be hard_requirement or best_effort")
 	}
 	if len(p.Filesystem.ReadOnly)+len(p.Filesystem.ReadWrite) == 0 {
-		at.fail("lists no path, so nothing could run")
+		at.Fail("lists no path, so nothing could run")
 	}
 }

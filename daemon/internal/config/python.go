@@ -3,6 +3,7 @@ package config
 import (
 	"regexp"
 
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -13,17 +14,17 @@ type python struct {
 	Imports []string          `yaml:"imports"`
 }
 
-func (p python) resolve(at place, pool int) policy.Python {
+func (p python) resolve(at document.Place, pool int) policy.Python {
 	switch {
 	case p.Warm == "" && len(p.Imports) == 0:
 	case p.Warm != policy.WarmInterpreter && p.Warm != policy.WarmKernel:
-		at.at("warm").fail("must be interpreter or kernel")
+		at.At("warm").Fail("must be interpreter or kernel")
 	case pool == 0:
-		at.at("warm").fail("needs a pool above 0 to be kept in")
+		at.At("warm").Fail("needs a pool above 0 to be kept in")
 	}
 	for i, name := range p.Imports {
 		if !modulePattern.MatchString(name) {
-			at.at("imports").item(i).fail("%q is not a module's name, such as pandas or matplotlib.pyplot", name)
+			at.At("imports").Item(i).Fail("%q is not a module's name, such as pandas or matplotlib.pyplot", name)
 		}
 	}
 	return policy.Python(p)

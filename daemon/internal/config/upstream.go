@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -14,14 +15,14 @@ type upstreamProxy struct {
 	ByName bool     `yaml:"by_name"`
 }
 
-func (u *upstreamProxy) resolve(at place) *policy.Upstream {
+func (u *upstreamProxy) resolve(at document.Place) *policy.Upstream {
 	if u == nil {
 		return nil
 	}
-	out := &policy.Upstream{Direct: resolveAllow(u.Direct, at.at("direct")), ByName: u.ByName}
+	out := &policy.Upstream{Direct: resolveAllow(u.Direct, at.At("direct")), ByName: u.ByName}
 	if out.URL, out.Proxy = parseProxy(u.URL); out.URL == nil {
 		// Not quoted, since it may hold a password.
-		at.at("url").fail("is not a URL such as http://proxy.example.com:3128")
+		at.At("url").Fail("is not a URL such as http://proxy.example.com:3128")
 	}
 	return out
 }

@@ -65,7 +65,7 @@ func unless(met bool, complaint string) error {
 }
 
 // Check runs every check. With trial it also runs a command in a new sandbox of the caller's.
-func (c *Checker) Check(ctx context.Context, caller policy.Caller, trial bool) api.Health {
+func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool) api.Health {
 	var f findings
 	profiles := maps.Clone(c.Sandboxes.Config().Profiles)
 	maps.DeleteFunc(profiles, func(name string, p *policy.Profile) bool {
@@ -126,7 +126,7 @@ func (c *Checker) images(ctx context.Context, f *findings, profiles map[string]*
 	}
 }
 
-func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Caller) {
+func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Principal) {
 	err := c.runTrial(ctx, caller)
 	if code := api.CodeOf(err); code == api.CodeForbidden || code == api.CodeQuotaExceeded {
 		f.Add("trial", api.HealthWarning, "not run: "+err.Error(), "run it as a user who may create a sandbox of the default profile")
@@ -135,7 +135,7 @@ func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Caller) 
 	f.try("trial", err, "a new sandbox passed attestation, ran a command and was removed", "see the daemon's log: journalctl -u sandboxd")
 }
 
-func (c *Checker) runTrial(ctx context.Context, caller policy.Caller) error {
+func (c *Checker) runTrial(ctx context.Context, caller policy.Principal) error {
 	plan, err := c.Sandboxes.Plan(caller, api.Spec{})
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -45,12 +46,12 @@ type Job struct {
 
 // work is what only an unfinished job has. None of it is ever stored.
 type work struct {
-	caller policy.Caller
+	caller policy.Principal
 	spec   api.JobSpec
 	bytes  int64
 	// The kind and invocation are made anew if the configuration is reloaded while the job waits.
-	kind       *policy.Kind
-	invocation *policy.Invocation
+	kind       *kinds.Kind
+	invocation *kinds.Invocation
 
 	after      []*Job
 	dependants map[*Job]bool // those that have not finished
@@ -70,7 +71,7 @@ func (j *Job) references() []reference {
 	return []reference{{text: j.ID}, {j.owner, j.record.Name}}
 }
 
-func (j *Job) seenBy(caller policy.Caller) bool {
+func (j *Job) seenBy(caller policy.Principal) bool {
 	return j.accepted && caller.Sees(j.owner.uid, j.owner.tenant)
 }
 

@@ -13,11 +13,12 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // checkProject refuses a project through which a job could reach the engine or the daemon.
-func (q *Queue) checkProject(kind *policy.Kind) error {
+func (q *Queue) checkProject(kind *kinds.Kind) error {
 	if kind.Project == nil {
 		return nil
 	}
@@ -39,16 +40,16 @@ func (q *Queue) checkProject(kind *policy.Kind) error {
 
 // hostLookup sees the project as the daemon's user does, which may be not at
 // all: it has no privileges, and systemd gives it a /tmp of its own.
-func hostLookup(project *policy.Project) policy.Lookup {
+func hostLookup(project *kinds.Project) kinds.Lookup {
 	return func(name string) (entry api.Entry, err error) {
 		if project == nil || !policy.Within(api.ProjectDir, name) {
-			return entry, policy.ErrUnreadable
+			return entry, kinds.ErrUnreadable
 		}
 		onHost := project.Path + strings.TrimPrefix(name, api.ProjectDir)
 		info, err := os.Lstat(onHost)
 		switch {
 		case name == api.ProjectDir && (err != nil || !info.IsDir()):
-			return entry, policy.ErrUnreadable
+			return entry, kinds.ErrUnreadable
 		case errors.Is(err, fs.ErrNotExist):
 			return entry, nil
 		case err != nil:
@@ -63,14 +64,14 @@ func hostLookup(project *policy.Project) policy.Lookup {
 			entry.Type = api.EntryOther
 		}
 		if err != nil {
-			return entry, policy.ErrUnreadable
+			return entry, kinds.ErrUnreadable
 		}
 		return entry, nil
 	}
 }
 
 // sandboxLookup sees what the program will, as its user, through an agent beside which nothing has run.
-func sandboxLookup(ctx context.Context, agent *link.Client) policy.Lookup {
+func sandboxLookup(ctx context.Context, agent *link.Client) kinds.Lookup {
 	return func(name string) (api.Entry, error) {
 		entry, err := agent.Stat(ctx, name)
 		switch api.CodeOf(err) {
@@ -79,6 +80,6 @@ func sandboxLookup(ctx context.Context, agent *link.Client) policy.Lookup {
 		case api.CodeFileNotFound:
 			return api.Entry{}, nil
 		}
-		return entry, policy.ErrUnreadable // the agent's own words quote the path
+		return entry, kinds.ErrUnreadable // the agent's own words quote the path
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -22,11 +23,11 @@ func check(t interface{ Fatal(...any) }, errs ...error) {
 	}
 }
 
-func kindIn(dir string) *policy.Kind {
-	return &policy.Kind{Command: []string{"x"}, Project: &policy.Project{Project: api.Project{Path: dir}}, Arguments: policy.Arguments{UndeclaredArePaths: true}}
+func kindIn(dir string) *kinds.Kind {
+	return &kinds.Kind{Command: []string{"x"}, Project: &kinds.Project{Project: policy.Project{Project: api.Project{Path: dir}}}, Arguments: kinds.Arguments{UndeclaredArePaths: true}}
 }
 
-func admits(kind *policy.Kind, module string, args ...string) error {
+func admits(kind *kinds.Kind, module string, args ...string) error {
 	invocation, err := kind.Invoke(module, args)
 	if err != nil {
 		return err
@@ -90,7 +91,7 @@ func TestLinksAreFollowedAsTheSandboxWouldFollowThem(t *testing.T) {
 			t.Errorf("%s: error = %v", value, err)
 		}
 	}
-	kind.Modules = &policy.Modules{Package: "tools", Dir: "/project/tools"}
+	kind.Modules = &kinds.Modules{Package: "tools", Dir: "/project/tools"}
 	for module, want := range map[string]bool{"tools.sub.real": true, "tools.same": true, "tools.out": false, "tools.sub": false, "tools.sub.dir": false} {
 		if err := admits(kind, module); (err == nil) != want {
 			t.Errorf("%s: error = %v", module, err)

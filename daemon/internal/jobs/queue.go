@@ -139,7 +139,7 @@ func (q *Queue) Stop() {
 func (q *Queue) Close() error { return q.records.close() }
 
 // Find returns the caller's job with that id or name. Another's is not found.
-func (q *Queue) Find(caller policy.Caller, ref string) (*Job, error) {
+func (q *Queue) Find(caller policy.Principal, ref string) (*Job, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if j := q.find(caller, ref); j != nil {
@@ -148,10 +148,10 @@ func (q *Queue) Find(caller policy.Caller, ref string) (*Job, error) {
 	return nil, api.Errorf(api.CodeNotFound, "you have no job with the id or name %.200q", ref)
 }
 
-func (q *Queue) find(caller policy.Caller, ref string) *Job {
+func (q *Queue) find(caller policy.Principal, ref string) *Job {
 	key := reference{text: ref}
 	if !idPattern.MatchString(ref) {
-		key.owner = owner{caller.UID, caller.Tenant}
+		key.owner = owner{caller.UID(), caller.Tenant()}
 	}
 	if j := q.byRef[key]; j != nil && j.seenBy(caller) {
 		return j
@@ -179,7 +179,7 @@ type Query struct {
 }
 
 // List returns a page of the jobs that the caller sees, oldest first. next is 0 after the last page.
-func (q *Queue) List(caller policy.Caller, query Query) (page []api.Job, next uint64) {
+func (q *Queue) List(caller policy.Principal, query Query) (page []api.Job, next uint64) {
 	defer func() { _ = q.records.flush() }() // as in Describe
 	q.mu.Lock()
 	defer q.mu.Unlock()

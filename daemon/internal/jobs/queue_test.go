@@ -58,7 +58,7 @@ func mustOpen(t *testing.T, dir string) *Queue {
 func everything(q *Queue, pageSize int) (all []api.Job) {
 	query := Query{Match: func(*api.Job) bool { return true }, Limit: pageSize}
 	for {
-		page, next := q.List(policy.Caller{Admin: true}, query)
+		page, next := q.List(policy.User(0).AsAdmin(), query)
 		if all, query.After = append(all, page...), next; next == 0 {
 			return all
 		}
@@ -83,7 +83,7 @@ func TestVersionOneIsStillRead(t *testing.T) {
 		os.WriteFile(dir+"/job-logs/job-00000000000000cc.log", nil, 0o600))
 	q := mustOpen(t, dir)
 
-	j, err := q.Find(policy.Caller{UID: 1000, Tenant: "ann"}, "nightly")
+	j, err := q.Find(policy.User(1000).ForTenant("ann"), "nightly")
 	check(t, err)
 	job := q.Describe(j)
 	encoded, _ := json.Marshal(job)
@@ -113,7 +113,7 @@ func TestOfConcurrentSubmitsWithOneNameOneWins(t *testing.T) {
 	var all sync.WaitGroup
 	for i := range 200 {
 		all.Go(func() {
-			if _, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k", Name: fmt.Sprint(i % 50)}); err != nil && api.CodeOf(err) != api.CodeConflict {
+			if _, err := q.Submit(t.Context(), policy.User(0), api.JobSpec{Kind: "k", Name: fmt.Sprint(i % 50)}); err != nil && api.CodeOf(err) != api.CodeConflict {
 				t.Error(err)
 			}
 		})
@@ -130,7 +130,7 @@ func TestAJobThatCannotBeStoredIsRefusedAndForgotten(t *testing.T) {
 	check(t, q.records.db.Close())
 
 	for range 2 { // not a conflict the second time
-		if _, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k", Name: "a"}); api.CodeOf(err) != api.CodeStoreUnavailable {
+		if _, err := q.Submit(t.Context(), policy.User(0), api.JobSpec{Kind: "k", Name: "a"}); api.CodeOf(err) != api.CodeStoreUnavailable {
 			t.Errorf("error = %v", err)
 		}
 	}
@@ -141,7 +141,7 @@ func TestAJobThatCannotBeStoredIsRefusedAndForgotten(t *testing.T) {
 
 func TestAJobWhoseStartCannotBeStoredIsQueuedAgain(t *testing.T) {
 	q := mustOpen(t, t.TempDir())
-	_, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k"})
+	_, err := q.Submit(t.Context(), policy.User(0), api.JobSpec{Kind: "k"})
 	check(t, err, q.records.db.Close())
 
 	err = q.markRunning(t.Context(), q.order[0])
@@ -154,8 +154,8 @@ func TestAJobWhoseStartCannotBeStoredIsQueuedAgain(t *testing.T) {
 func TestAJobWaitsForAllInItsAfterAndIsSkippedByAny(t *testing.T) {
 	q := mustOpen(t, t.TempDir())
 	submit := func(name string, after ...string) *Job {
-		_, err := q.Submit(t.Context(), policy.Caller{}, api.JobSpec{Kind: "k", Name: name, After: after})
-		j, findErr := q.Find(policy.Caller{}, name)
+		_, err := q.Submit(t.Context(), policy.User(0), api.JobSpec{Kind: "k", Name: name, After: after})
+		j, findErr := q.Find(policy.User(0), name)
 		check(t, err, findErr)
 		return j
 	}
@@ -177,7 +177,7 @@ func TestAJobWaitsForAllInItsAfterAndIsSkippedByAny(t *testing.T) {
 func TestOneTenantCannotFillItsUsersQueueNorOneUserAnothers(t *testing.T) {
 	q := mustOpen(t, t.TempDir())
 	input := json.RawMessage(`"` + strings.Repeat("a", maxInputBytes-2) + `"`)
-	fill := func(caller policy.Caller) (taken int) {
+	fill := func(caller policy.Principal) (taken int) {
 		for ; ; taken++ {
 			if _, err := q.Submit(t.Context(), caller, api.JobSpec{Kind: "k", Input: input}); api.CodeOf(err) == api.CodeQuotaExceeded {
 				return taken
@@ -187,15 +187,15 @@ func TestOneTenantCannotFillItsUsersQueueNorOneUserAnothers(t *testing.T) {
 		}
 	}
 
-	if got := fmt.Sprint(fill(policy.Caller{Tenant: "ann"}), fill(policy.Caller{}), fill(policy.Caller{Tenant: "ben"}), fill(policy.Caller{UID: 1, Tenant: "ann"})); got != "16 48 0 16" {
+	if got := fmt.Sprint(fill(policy.User(0).ForTenant("ann")), fill(policy.User(0)), fill(policy.User(0).ForTenant("ben")), fill(policy.User(1).ForTenant("ann"))); got != "16 48 0 16" {
 		t.Errorf("the queue took %s jobs", got)
 	}
 	check(t, q.Cancel(t.Context(), q.order[0]))
-	if taken := fill(policy.Caller{Tenant: "ben"}); taken != 1 {
+	if taken := fill(policy.User(0).ForTenant("ben")); taken != 1 {
 		t.Errorf("a cancel made room for %d", taken)
 	}
 	q.held[owner{uid: 2}] = usage{jobs: maxQueued - 1}
-	if taken := fill(policy.Caller{UID: 2}); taken != 1 {
+	if taken := fill(policy.User(2)); taken != 1 {
 		t.Errorf("one short of the count, the queue took %d", taken)
 	}
 }

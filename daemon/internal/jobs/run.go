@@ -14,7 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
-	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
@@ -31,8 +31,8 @@ var (
 type attempt struct {
 	*sandboxes.Starting
 	interrupt  context.CancelCauseFunc
-	kind       *policy.Kind
-	invocation *policy.Invocation
+	kind       *kinds.Kind
+	invocation *kinds.Invocation
 	input      []byte
 }
 
@@ -134,14 +134,14 @@ func (q *Queue) furnish(ctx context.Context, a *attempt, agent *link.Client) err
 	if err := cmp.Or(q.checkProject(a.kind), a.invocation.CheckFiles(sandboxLookup(ctx, agent))); err != nil {
 		return err
 	}
-	if !a.kind.Takes(policy.InputPlaceholder) {
+	if !a.kind.Takes(kinds.InputPlaceholder) {
 		return nil
 	}
 	input := a.input
 	if len(input) == 0 {
 		input = []byte("{}")
 	}
-	_, err := agent.WriteFile(ctx, policy.InputFile, nil, bytes.NewReader(input))
+	_, err := agent.WriteFile(ctx, kinds.InputFile, nil, bytes.NewReader(input))
 	return err
 }
 

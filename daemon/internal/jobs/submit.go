@@ -8,11 +8,12 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // Submit checks a job and queues it. Once it returns, the job is on the disk.
-func (q *Queue) Submit(ctx context.Context, caller policy.Caller, spec api.JobSpec) (accepted api.Job, err error) {
+func (q *Queue) Submit(ctx context.Context, caller policy.Principal, spec api.JobSpec) (accepted api.Job, err error) {
 	if spec.Name != "" && (!policy.ValidName(spec.Name) || idPattern.MatchString(spec.Name)) {
 		return accepted, api.Errorf(api.CodeInvalidRequest, "name: must be %s, and must not look like an id", policy.NameRule)
 	}
@@ -51,13 +52,13 @@ func (w *work) prepare(current *config.Config) error {
 	kind := current.Kinds[w.spec.Kind]
 	switch {
 	case kind == nil:
-		open := cmp.Or(strings.Join(policy.OpenKinds(current.Kinds, w.caller), ", "), "none, until an admin defines one")
+		open := cmp.Or(strings.Join(kinds.OpenTo(current.Kinds, w.caller), ", "), "none, until an admin defines one")
 		return api.Errorf(api.CodeInvalidRequest, "kind: there is no kind %q; you may submit: %s", w.spec.Kind, open)
 	case kind == w.kind:
 		return nil
 	case !kind.OpenTo(w.caller):
-		return api.Errorf(api.CodeForbidden, "kind: %q is not open to uid %d; ask an admin to add you to its users or groups, and its profile's", kind.Name, w.caller.UID)
-	case len(w.spec.Input) > 0 && string(w.spec.Input) != "null" && !kind.Takes(policy.InputPlaceholder):
+		return api.Errorf(api.CodeForbidden, "kind: %q is not open to uid %d; ask an admin to add you to its users or groups, and its profile's", kind.Name, w.caller.UID())
+	case len(w.spec.Input) > 0 && string(w.spec.Input) != "null" && !kind.Takes(kinds.InputPlaceholder):
 		return api.Errorf(api.CodeInvalidRequest, "input: the kind %q takes none", kind.Name)
 	}
 	if err := checkFit(current.Quotas, w.caller, kind); err != nil {
@@ -74,7 +75,7 @@ func (w *work) prepare(current *config.Config) error {
 }
 
 // checkFit refuses a job that would wait for ever. It is not quota_exceeded, which says to retry.
-func checkFit(quotas config.Quotas, caller policy.Caller, kind *policy.Kind) error {
+func checkFit(quotas config.Quotas, caller policy.Principal, kind *kinds.Kind) error {
 	need := kind.Profile.Limits.MemoryBytes
 	for _, quota := range []struct {
 		key   string
@@ -82,7 +83,7 @@ func checkFit(quotas config.Quotas, caller policy.Caller, kind *policy.Kind) err
 		binds bool
 	}{
 		{"memory", quotas.All.MemoryBytes, true}, {"memory_per_user", quotas.User.MemoryBytes, true},
-		{"memory_per_tenant", quotas.Tenant.MemoryBytes, caller.Tenant != ""},
+		{"memory_per_tenant", quotas.Tenant.MemoryBytes, caller.Tenant() != ""},
 	} {
 		if quota.binds && need > quota.bytes {
 			return api.Errorf(api.CodeForbidden, "kind: a job of %q needs %d bytes of memory, and quotas.%s is %d, so it could never start; tell an admin",
@@ -94,7 +95,7 @@ func checkFit(quotas config.Quotas, caller policy.Caller, kind *policy.Kind) err
 
 // reserve takes the job's name and its room in the queue, and has it stored.
 func (q *Queue) reserve(w *work) (*Job, error) {
-	spec, who := w.spec, owner{w.caller.UID, w.caller.Tenant}
+	spec, who := w.spec, owner{w.caller.UID(), w.caller.Tenant()}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// Under the lock, so that a drain either refuses this job or counts it.

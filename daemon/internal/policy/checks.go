@@ -17,7 +17,8 @@ const (
 	MaxVectorBytes = 512 << 10
 	maxLabels      = 256
 	maxLabelBytes  = 64 << 10
-	maxPathBytes   = 4095
+	// MaxPathBytes is the kernel's limit on a path.
+	MaxPathBytes = 4095
 )
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
@@ -75,8 +76,8 @@ func CheckPath(field, name string) error {
 		return api.Errorf(api.CodeInvalidPath, "%s: must not be empty", field)
 	case strings.ContainsRune(name, 0) || !utf8.ValidString(name):
 		return api.Errorf(api.CodeInvalidPath, "%s: holds a NUL byte or is not UTF-8", field)
-	case len(name) > maxPathBytes:
-		return api.Errorf(api.CodeInvalidPath, "%s: is longer than %d bytes", field, maxPathBytes)
+	case len(name) > MaxPathBytes:
+		return api.Errorf(api.CodeInvalidPath, "%s: is longer than %d bytes", field, MaxPathBytes)
 	}
 	return nil
 }
@@ -90,4 +91,9 @@ func Absolute(dir, name string) string {
 		return dir
 	}
 	return strings.TrimSuffix(dir, "/") + "/" + name
+}
+
+// Within says whether a clean, absolute path is dir or lies under it.
+func Within(dir, name string) bool {
+	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }

@@ -28,9 +28,10 @@ const (
 
 // Plan is a request that its profile allows, with every default filled in.
 type Plan struct {
-	Caller    Caller
+	Caller    Principal
 	Profile   *Profile
-	Kind      *Kind // set for a job's sandbox, in which the caller may run nothing else
+	ForJob    bool     // if so, the caller may run nothing else in the sandbox
+	Project   *Project // nil if the sandbox sees nothing of the host
 	Image     string
 	Limits    api.Limits
 	Reach     Reach
@@ -40,13 +41,19 @@ type Plan struct {
 	TTL, Idle time.Duration
 }
 
+// Project is a directory of the host, and who a sandbox's user is when it works there.
+type Project struct {
+	api.Project
+	UID, GID uint32
+}
+
 // Seconds converts a number of seconds from the wire. A positive one stays positive.
 func Seconds(seconds float64) time.Duration {
 	return time.Duration(math.Ceil(seconds * float64(time.Second)))
 }
 
 // NewPlan checks a request against its profile. It refuses by name what it cannot grant.
-func NewPlan(profiles map[string]*Profile, caller Caller, spec api.Spec) (*Plan, error) {
+func NewPlan(profiles map[string]*Profile, caller Principal, spec api.Spec) (*Plan, error) {
 	name := cmp.Or(spec.Profile, DefaultProfile)
 	profile := profiles[name]
 	if profile == nil {
@@ -57,7 +64,7 @@ func NewPlan(profiles map[string]*Profile, caller Caller, spec api.Spec) (*Plan,
 		return nil, api.Errorf(api.CodeForbidden, "profile: %q is only for jobs; `sandboxctl job kinds` lists those that you may submit", name)
 	}
 	if !profile.OpenTo(caller) {
-		return nil, api.Errorf(api.CodeForbidden, "profile: %q is not open to uid %d; ask an admin to add you to its users or groups", name, caller.UID)
+		return nil, api.Errorf(api.CodeForbidden, "profile: %q is not open to uid %d; ask an admin to add you to its users or groups", name, caller.UID())
 	}
 	if err := cmp.Or(CheckEnv(spec.Env), CheckLabels(spec.Labels), CheckPath("workdir", cmp.Or(spec.Workdir, Workspace))); err != nil {
 		return nil, err
@@ -124,13 +131,8 @@ func (p *Plan) Network() api.Network {
 	return network
 }
 
-// Project returns the host's directory that the sandbox sees, or nil.
-func (p *Plan) Project() *api.Project {
-	if p.Kind == nil || p.Kind.Project == nil {
-		return nil
-	}
-	return &p.Kind.Project.Project
-}
+// WritesToHost says whether files that the sandbox makes reach the host's disk.
+func (p *Plan) WritesToHost() bool { return p.Project != nil && p.Project.Writable }
 
 // Policy returns the plan's policy for the image that its name stands for now.
 func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
@@ -150,8 +152,9 @@ func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
 		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccompDigest,
 		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem,
 	}
-	if project := p.Project(); project != nil {
-		policy.Project, policy.UID, policy.GID = project, p.Kind.Project.UID, p.Kind.Project.GID
+	if project := p.Project; project != nil {
+		policy.Project = &project.Project
+		policy.UID, policy.GID = project.UID, project.GID
 		delete(sizes, api.ProjectDir) // the project covers a VOLUME there
 	}
 	for _, place := range slices.Sorted(maps.Keys(sizes)) {

@@ -36,7 +36,7 @@ func planOf(t *testing.T, spec string) (*Plan, error) {
 	if err := json.Unmarshal([]byte(spec), &decoded); err != nil {
 		t.Fatal(err)
 	}
-	return NewPlan(testProfiles(t), Caller{UID: 1000, Admin: true}, decoded)
+	return NewPlan(testProfiles(t), User(1000).AsAdmin(), decoded)
 }
 
 func mustPlan(t *testing.T, spec string) *Plan {
@@ -167,20 +167,6 @@ func TestEnvironmentIsLayeredAndTakesNothingFromTheDaemon(t *testing.T) {
 	for _, want := range []string{"http_proxy=http://127.0.0.1:61080", "HTTPS_PROXY=http://127.0.0.1:61080", "TERM=xterm-256color"} {
 		if !slices.Contains(env, want) {
 			t.Errorf("with a network and a terminal, %q lacks %s", env, want)
-		}
-	}
-}
-
-func TestCallerSeesOnlyWhatIsItsOwn(t *testing.T) {
-	for _, c := range []struct {
-		caller Caller
-		want   bool
-	}{
-		{Caller{UID: 7}, true}, {Caller{UID: 7, Tenant: "a"}, true}, {Caller{UID: 8, Admin: true}, true},
-		{Caller{UID: 8}, false}, {Caller{UID: 7, Tenant: "b"}, false}, {Caller{UID: 8, Admin: true, Tenant: "a"}, false},
-	} {
-		if got := c.caller.Sees(7, "a"); got != c.want {
-			t.Errorf("%+v sees uid 7's tenant a = %v, want %v", c.caller, got, c.want)
 		}
 	}
 }

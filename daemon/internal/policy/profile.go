@@ -12,28 +12,6 @@ import (
 // DefaultProfile is the profile of a request that names none.
 const DefaultProfile = "default"
 
-// Caller is who sent a request.
-type Caller struct {
-	UID    uint32
-	Groups []uint32
-	Admin  bool
-	// Tenant, if set, is the one end user that the request speaks for.
-	Tenant string
-}
-
-// Sees is the whole of tenancy: whether the caller may know of a thing that
-// belongs to uid and tenant. Tenant names are each uid's own, so a tenant
-// narrows an admin to its own uid too.
-func (c Caller) Sees(uid uint32, tenant string) bool {
-	if c.Tenant != "" {
-		return uid == c.UID && tenant == c.Tenant
-	}
-	return c.Admin || uid == c.UID
-}
-
-// SeesAll says whether the request has an admin's view.
-func (c Caller) SeesAll() bool { return c.Admin && c.Tenant == "" }
-
 // Profile gives defaults, and the most that a request may ask for.
 type Profile struct {
 	Name              string
@@ -47,9 +25,7 @@ type Profile struct {
 	Tmpfs             []api.Tmpfs
 	Filesystem        *api.Filesystem
 
-	// Restricted profiles are open only to Users and Groups, which may be empty.
-	Restricted    bool
-	Users, Groups []uint32
+	Audience
 	// JobsOnly closes the profile to all but the kinds that name it.
 	JobsOnly bool
 
@@ -76,8 +52,8 @@ const (
 )
 
 // OpenTo says whether the caller may use the profile. Being an admin does not count.
-func (p *Profile) OpenTo(caller Caller) bool {
-	return !p.JobsOnly && (!p.Restricted || among(caller, p.Users, p.Groups))
+func (p *Profile) OpenTo(caller Principal) bool {
+	return !p.JobsOnly && p.Admits(caller)
 }
 
 // Describe returns what callers may know of the profile.

@@ -68,7 +68,7 @@ func compileGlob(glob string) (*regexp.Regexp, error) {
 // CheckGlob refuses a path glob that would not match what it seems to.
 func CheckGlob(glob string) error {
 	switch {
-	case !strings.HasPrefix(glob, "/") || len(glob) > maxPathBytes:
+	case !strings.HasPrefix(glob, "/") || len(glob) > MaxPathBytes:
 		return errors.New("must start with /, and be at most 4095 bytes long")
 	case strings.ContainsAny(glob, "?[]{}"):
 		return errors.New("takes only * and ** as wildcards, and no query")

@@ -64,7 +64,7 @@ func check(run api.Run) error {
 }
 
 // Run runs one command in a new sandbox, and ends that whatever happens.
-func (s Service) Run(ctx context.Context, caller policy.Caller, run api.Run, live *commands.Live) (api.Result, error) {
+func (s Service) Run(ctx context.Context, caller policy.Principal, run api.Run, live *commands.Live) (api.Result, error) {
 	if err := check(run); err != nil {
 		return api.Result{}, err
 	}

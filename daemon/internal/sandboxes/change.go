@@ -47,7 +47,7 @@ func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 			s.gate.Update(plan.Reach)
 			// The daemon enforces the network, and the container is as it was. So
 			// the evidence from before any untrusted code ran still stands.
-			attestation := s.machine.attest(plan.Policy(s.machine.image, seccomp.DigestFor(plan.Project())))
+			attestation := s.machine.attest(plan.Policy(s.machine.image, seccomp.DigestFor(plan.WritesToHost())))
 			s.plan, s.attestation = plan, &attestation
 			s.record.Network, s.record.PolicyHash = plan.Network(), attestation.PolicyHash
 			s.Emit(api.EventSandboxAttestation, attestation)

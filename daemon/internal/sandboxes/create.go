@@ -29,7 +29,7 @@ func newID() string {
 
 // Request asks for a sandbox.
 type Request struct {
-	Caller policy.Caller
+	Caller policy.Principal
 	Spec   api.Spec
 	// Plan is from Manager.Plan, for the same caller and spec.
 	Plan *policy.Plan
@@ -43,7 +43,7 @@ type Request struct {
 }
 
 // Plan checks a spec against its profile, with no I/O.
-func (m *Manager) Plan(caller policy.Caller, spec api.Spec) (*policy.Plan, error) {
+func (m *Manager) Plan(caller policy.Principal, spec api.Spec) (*policy.Plan, error) {
 	if spec.Name != "" && (!policy.ValidName(spec.Name) || idPattern.MatchString(spec.Name)) {
 		return nil, api.Errorf(api.CodeInvalidRequest, "name: must be %s, and must not look like an id", policy.NameRule)
 	}
@@ -115,7 +115,7 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 	caller, plan := request.Caller, request.Plan
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.stopped || m.draining && plan.Kind == nil {
+	if m.stopped || m.draining && !plan.ForJob {
 		return nil, nil, api.Errorf(api.CodeDraining, "the daemon is draining and takes no new sandboxes; try again shortly")
 	}
 	if name := request.Spec.Name; name != "" {
@@ -127,14 +127,14 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 		return nil, nil, err
 	}
 	id, warm := newID(), (*machine)(nil)
-	if !request.Cold && plan.Project() == nil {
+	if !request.Cold && plan.Project == nil {
 		if warm = m.pool.take(plan); warm != nil {
 			id = warm.id
 		}
 	}
 	now := time.Now()
 	s := m.fromRecord(registry.Record{Sandbox: api.Sandbox{
-		ID: id, Name: request.Spec.Name, State: api.StateCreating, UID: caller.UID, Tenant: caller.Tenant,
+		ID: id, Name: request.Spec.Name, State: api.StateCreating, UID: caller.UID(), Tenant: caller.Tenant(),
 		Profile: plan.Profile.Name, Image: plan.Image, Labels: orEmpty(request.Spec.Labels), Workdir: plan.Workdir,
 		Limits: plan.Limits, Network: plan.Network(), CreatedAt: now.UTC(), ExpiresAt: now.Add(plan.TTL).UTC(),
 	}})
@@ -154,18 +154,18 @@ func orEmpty(labels map[string]string) map[string]string {
 }
 
 // checkQuotas needs m.mu. The pool is left out: it gives way to callers.
-func (m *Manager) checkQuotas(caller policy.Caller, memoryBytes int64) error {
+func (m *Manager) checkQuotas(caller policy.Principal, memoryBytes int64) error {
 	quotas := m.Config().Quotas
 	for _, scope := range []struct {
 		suffix string
 		quota  config.Quota
 		counts func(events.Subject) bool
 	}{
-		{"_per_tenant", quotas.Tenant, func(s events.Subject) bool { return s.UID == caller.UID && s.Tenant == caller.Tenant }},
-		{"_per_user", quotas.User, func(s events.Subject) bool { return s.UID == caller.UID }},
+		{"_per_tenant", quotas.Tenant, func(s events.Subject) bool { return s.UID == caller.UID() && s.Tenant == caller.Tenant() }},
+		{"_per_user", quotas.User, func(s events.Subject) bool { return s.UID == caller.UID() }},
 		{"", quotas.All, func(events.Subject) bool { return true }},
 	} {
-		if scope.suffix == "_per_tenant" && caller.Tenant == "" {
+		if scope.suffix == "_per_tenant" && caller.Tenant() == "" {
 			continue
 		}
 		var used config.Quota
@@ -196,7 +196,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 	} else if image, err = m.Engine.Image(s.ctx, request.Plan.Image); err != nil {
 		return false, err
 	}
-	want := request.Plan.Policy(image, seccomp.DigestFor(request.Plan.Project()))
+	want := request.Plan.Policy(image, seccomp.DigestFor(request.Plan.WritesToHost()))
 	for _, place := range want.Writable {
 		// Docker would make the mount point in the project, as root.
 		if want.Project != nil && policy.Within(api.ProjectDir, place.Path) {
@@ -244,7 +244,7 @@ func (s *Sandbox) attach(box *machine) {
 // furnish does what differs between requests that share a kind of container.
 func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.Client) error) error {
 	agent, plan := s.machine.link, s.plan
-	if plan.Workdir != policy.Workspace && plan.Project() == nil {
+	if plan.Workdir != policy.Workspace && plan.Project == nil {
 		if err := agent.Mkdir(ctx, plan.Workdir); api.CodeOf(err) != "" {
 			return api.Errorf(api.CodeInvalidPath, "workdir: %q is not a directory and cannot be made; choose one under %s", plan.Workdir, policy.Workspace)
 		} else if err != nil {

@@ -40,7 +40,7 @@ type Query struct {
 
 // List returns up to Limit of the sandboxes that the caller sees, oldest first,
 // and whether there are more.
-func (m *Manager) List(ctx context.Context, caller policy.Caller, query Query) (page []api.Sandbox, more bool, err error) {
+func (m *Manager) List(ctx context.Context, caller policy.Principal, query Query) (page []api.Sandbox, more bool, err error) {
 	wanted := func(sandbox api.Sandbox) bool {
 		return caller.Sees(sandbox.UID, sandbox.Tenant) && registry.Key(sandbox) > query.After && query.Match(sandbox)
 	}

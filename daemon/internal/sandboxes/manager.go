@@ -81,10 +81,10 @@ func New(options Options) (*Manager, error) {
 
 // Find returns the caller's sandbox with that id or name, live or ended.
 // Another's is not found. Finding one counts as activity.
-func (m *Manager) Find(caller policy.Caller, ref string) (*Sandbox, error) {
+func (m *Manager) Find(caller policy.Principal, ref string) (*Sandbox, error) {
 	s := m.findLive(caller, ref)
 	if s == nil {
-		record, err := m.Registry.Find(caller.UID, caller.Tenant, ref)
+		record, err := m.Registry.Find(caller.UID(), caller.Tenant(), ref)
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +100,7 @@ func (m *Manager) Find(caller policy.Caller, ref string) (*Sandbox, error) {
 }
 
 // findLive takes a name to mean the last sandbox that had it, which may be stopping.
-func (m *Manager) findLive(caller policy.Caller, ref string) *Sandbox {
+func (m *Manager) findLive(caller policy.Principal, ref string) *Sandbox {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s := m.live[ref]; s != nil {
@@ -115,12 +115,12 @@ func (m *Manager) findLive(caller policy.Caller, ref string) *Sandbox {
 	return last
 }
 
-func (s *Sandbox) hasName(caller policy.Caller, name string) bool {
-	return s.name == name && s.subject.UID == caller.UID && s.subject.Tenant == caller.Tenant
+func (s *Sandbox) hasName(caller policy.Principal, name string) bool {
+	return s.name == name && s.subject.UID == caller.UID() && s.subject.Tenant == caller.Tenant()
 }
 
 // named needs m.mu. It returns the sandbox that holds a name now.
-func (m *Manager) named(caller policy.Caller, name string) *Sandbox {
+func (m *Manager) named(caller policy.Principal, name string) *Sandbox {
 	for s := range m.admitted {
 		if s.hasName(caller, name) {
 			return s
@@ -160,7 +160,7 @@ func (m *Manager) Vacated() <-chan struct{} { return m.vacated }
 func (s *Sandbox) ForJob() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.plan != nil && s.plan.Kind != nil
+	return s.plan != nil && s.plan.ForJob
 }
 
 // Drain turns the refusal of new sandboxes on or off. Those that exist keep

@@ -164,7 +164,7 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) bool {
 		unbook()
 		return false
 	}
-	want := plan.Policy(image, seccomp.DigestFor(nil))
+	want := plan.Policy(image, seccomp.DigestFor(plan.WritesToHost()))
 	box, err := m.start(m.pool.ctx, id, image, want)
 	s := &spare{machine: box, plan: plan, taken: make(chan struct{})}
 	if err == nil {

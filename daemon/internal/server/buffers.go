@@ -24,9 +24,9 @@ type account struct {
 	tenant string
 }
 
-func (b *buffers) reserve(caller policy.Caller, bytes int64) (release func(), err error) {
-	limits := map[account]int64{{caller.UID, caller.Tenant}: maxTenantBuffers}
-	limits[account{uid: caller.UID}] = maxUserBuffers
+func (b *buffers) reserve(caller policy.Principal, bytes int64) (release func(), err error) {
+	limits := map[account]int64{{caller.UID(), caller.Tenant()}: maxTenantBuffers}
+	limits[account{uid: caller.UID()}] = maxUserBuffers
 	add := func(bytes int64) {
 		for owner := range limits {
 			if b.held[owner] += bytes; b.held[owner] == 0 {

@@ -11,15 +11,15 @@ func TestBuffersAreBoundedForEachTenantAndUser(t *testing.T) {
 	var b buffers
 	var releases []func()
 	for _, c := range []struct {
-		caller policy.Caller
+		caller policy.Principal
 		bytes  int64
 		want   api.Code
 	}{
-		{policy.Caller{UID: 1, Tenant: "a"}, maxTenantBuffers, ""},
-		{policy.Caller{UID: 1, Tenant: "a"}, 1, api.CodeQuotaExceeded},
-		{policy.Caller{UID: 1, Tenant: "b"}, 1, ""},
-		{policy.Caller{UID: 1}, maxUserBuffers - maxTenantBuffers, api.CodeQuotaExceeded},
-		{policy.Caller{UID: 2}, maxUserBuffers, ""},
+		{policy.User(1).ForTenant("a"), maxTenantBuffers, ""},
+		{policy.User(1).ForTenant("a"), 1, api.CodeQuotaExceeded},
+		{policy.User(1).ForTenant("b"), 1, ""},
+		{policy.User(1), maxUserBuffers - maxTenantBuffers, api.CodeQuotaExceeded},
+		{policy.User(2), maxUserBuffers, ""},
 	} {
 		release, err := b.reserve(c.caller, c.bytes)
 		if api.CodeOf(err) != c.want {

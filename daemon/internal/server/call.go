@@ -32,7 +32,7 @@ type call struct {
 	// releases undo what the request has reserved.
 	releases []func()
 
-	caller  policy.Caller
+	caller  policy.Principal
 	sandbox *sandboxes.Sandbox // on routes for a sandbox's owner
 	job     *jobs.Job          // on routes for a job's owner
 	status  int                // 0 until the reply has begun

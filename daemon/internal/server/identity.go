@@ -128,25 +128,30 @@ func peerGroups(fd uintptr) ([]uint32, error) {
 	}
 }
 
-func callerOf(r *http.Request, current *config.Config) (policy.Caller, error) {
+func callerOf(r *http.Request, current *config.Config) (policy.Principal, error) {
 	from, known := r.Context().Value(peerKey{}).(peer)
 	if !known {
-		return policy.Caller{}, errNoIdentity
+		return policy.Principal{}, errNoIdentity
 	} else if from.refusal != nil {
-		return policy.Caller{}, from.refusal
+		return policy.Principal{}, from.refusal
 	}
-	caller := policy.Caller{UID: from.uid, Groups: from.groups}
+	caller := policy.User(from.uid, from.groups...)
+	inAdminGroup := slices.ContainsFunc(from.groups, func(gid uint32) bool { return slices.Contains(current.AdminGroups, gid) })
 	// The daemon's own user could read its state anyway.
-	caller.Admin = from.uid == 0 || int(from.uid) == os.Geteuid() ||
-		slices.ContainsFunc(from.groups, func(gid uint32) bool { return slices.Contains(current.AdminGroups, gid) })
-
-	// An empty header is refused: a backend that lost its user's name must not get to see everybody's.
-	if tenants := r.Header.Values(api.TenantHeader); tenants != nil {
-		caller.Tenant = tenants[0]
-		if len(tenants) > 1 || caller.Tenant == "" || len(caller.Tenant) > maxTenantBytes ||
-			!utf8.ValidString(caller.Tenant) || strings.ContainsFunc(caller.Tenant, unicode.IsControl) {
-			return caller, api.Errorf(api.CodeInvalidRequest, "%s: give it once, as 1 to %d bytes of text", api.TenantHeader, maxTenantBytes)
-		}
+	if from.uid == 0 || int(from.uid) == os.Geteuid() || inAdminGroup {
+		caller = caller.AsAdmin()
 	}
-	return caller, nil
+	tenants := r.Header.Values(api.TenantHeader)
+	if tenants == nil {
+		return caller, nil
+	}
+	// An empty header is refused: a backend that lost its user's name must not get to see everybody's.
+	if len(tenants) > 1 || !validTenant(tenants[0]) {
+		return policy.Principal{}, api.Errorf(api.CodeInvalidRequest, "%s: give it once, as 1 to %d bytes of text", api.TenantHeader, maxTenantBytes)
+	}
+	return caller.ForTenant(tenants[0]), nil
+}
+
+func validTenant(name string) bool {
+	return name != "" && len(name) <= maxTenantBytes && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }

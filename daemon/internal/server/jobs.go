@@ -9,13 +9,13 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
-	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 )
 
 func (s *Server) listKinds(c *call) error {
-	kinds, list := s.Config().Kinds, api.KindList{Kinds: []api.Kind{}}
-	for _, name := range policy.OpenKinds(kinds, c.caller) {
-		list.Kinds = append(list.Kinds, kinds[name].Describe())
+	all, list := s.Config().Kinds, api.KindList{Kinds: []api.Kind{}}
+	for _, name := range kinds.OpenTo(all, c.caller) {
+		list.Kinds = append(list.Kinds, all[name].Describe())
 	}
 	return c.reply(http.StatusOK, list, nil)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
 )
@@ -148,13 +149,14 @@ func (s *Server) admit(c *call, route route) (err error) {
 		if !c.query.Has("user") {
 			return nil
 		}
-		if !c.caller.Admin {
+		if !c.caller.Admin() {
 			return api.Errorf(api.CodeForbidden, "user: only an admin may name one")
 		}
-		if c.caller.UID, err = config.UserID(strings.TrimPrefix(c.query.Get("user"), "#")); err != nil {
+		uid, err := config.UserID(strings.TrimPrefix(c.query.Get("user"), "#"))
+		if err != nil {
 			return api.Errorf(api.CodeInvalidRequest, "user: is neither a user's name nor a uid")
 		}
-		c.caller.Admin = false
+		c.caller = policy.User(uid).ForTenant(c.caller.Tenant())
 		return nil
 	case admin:
 		if c.caller.SeesAll() {
@@ -177,7 +179,7 @@ func (s *Server) fail(c *call, route route, err error) {
 	}
 	// An error from a sandbox may quote its files' names, so only the daemon's own are logged.
 	if !known || slices.Contains([]api.Code{api.CodeAttestationFailed, api.CodeUnenforceable}, problem.Code) {
-		s.Log.WithFields(logrus.Fields{"route": route.id, "caller_uid": c.caller.UID}).WithError(err).Error("request failed")
+		s.Log.WithFields(logrus.Fields{"route": route.id, "caller_uid": c.caller.UID()}).WithError(err).Error("request failed")
 	}
 	switch {
 	case c.status == 0:

@@ -20,13 +20,13 @@ import (
 type Source func() (archive io.Reader, skipped func() []string, err error)
 
 // Save stores an archive under a pointer. Until it succeeds, what was there stays whole.
-func (s *Store) Save(ctx context.Context, caller policy.Caller, pointer string, source Source) (api.Snapshot, error) {
+func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer string, source Source) (api.Snapshot, error) {
 	place, at, err := s.locate(caller, pointer)
 	if err != nil {
 		return api.Snapshot{}, err
 	}
 	defer place.Close()
-	entry, _ := s.users.LoadOrStore(caller.UID, &userLocks{saves: semaphore.NewWeighted(savesPerUser)})
+	entry, _ := s.users.LoadOrStore(caller.UID(), &userLocks{saves: semaphore.NewWeighted(savesPerUser)})
 	locks := entry.(*userLocks)
 	if err := locks.saves.Acquire(ctx, 1); err != nil {
 		return api.Snapshot{}, err

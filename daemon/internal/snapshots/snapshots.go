@@ -127,7 +127,7 @@ func (s *Store) backend(scheme string) (backend, error) {
 }
 
 // locate parses a pointer. The caller closes the backend.
-func (s *Store) locate(caller policy.Caller, pointer string) (backend, key, error) {
+func (s *Store) locate(caller policy.Principal, pointer string) (backend, key, error) {
 	scheme, name, _ := strings.Cut(pointer, "://")
 	place, err := s.backend(scheme)
 	if err != nil {
@@ -137,7 +137,7 @@ func (s *Store) locate(caller policy.Caller, pointer string) (backend, key, erro
 		_ = place.Close()
 		return nil, key{}, api.Errorf(api.CodeInvalidPath, "%.200q cannot name a snapshot; a name is %s", name, policy.NameRule)
 	}
-	return place, key{ownerOf(caller.UID), caller.Tenant, name}, nil
+	return place, key{ownerOf(caller.UID()), caller.Tenant(), name}, nil
 }
 
 func explain(pointer string, err error) error {
@@ -169,7 +169,7 @@ func (a *Archive) Close() (err error) {
 }
 
 // Read opens a snapshot, having checked all of it against its digest.
-func (s *Store) Read(ctx context.Context, caller policy.Caller, pointer string) (_ *Archive, err error) {
+func (s *Store) Read(ctx context.Context, caller policy.Principal, pointer string) (_ *Archive, err error) {
 	place, at, err := s.locate(caller, pointer)
 	if err != nil {
 		return nil, err
@@ -206,7 +206,7 @@ func (s *Store) Read(ctx context.Context, caller policy.Caller, pointer string) 
 }
 
 // Remove deletes a snapshot.
-func (s *Store) Remove(ctx context.Context, caller policy.Caller, pointer string) error {
+func (s *Store) Remove(ctx context.Context, caller policy.Principal, pointer string) error {
 	place, at, err := s.locate(caller, pointer)
 	if err != nil {
 		return err
@@ -222,12 +222,12 @@ func Cursor(snapshot api.Snapshot) string {
 
 // List returns the snapshots that the caller sees, in Cursor's order. An empty
 // scheme means every store that is set up.
-func (s *Store) List(ctx context.Context, caller policy.Caller, scheme string) ([]api.Snapshot, error) {
+func (s *Store) List(ctx context.Context, caller policy.Principal, scheme string) ([]api.Snapshot, error) {
 	schemes := []string{cmp.Or(scheme, LocalScheme)}
 	if scheme == "" && s.config().Redis.URL != "" {
 		schemes = append(schemes, RedisScheme)
 	}
-	of := new(ownerOf(caller.UID))
+	of := new(ownerOf(caller.UID()))
 	if caller.SeesAll() {
 		of = nil
 	}
@@ -243,7 +243,7 @@ func (s *Store) List(ctx context.Context, caller policy.Caller, scheme string) (
 			return nil, err
 		}
 		for _, m := range stored {
-			if caller.Sees(caller.UID, m.Tenant) {
+			if caller.Sees(caller.UID(), m.Tenant) {
 				found = append(found, m.Snapshot)
 			}
 		}

@@ -23,7 +23,7 @@ import (
 )
 
 // caller has a uid with no account, so that its name is the same on every host.
-func caller() policy.Caller { return policy.Caller{UID: 54321, Tenant: "t"} }
+func caller() policy.Principal { return policy.User(54321).ForTenant("t") }
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -77,7 +77,7 @@ func gzipError(err error) error {
 }
 
 // Save stores a directory as a snapshot, and leaves the directory as it is.
-func (w Workspace) Save(ctx context.Context, store *snapshots.Store, caller policy.Caller, spec api.SnapshotSpec) (api.Snapshot, error) {
+func (w Workspace) Save(ctx context.Context, store *snapshots.Store, caller policy.Principal, spec api.SnapshotSpec) (api.Snapshot, error) {
 	var download *link.Download
 	defer func() {
 		if download != nil {

@@ -1,4 +1,6 @@
-package policy
+// Package kinds is the grammar of jobs: which program a kind runs, and which
+// modules, arguments and paths a caller may give it. It does no I/O.
+package kinds
 
 import (
 	"maps"
@@ -7,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // What a kind's command may hold, to be replaced for each job.
@@ -25,25 +28,22 @@ const (
 // Kind is a program that callers may run, but not choose.
 type Kind struct {
 	Name    string
-	Profile *Profile
+	Profile *policy.Profile
 	Command []string
 	Project *Project // nil if it has none
-	Reach   Reach
+	Reach   policy.Reach
 	Arguments
 	Modules        *Modules // nil unless the caller picks one
 	Timeout, Grace time.Duration
 	Concurrency    int
 	MaxLogBytes    int64
 
-	// Restricted kinds are open only to Users and Groups, which may be empty.
-	Restricted    bool
-	Users, Groups []uint32
+	policy.Audience
 }
 
 // Project is a directory of the host, and who a job is when it works there.
 type Project struct {
-	api.Project
-	UID, GID uint32
+	policy.Project
 	// Code is closed to path arguments. A read-only project has none.
 	Code Code
 }
@@ -55,15 +55,9 @@ type Modules struct {
 	Rules   map[string]Arguments
 }
 
-func among(caller Caller, users, groups []uint32) bool {
-	return slices.Contains(users, caller.UID) ||
-		slices.ContainsFunc(caller.Groups, func(gid uint32) bool { return slices.Contains(groups, gid) })
-}
-
 // OpenTo says whether both the kind and its profile admit the caller. Being an admin does not count.
-func (k *Kind) OpenTo(caller Caller) bool {
-	return (!k.Restricted || among(caller, k.Users, k.Groups)) &&
-		(!k.Profile.Restricted || among(caller, k.Profile.Users, k.Profile.Groups))
+func (k *Kind) OpenTo(caller policy.Principal) bool {
+	return k.Admits(caller) && k.Profile.Admits(caller)
 }
 
 // Takes says whether the command holds a placeholder.
@@ -71,16 +65,21 @@ func (k *Kind) Takes(placeholder string) bool {
 	return slices.ContainsFunc(k.Command, func(argument string) bool { return strings.Contains(argument, placeholder) })
 }
 
-// OpenKinds names the kinds that are open to the caller, in order.
-func OpenKinds(kinds map[string]*Kind, caller Caller) []string {
+// OpenTo names those of the kinds that are open to the caller, in order.
+func OpenTo(kinds map[string]*Kind, caller policy.Principal) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(kinds)), func(name string) bool { return !kinds[name].OpenTo(caller) })
 }
 
 // Plan is the plan of a job's sandbox. The operator chose the timeout, so max_ttl does not bind it.
-func (k *Kind) Plan(caller Caller) *Plan {
+func (k *Kind) Plan(caller policy.Principal) *policy.Plan {
 	plan := k.Profile.DefaultPlan()
-	plan.Caller, plan.Kind, plan.Reach, plan.Locked, plan.TTL = caller, k, k.Reach, true, k.Timeout+startAllowance
+	plan.Caller = caller
+	plan.ForJob = true
+	plan.Reach = k.Reach
+	plan.Locked = true
+	plan.TTL = k.Timeout + startAllowance
 	if k.Project != nil {
+		plan.Project = &k.Project.Project
 		plan.Workdir = api.ProjectDir
 	}
 	return plan
@@ -93,7 +92,8 @@ func (k *Kind) Describe() api.Kind {
 		TimeoutSeconds: k.Timeout.Seconds(), GraceSeconds: k.Grace.Seconds(), Concurrency: k.Concurrency,
 	}
 	if k.Project != nil {
-		if kind.Project = "read_only"; k.Project.Writable {
+		kind.Project = "read_only"
+		if k.Project.Writable {
 			kind.Project = "writable"
 		}
 	}
@@ -104,9 +104,4 @@ func (k *Kind) Describe() api.Kind {
 		}
 	}
 	return kind
-}
-
-// Within says whether a clean, absolute path is dir or lies under it.
-func Within(dir, name string) bool {
-	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }

@@ -1,11 +1,21 @@
-package config
+package openshell
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
 
 const policyHead = "version: 1\nfilesystem_policy: {read_only: [/usr], read_write: [/tmp]}\n"
+
+func saved(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
 
 func withEndpoints(endpoints string) string {
 	return policyHead + "network_policies: {one: {endpoints: [" + endpoints + "]}}"
@@ -54,7 +64,7 @@ profiles:
             - {methods: ["*"], path: "/admin/**"}
 `
 	for _, text := range []string{written, "\ufeff" + strings.TrimSpace(strings.ReplaceAll(written, "\n", "\r\n"))} {
-		if got, err := ImportPolicy(saved(t, text), "p", nil); got != want {
+		if got, err := Import(saved(t, text), "p", nil); got != want {
 			t.Errorf("got %v\n%s\nwant\n%s", err, got, want)
 		}
 	}
@@ -86,10 +96,10 @@ func TestEachClauseIsRefusedByNameUnlessIgnored(t *testing.T) {
 	}
 	for clause := range clauses() {
 		file := saved(t, cases[clause])
-		if _, err := ImportPolicy(file, "p", nil); err == nil || !strings.Contains(err.Error(), "--ignore "+clause+",") {
+		if _, err := Import(file, "p", nil); err == nil || !strings.Contains(err.Error(), "--ignore "+clause+",") {
 			t.Errorf("%s gave %v", clause, err)
 		}
-		if text, err := ImportPolicy(file, "p", []string{clause}); !strings.Contains(text, "# Ignored "+clause) {
+		if text, err := Import(file, "p", []string{clause}); !strings.Contains(text, "# Ignored "+clause) {
 			t.Errorf("with %s ignored: %v\n%s", clause, err, text)
 		}
 	}
@@ -108,7 +118,7 @@ func TestAFaultyPolicyIsRefusedWithItsLine(t *testing.T) {
 		withEndpoints("{host: a.test, port: 1, protocol: rest}"): "exactly one of access and rules",
 		withEndpoints("{host: a.test, port: 1, access: full, enforcement: enforce, deny_rules: [{path: /a}]}"): "needs a method and a path",
 	} {
-		if _, err := ImportPolicy(saved(t, text), "p", nil); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Import(saved(t, text), "p", nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\ngave %v, want %q", text, err, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package config
+package openshell
 
 // clause says why a part of an OpenShell policy cannot be enforced, and what ignoring it gives.
 type clause struct{ why, otherwise string }

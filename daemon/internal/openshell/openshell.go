@@ -1,4 +1,5 @@
-package config
+// Package openshell turns an OpenShell policy into a profile.
+package openshell
 
 import (
 	"cmp"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -39,13 +42,13 @@ type openShell struct {
 }
 
 // unread is a value of any shape, which is read later or never.
-type unread struct{ place }
+type unread struct{ document.Place }
 
-func (u *unread) fillFrom(at place) { u.place = at }
+func (u *unread) FillFrom(at document.Place) { u.Place = at }
 
 // set says whether the value asks for anything.
 func (u unread) set() bool {
-	return u.node != nil && !slices.Contains([]string{"", "null", "~", "false", "False", "[]", "{}", `""`}, strings.TrimSpace(u.node.String()))
+	return u.Written() && !slices.Contains([]string{"", "null", "~", "false", "False", "[]", "{}", `""`}, u.Source())
 }
 
 // importer builds a profile from a policy.
@@ -57,9 +60,9 @@ type importer struct {
 	rules   map[string]*hostRule // by host and port
 }
 
-// ImportPolicy turns an OpenShell policy into a configuration with one profile.
+// Import turns an OpenShell policy into a configuration with one profile.
 // A clause that cannot be enforced is an error, unless ignore names it.
-func ImportPolicy(file, name string, ignore []string) (string, error) {
+func Import(file, name string, ignore []string) (string, error) {
 	if !policy.ValidName(name) {
 		return "", fmt.Errorf("a profile's name is %s", policy.NameRule)
 	}
@@ -68,39 +71,40 @@ func ImportPolicy(file, name string, ignore []string) (string, error) {
 			return "", fmt.Errorf("%q is not a clause that can be ignored; those are: %s", clause, strings.Join(slices.Sorted(maps.Keys(clauses())), ", "))
 		}
 	}
-	text, err := readText(file, maxFileBytes)
+	text, err := document.ReadText(file, document.MaxFileBytes)
 	if err == nil {
-		text, err = (&importer{ignore: ignore, ignored: map[string]bool{}, rules: map[string]*hostRule{}}).convert(text, name)
+		im := &importer{ignore: ignore, ignored: map[string]bool{}, rules: map[string]*hostRule{}}
+		text, err = im.convert(text, name)
 	}
 	if err != nil {
-		return "", inFile(file, err)
+		return "", document.InFile(file, err)
 	}
 	return text, nil
 }
 
 func (im *importer) convert(text, name string) (string, error) {
 	var written openShell
-	doc, err := decode(text, &written)
+	doc, err := document.Decode(text, &written)
 	if err != nil {
 		return "", err
 	}
 	if written.Version != "1" {
-		doc.at("version").fail("must be 1")
+		doc.At("version").Fail("must be 1")
 	}
-	if err := doc.notes.err(); err != nil {
+	if err := doc.Err(); err != nil {
 		return "", err
 	}
 	for key, account := range map[string]string{"run_as_user": written.Process.User, "run_as_group": written.Process.Group} {
 		if !slices.Contains([]string{"", containers.User, strconv.Itoa(containers.UID)}, account) {
-			im.refuse(doc.at("process").at(key), key)
+			im.refuse(doc.At("process").At(key), key)
 		}
 	}
 	if written.Middlewares.set() {
-		im.refuse(doc.at("network_middlewares"), "network_middlewares")
+		im.refuse(doc.At("network_middlewares"), "network_middlewares")
 	}
 	im.filesystem(written, doc)
-	im.network(written, doc.at("network_policies"))
-	if err := doc.notes.err(); err != nil {
+	im.network(written, doc.At("network_policies"))
+	if err := doc.Err(); err != nil {
 		return "", err
 	}
 
@@ -113,7 +117,7 @@ func (im *importer) convert(text, name string) (string, error) {
 	for _, line := range im.lines {
 		out.WriteString("    " + line + "\n")
 	}
-	if _, err := Parse(out.String()); err != nil {
+	if _, err := config.Parse(out.String()); err != nil {
 		return "", fmt.Errorf("it gives a profile that is not valid:\n%w", err)
 	}
 	return out.String(), nil
@@ -134,32 +138,33 @@ func flow(texts ...string) string {
 }
 
 // refuse fails on a clause, or notes that it was ignored. The caller goes on as if it was.
-func (im *importer) refuse(at place, clause string) {
+func (im *importer) refuse(at document.Place, clause string) {
 	if slices.Contains(im.ignore, clause) {
 		im.ignored[clause] = true
 	} else {
-		at.fail("cannot be enforced: %s; with --ignore %s, %s", clauses()[clause].why, clause, clauses()[clause].otherwise)
+		at.Fail("cannot be enforced: %s; with --ignore %s, %s", clauses()[clause].why, clause, clauses()[clause].otherwise)
 	}
 }
 
-func (im *importer) filesystem(written openShell, doc place) {
-	at, mode := doc.at("filesystem_policy"), cmp.Or(written.Landlock.Compatibility, api.LandlockBestEffort)
+func (im *importer) filesystem(written openShell, doc document.Place) {
+	at := doc.At("filesystem_policy")
+	mode := cmp.Or(written.Landlock.Compatibility, api.LandlockBestEffort)
 	if mode != api.LandlockRequired && mode != api.LandlockBestEffort {
-		doc.at("landlock").at("compatibility").fail("must be hard_requirement or best_effort")
+		doc.At("landlock").At("compatibility").Fail("must be hard_requirement or best_effort")
 	}
 	var readOnly, readWrite, tmpfs []string
 	for i, name := range written.Filesystem.ReadOnly {
-		readOnly = append(readOnly, cleanPath(at.at("read_only").item(i), name))
+		readOnly = append(readOnly, config.CleanPath(at.At("read_only").Item(i), name))
 	}
 	for i, name := range written.Filesystem.ReadWrite {
-		at := at.at("read_write").item(i)
-		name = cleanPath(at, name)
+		at := at.At("read_write").Item(i)
+		name = config.CleanPath(at, name)
 		under := func(dirs ...string) bool {
 			return slices.ContainsFunc(dirs, func(dir string) bool { return policy.Within(dir, name) })
 		}
 		switch {
 		case name == "/":
-			at.fail("/ may not be writable")
+			at.Fail("/ may not be writable")
 		case under("/dev", "/proc") || slices.Contains([]string{"/tmp", policy.Workspace, containers.Home, path.Dir(containers.Home)}, name):
 		case under("/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/.sandboxd"):
 			im.refuse(at, "read_write")

@@ -1,4 +1,4 @@
-package policy
+package kinds
 
 import (
 	"errors"
@@ -41,13 +41,15 @@ func (a argument) refuse(fault error) error {
 
 // Invoke holds a module and arguments to the kind's rules. What depends on files is left to CheckFiles.
 func (k *Kind) Invoke(module string, args []string) (*Invocation, error) {
-	invocation, rules := &Invocation{project: k.Project}, k.Arguments
+	invocation := &Invocation{project: k.Project}
+	rules := k.Arguments
 	if modules := k.Modules; modules != nil {
 		rest, under := strings.CutPrefix(module, modules.Package+".")
 		if !under || !moduleParts.MatchString(rest) || strings.Contains("."+rest, ".__") {
 			return nil, api.Errorf(api.CodeInvalidRequest, "module: must name a module under %s.*, and not one such as __init__", modules.Package)
 		}
-		invocation.moduleDir, invocation.moduleFile = modules.Dir, path.Join(modules.Dir, strings.ReplaceAll(rest, ".", "/")+".py")
+		invocation.moduleDir = modules.Dir
+		invocation.moduleFile = path.Join(modules.Dir, strings.ReplaceAll(rest, ".", "/")+".py")
 		if own, found := modules.Rules[module]; found {
 			rules = own
 		}
@@ -79,7 +81,8 @@ func (k *Kind) Invoke(module string, args []string) (*Invocation, error) {
 func (a Arguments) each(args []string, check func(argument, ArgumentRule) error) error {
 	positionals := a.Positionals
 	for i := 0; i < len(args); i++ {
-		given, rule := argument{index: i, value: args[i]}, ArgumentRule{}
+		given := argument{index: i, value: args[i]}
+		var rule ArgumentRule
 		if len(positionals) > 0 {
 			rule = positionals[0]
 		}
@@ -90,7 +93,8 @@ func (a Arguments) each(args []string, check func(argument, ArgumentRule) error)
 			used, fault = a.option(&given, args[i+1:], check)
 			i += used
 		case len(positionals) > 0:
-			positionals, fault = positionals[1:], check(given, rule)
+			positionals = positionals[1:]
+			fault = check(given, rule)
 		case a.UndeclaredArePaths:
 			fault = check(given, pathRule())
 		default:
@@ -121,7 +125,9 @@ func (a Arguments) option(given *argument, following []string, check func(argume
 	} else if !ValidOption(name) {
 		return 0, errors.New("starts with a dash, and is not an option")
 	}
-	given.option, given.declared, given.value = name, declared, value
+	given.option = name
+	given.declared = declared
+	given.value = value
 	if !declared {
 		if err := a.admitUndeclared(name, !joined && len(following) > 0); err != nil {
 			return 0, err

@@ -1,4 +1,4 @@
-package policy
+package kinds
 
 import (
 	"errors"
@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // The rules that an argument can be held to.
@@ -91,12 +92,12 @@ func (r ArgumentRule) check(value string) error {
 
 func checkProjectPath(value string) error {
 	switch {
-	case value == "" || len(value) > maxPathBytes || strings.ContainsFunc(value, unicode.IsControl):
-		return fmt.Errorf("must be a path of 1 to %d bytes, with no control character", maxPathBytes)
+	case value == "" || len(value) > policy.MaxPathBytes || strings.ContainsFunc(value, unicode.IsControl):
+		return fmt.Errorf("must be a path of 1 to %d bytes, with no control character", policy.MaxPathBytes)
 	case strings.ContainsAny(value[:1], "~@-"): // a home, a file of more arguments, an option
 		return errors.New("must be a path inside the project; put ./ before a name that starts with ~, @ or -")
 	// After a link, the kernel and a program that tidies its paths disagree on what .. means.
-	case slices.Contains(strings.Split(value, "/"), ".."), !Within(api.ProjectDir, path.Clean(Absolute(api.ProjectDir, value))):
+	case slices.Contains(strings.Split(value, "/"), ".."), !policy.Within(api.ProjectDir, path.Clean(policy.Absolute(api.ProjectDir, value))):
 		return fmt.Errorf("must be a path inside the project: with no .. in it, and relative or under %s", api.ProjectDir)
 	}
 	return nil

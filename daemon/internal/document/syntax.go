@@ -1,4 +1,4 @@
-package config
+package document
 
 import (
 	"errors"
@@ -106,14 +106,15 @@ func (t *tree) Visit(node ast.Node) ast.Visitor {
 	switch node := node.(type) {
 	case *ast.AnchorNode:
 		ast.Walk(t, node.Value)
-		t.anchors[written(node.Name)] = t.value(node.Value)
+		t.anchors[Written(node.Name)] = t.value(node.Value)
 		return nil
 	case *ast.AliasNode:
-		if t.aliases[node] = t.anchors[written(node.Value)]; t.aliases[node] == nil {
+		t.aliases[node] = t.anchors[Written(node.Value)]
+		if t.aliases[node] == nil {
 			t.fail(node, "no anchor above has this alias's name; put text that starts with * in quotes")
 		}
 	case *ast.TagNode:
-		if written(node) != "!!str" {
+		if Written(node) != "!!str" {
 			t.fail(node, "tags are not supported; put text that starts with ! in quotes")
 		}
 	}
@@ -149,7 +150,7 @@ func (t *tree) entries(node ast.Node) map[string]*ast.MappingValueNode {
 	for _, entry := range mapping.Values {
 		if !entry.Key.IsMergeKey() {
 			if key := t.value(entry.Key); key != nil {
-				own[written(key)] = entry
+				own[Written(key)] = entry
 			}
 			continue
 		}
@@ -159,7 +160,8 @@ func (t *tree) entries(node ast.Node) map[string]*ast.MappingValueNode {
 		}
 		for i := len(sources) - 1; i >= 0; i-- { // the first wins
 			merged := t.entries(t.value(sources[i]))
-			if maps.Copy(entries, merged); merged == nil {
+			maps.Copy(entries, merged)
+			if merged == nil {
 				t.fail(entry.Key, "<< takes a mapping, or a list of them")
 			}
 		}

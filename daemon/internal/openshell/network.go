@@ -1,18 +1,30 @@
-package config
+package openshell
 
 import (
 	"cmp"
 	"maps"
 	"net"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
+
+// hostRule and requests are what a profile's network.rules will say.
+type hostRule struct {
+	Name, Host  string
+	Access      api.Access
+	Allow, Deny []requests
+}
+
+type requests struct {
+	Methods []string
+	Path    string
+}
 
 type endpoint struct {
 	Host         string     `yaml:"host"`
@@ -32,36 +44,33 @@ type endpoint struct {
 	DenyRules []unread `yaml:"deny_rules"`
 }
 
-// fillFrom passes over the foreign keys, which importer.endpoint looks for.
-func (e *endpoint) fillFrom(at place) {
-	entries := maps.Clone(at.tree.entries(at.node))
-	for _, key := range foreignKeys() {
-		delete(entries, key)
-	}
-	at.fillStruct(reflect.ValueOf(e).Elem(), entries)
+// FillFrom passes over the foreign keys, which importer.endpoint looks for.
+func (e *endpoint) FillFrom(at document.Place) {
+	at.FillExcept(e, foreignKeys())
 }
 
 func (e endpoint) ruled() bool {
 	return e.Protocol == "rest" || e.Access != "" || len(e.Rules)+len(e.DenyRules) > 0
 }
 
-func (im *importer) network(written openShell, at place) {
+func (im *importer) network(written openShell, at document.Place) {
 	// Those with rules first, so that a tunnel can be held against them.
 	for _, ruled := range []bool{true, false} {
 		for _, key := range slices.Sorted(maps.Keys(written.Network)) {
 			entry := written.Network[key]
 			// Even an empty list: there, it lets no program through.
-			if entry.Binaries.node != nil && ruled {
-				im.refuse(at.at(key).at("binaries"), "binaries")
+			if entry.Binaries.Written() && ruled {
+				im.refuse(at.At(key).At("binaries"), "binaries")
 			}
 			for i, one := range entry.Endpoints {
 				if one.ruled() == ruled {
-					im.endpoint(one, cmp.Or(entry.Name, key), at.at(key).at("endpoints").item(i))
+					im.endpoint(one, cmp.Or(entry.Name, key), at.At(key).At("endpoints").Item(i))
 				}
 			}
 		}
 	}
-	if slices.Sort(im.allow); len(im.allow) == 0 {
+	slices.Sort(im.allow)
+	if len(im.allow) == 0 {
 		return
 	}
 	im.printf("network:")
@@ -94,18 +103,19 @@ func (im *importer) printRule(rule *hostRule) {
 	printList("deny", rule.Deny)
 }
 
-func (im *importer) endpoint(e endpoint, name string, at place) {
+func (im *importer) endpoint(e endpoint, name string, at document.Place) {
 	if !slices.Contains([]string{"", "tcp", "rest"}, e.Protocol) {
-		im.refuse(at.at("protocol"), "protocol")
+		im.refuse(at.At("protocol"), "protocol")
 		return
 	}
 	for _, key := range foreignKeys() {
-		if (unread{at.at(key)}).set() {
-			im.refuse(at.at(key), key)
+		if (unread{at.At(key)}).set() {
+			im.refuse(at.At(key), key)
 		}
 	}
 	if len(e.AllowedIPs) > 0 {
-		if im.refuse(at.at("allowed_ips"), "allowed_ips"); e.Host == "" {
+		im.refuse(at.At("allowed_ips"), "allowed_ips")
+		if e.Host == "" {
 			return
 		}
 	}
@@ -113,13 +123,13 @@ func (im *importer) endpoint(e endpoint, name string, at place) {
 	if e.ruled() {
 		rule = im.requestRules(e, at)
 	} else if e.Path != "" {
-		im.refuse(at.at("path"), "path")
+		im.refuse(at.At("path"), "path")
 	}
 	for _, host := range im.places(e, at) {
 		if e.ruled() {
 			im.merge(hostRule{Name: name, Host: host.String()}, rule)
 		} else if im.overlaps(host) {
-			im.refuse(at.at("host"), "overlap")
+			im.refuse(at.At("host"), "overlap")
 			continue
 		}
 		im.allow = append(im.allow, host.String())
@@ -141,12 +151,13 @@ func (im *importer) merge(first, more hostRule) {
 	rule := cmp.Or(im.rules[first.Host], &first)
 	order := []api.Access{"", api.AccessReadOnly, api.AccessReadWrite, api.AccessFull}
 	rule.Access = order[max(slices.Index(order, rule.Access), slices.Index(order, more.Access))]
-	rule.Allow, rule.Deny = append(rule.Allow, more.Allow...), append(rule.Deny, more.Deny...)
+	rule.Allow = append(rule.Allow, more.Allow...)
+	rule.Deny = append(rule.Deny, more.Deny...)
 	im.rules[first.Host] = rule
 }
 
 // places returns an endpoint's host with each of its ports.
-func (im *importer) places(e endpoint, at place) (places []policy.Rule) {
+func (im *importer) places(e endpoint, at document.Place) (places []policy.Rule) {
 	host := strings.TrimSpace(e.Host)
 	rest, deep := strings.CutPrefix(host, "**.")
 	if deep {
@@ -156,16 +167,16 @@ func (im *importer) places(e endpoint, at place) (places []policy.Rule) {
 	address, notAddress := netip.ParseAddr(host)
 	switch {
 	case host == "" || host == "*" || host == "**" || wild && !strings.Contains(strings.TrimSuffix(rest, "."), "."):
-		at.at("host").fail("must name a host, and a wildcard needs at least two labels after it")
+		at.At("host").Fail("must name a host, and a wildcard needs at least two labels after it")
 		return nil
 	case notAddress == nil && !address.IsGlobalUnicast():
-		at.at("host").fail("may not be a loopback, link-local or unspecified address")
+		at.At("host").Fail("may not be a loopback, link-local or unspecified address")
 		return nil
 	case strings.Contains(rest, "*") || notAddress == nil && e.ruled():
-		im.refuse(at.at("host"), "host")
+		im.refuse(at.At("host"), "host")
 		return nil
 	case wild && !deep:
-		im.refuse(at.at("host"), "wildcard")
+		im.refuse(at.At("host"), "wildcard")
 	}
 	ports := e.Ports
 	if len(ports) == 0 {
@@ -174,9 +185,9 @@ func (im *importer) places(e endpoint, at place) (places []policy.Rule) {
 	for _, port := range ports {
 		place, err := policy.ParseRule(net.JoinHostPort(host, strconv.Itoa(port)))
 		if port < 1 || port > 65535 {
-			at.at("port").fail("an endpoint needs port or ports, each from 1 to 65535")
+			at.At("port").Fail("an endpoint needs port or ports, each from 1 to 65535")
 		} else if err != nil || strings.Contains(host, "/") {
-			at.at("host").fail("%.300q is not a host name or an address", host)
+			at.At("host").Fail("%.300q is not a host name or an address", host)
 		} else {
 			places = append(places, place)
 		}
@@ -184,31 +195,31 @@ func (im *importer) places(e endpoint, at place) (places []policy.Rule) {
 	return places
 }
 
-func (im *importer) requestRules(e endpoint, at place) (rule hostRule) {
+func (im *importer) requestRules(e endpoint, at document.Place) (rule hostRule) {
 	if e.Enforcement == "" || e.Enforcement == "audit" {
-		im.refuse(at.at("enforcement"), "enforcement")
+		im.refuse(at.At("enforcement"), "enforcement")
 	} else if e.Enforcement != "enforce" {
-		at.at("enforcement").fail("must be enforce or audit")
+		at.At("enforcement").Fail("must be enforce or audit")
 	}
 	if e.TLS != "" && e.TLS != "terminate" {
-		im.refuse(at.at("tls"), "tls")
+		im.refuse(at.At("tls"), "tls")
 	}
 	methods, known := policy.AccessMethods(e.Access)
 	switch {
 	case (e.Access == "") == (len(e.Rules) == 0):
-		at.at("access").fail("an endpoint with request rules needs exactly one of access and rules")
+		at.At("access").Fail("an endpoint with request rules needs exactly one of access and rules")
 	case e.Access != "" && !known:
-		at.at("access").fail("must be read-only, read-write or full")
+		at.At("access").Fail("must be read-only, read-write or full")
 	case e.Path == "" || e.Path == "**" || e.Path == "/**":
 		rule.Access = e.Access
 	case known:
-		rule.Allow = []requests{checkedRequests(at.at("path"), methods, e.Path)}
+		rule.Allow = []requests{checkedRequests(at.At("path"), methods, e.Path)}
 	default:
-		im.refuse(at.at("path"), "path")
+		im.refuse(at.At("path"), "path")
 	}
 	for i, entry := range e.Rules {
-		if entry.Allow.node == nil {
-			at.at("rules").item(i).fail("each entry needs allow")
+		if !entry.Allow.Written() {
+			at.At("rules").Item(i).Fail("each entry needs allow")
 			continue
 		}
 		rule.Allow = append(rule.Allow, im.matcher(entry.Allow))
@@ -217,7 +228,7 @@ func (im *importer) requestRules(e endpoint, at place) (rule hostRule) {
 		rule.Deny = append(rule.Deny, im.matcher(entry))
 	}
 	if e.EncodedSlash && len(rule.Allow)+len(rule.Deny) > 0 {
-		im.refuse(at.at("allow_encoded_slash"), "allow_encoded_slash")
+		im.refuse(at.At("allow_encoded_slash"), "allow_encoded_slash")
 	}
 	return rule
 }
@@ -228,20 +239,21 @@ func (im *importer) matcher(entry unread) requests {
 		Path   string `yaml:"path"`
 		Query  unread `yaml:"query"`
 	}
-	if entry.notes == nil { // a broken alias, which has been reported
+	if !entry.Written() { // a broken alias, which has been reported
 		return requests{}
 	}
-	if entry.fill(reflect.ValueOf(&written).Elem()); written.Method == "" || written.Path == "" {
-		entry.fail("needs a method and a path")
+	entry.Fill(&written)
+	if written.Method == "" || written.Path == "" {
+		entry.Fail("needs a method and a path")
 		return requests{}
 	}
 	if written.Query.set() {
-		im.refuse(written.Query.place, "query")
+		im.refuse(written.Query.Place, "query")
 	}
-	return checkedRequests(entry.place, []string{written.Method}, written.Path)
+	return checkedRequests(entry.Place, []string{written.Method}, written.Path)
 }
 
-func checkedRequests(at place, methods []string, glob string) requests {
+func checkedRequests(at document.Place, methods []string, glob string) requests {
 	if strings.HasPrefix(glob, "**") {
 		glob = "/" + glob
 	}
@@ -249,7 +261,7 @@ func checkedRequests(at place, methods []string, glob string) requests {
 		methods = []string{"*"}
 	}
 	if _, err := policy.NewRequests(methods, glob); err != nil {
-		at.fail("%v", err)
+		at.Fail("%v", err)
 	}
 	return requests{Methods: methods, Path: glob}
 }

@@ -1,4 +1,4 @@
-package policy
+package kinds
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 const maxLinkHops = 40 // as in the kernel
@@ -80,32 +81,40 @@ func (w *walker) resolve(root, name string) (at string, found api.EntryType, err
 	at, found = "/", api.EntryDirectory
 	for hops := 0; name != ""; {
 		var part string
-		if part, name, _ = strings.Cut(name, "/"); part == "" || part == "." {
+		part, name, _ = strings.Cut(name, "/")
+		if part == "" || part == "." {
 			continue
-		} else if found != api.EntryDirectory && (found != "" || part == "..") {
+		}
+		if found != api.EntryDirectory && (found != "" || part == "..") {
 			return "", "", errNotDirectory
 		}
 		if found == "" { // nothing beneath can be a link
 			at = path.Join(at, part)
 			continue
 		}
-		if at = path.Join(at, part); !Within(root, at) {
+		at = path.Join(at, part)
+		if !policy.Within(root, at) {
 			return "", "", errLeaves
 		}
 		entry, err := w.entry(at)
 		if err != nil {
 			return "", "", err
 		}
-		if found = entry.Type; found == api.EntrySymlink {
-			if hops++; hops > maxLinkHops {
+		found = entry.Type
+		if found == api.EntrySymlink {
+			hops++
+			if hops > maxLinkHops {
 				return "", "", errLoops
 			}
-			if at, found, name = path.Dir(at), api.EntryDirectory, entry.Target+"/"+name; path.IsAbs(entry.Target) {
+			at = path.Dir(at)
+			found = api.EntryDirectory
+			name = entry.Target + "/" + name
+			if path.IsAbs(entry.Target) {
 				at = "/"
 			}
 		}
 	}
-	if !Within(root, at) {
+	if !policy.Within(root, at) {
 		return "", "", errLeaves
 	}
 	return at, found, nil
@@ -116,7 +125,7 @@ func (w *walker) module(dir, file string) error {
 		return nil
 	}
 	root := "/"
-	if Within(api.ProjectDir, dir) {
+	if policy.Within(api.ProjectDir, dir) {
 		root = api.ProjectDir
 	}
 	dir, _, err := w.resolve(root, dir)
@@ -124,7 +133,7 @@ func (w *walker) module(dir, file string) error {
 		return err
 	}
 	file, found, err := w.resolve(root, file)
-	if err == nil && (found != api.EntryFile || !Within(dir, file)) {
+	if err == nil && (found != api.EntryFile || !policy.Within(dir, file)) {
 		return errLeaves
 	}
 	return err

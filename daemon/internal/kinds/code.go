@@ -1,4 +1,4 @@
-package policy
+package kinds
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // codeName matches the names under which interpreters and build tools find code, or what says which code to load.
@@ -30,7 +31,7 @@ type Code struct {
 // OwnCode is what the kind's command names in its project. Any word may be a file's name.
 func (k *Kind) OwnCode() (code Code) {
 	add := func(to *[]string, word string) {
-		if name := path.Clean(Absolute(api.ProjectDir, word)); name != api.ProjectDir && checkProjectPath(name) == nil {
+		if name := path.Clean(policy.Absolute(api.ProjectDir, word)); name != api.ProjectDir && checkProjectPath(name) == nil {
 			*to = append(*to, name)
 		}
 	}
@@ -56,9 +57,9 @@ func (k *Kind) OwnCode() (code Code) {
 // argumentPath refuses a path that leaves the project, or through
 // which a caller could have the program write what a later job runs.
 func (w *walker) argumentPath(project *Project, value string) error {
-	written := path.Clean(Absolute(api.ProjectDir, value))
+	written := path.Clean(policy.Absolute(api.ProjectDir, value))
 	at, found, err := w.resolve(api.ProjectDir, written)
-	holds := func(dir string) bool { return Within(w.whereIs(dir), at) }
+	holds := func(dir string) bool { return policy.Within(w.whereIs(dir), at) }
 	is := func(file string) bool { return found != api.EntryDirectory && w.whereIs(file) == at }
 	switch {
 	case err != nil:
