@@ -86,6 +86,7 @@ const (
 	EventEgressAllowed      EventType = "egress.allowed"
 	EventEgressDenied       EventType = "egress.denied"
 	EventJobState           EventType = "job.state"
+	EventRequestRefused     EventType = "request.refused"
 	EventsDropped           EventType = "events.dropped"
 )
 

@@ -94,17 +94,30 @@ func (c *Client) Stat(ctx context.Context, path string) (api.Entry, error) {
 	return call[api.Entry](ctx, c, stall, Request{Op: OpStat, Path: path})
 }
 
-// List returns up to limit entries of a directory that sort after after.
-func (c *Client) List(ctx context.Context, path string, after []byte, limit int) (Page, error) {
-	return c.entries(ctx, Request{Op: OpList, Path: path, After: after, Limit: limit})
+// Listing selects a page of entries.
+type Listing struct {
+	After []byte // an earlier page's Next
+	Limit int
+	// Reserve is told of the memory that each batch adds to the page. Its error ends the listing.
+	Reserve func(bytes int64) error
+}
+
+// entryBytes is what an entry takes beside its text, in a slice that has grown.
+const entryBytes = 256
+
+// List returns a page of a directory's entries.
+func (c *Client) List(ctx context.Context, path string, listing Listing) (Page, error) {
+	return c.entries(ctx, Request{Op: OpList, Path: path}, listing)
 }
 
 // Glob is List for the matches of a pattern, which if relative starts at dir.
-func (c *Client) Glob(ctx context.Context, dir, pattern string, filesOnly bool, after []byte, limit int) (Page, error) {
-	return c.entries(ctx, Request{Op: OpGlob, Path: dir, Pattern: pattern, FilesOnly: filesOnly, After: after, Limit: limit})
+func (c *Client) Glob(ctx context.Context, dir, pattern string, filesOnly bool, listing Listing) (Page, error) {
+	return c.entries(ctx, Request{Op: OpGlob, Path: dir, Pattern: pattern, FilesOnly: filesOnly}, listing)
 }
 
-func (c *Client) entries(ctx context.Context, request Request) (Page, error) {
+func (c *Client) entries(ctx context.Context, request Request, listing Listing) (Page, error) {
+	request.After = listing.After
+	request.Limit = listing.Limit
 	op, err := c.open(ctx, request)
 	if err != nil {
 		return Page{}, err
@@ -122,11 +135,16 @@ func (c *Client) entries(ctx context.Context, request Request) (Page, error) {
 		if len(all.Entries) > request.Limit || len(batch.Entries) == 0 && !batch.Last {
 			return Page{}, op.broken("a listing past its limit")
 		}
+		text := 0
 		for _, entry := range batch.Entries {
-			size += len(entry.Name) + len(entry.Path) + len(entry.Target) + len(entry.Mode) + len(entry.Type)
+			text += len(entry.Name) + len(entry.Path) + len(entry.Target) + len(entry.Mode) + len(entry.Type)
 		}
+		size += text
 		if size > maxListingBytes {
 			return Page{}, op.broken("a listing past its size")
+		}
+		if err := listing.Reserve(int64(text + entryBytes*len(batch.Entries))); err != nil {
+			return Page{}, err
 		}
 	}
 	return all, nil

@@ -55,3 +55,12 @@ type JobState struct {
 type Dropped struct {
 	Count int64 `json:"count"`
 }
+
+// Refused is the data of request.refused.
+type Refused struct {
+	Route  string   `json:"route"`
+	Code   api.Code `json:"code"`
+	Detail string   `json:"detail"`
+	// Count is how many refusals the event stands for.
+	Count int64 `json:"count"`
+}

@@ -45,15 +45,14 @@ type Entry struct {
 // Log is safe for concurrent use.
 type Log struct {
 	db       *bolt.DB
-	behind   *store.Behind
+	pending  *store.Buffer[uint64, Entry] // by the order of emitting
 	observe  func(Entry)
 	maxBytes int64
-
-	flushing sync.Mutex
-	observed int // how many of pending have been through observe
+	// observed is the last entry that has been through observe. Only commits use it.
+	observed uint64
 
 	mu      sync.Mutex
-	pending []Entry
+	emitted uint64
 	dropped int64
 	grown   chan struct{} // closed and replaced after each commit
 }
@@ -66,65 +65,61 @@ func Open(path string, observe func(Entry)) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{db: db, observe: observe, maxBytes: maxBytes, grown: make(chan struct{})}
-	l.behind = store.WriteBehind(l.Flush)
+	l.pending = store.NewBuffer(l.commit)
 	return l, nil
 }
 
 // Close writes what is pending.
-func (l *Log) Close() error {
-	l.behind.Stop()
-	return errors.Join(l.Flush(), l.db.Close())
-}
+func (l *Log) Close() error { return errors.Join(l.pending.Close(), l.db.Close()) }
 
 // Emit queues an event and never waits. data must not be changed afterwards.
 func (l *Log) Emit(subject Subject, eventType api.EventType, data any) {
 	l.mu.Lock()
-	if len(l.pending) < maxPending {
-		l.pending = append(l.pending, Entry{subject, time.Now().UTC(), eventType, data})
-	} else {
+	defer l.mu.Unlock()
+	if l.pending.Len() >= maxPending {
 		l.dropped++
+		return
 	}
-	l.mu.Unlock()
-	l.behind.Wake()
+	l.queue(subject, eventType, data)
+}
+
+// queue needs l.mu.
+func (l *Log) queue(subject Subject, eventType api.EventType, data any) {
+	l.emitted++
+	l.pending.Put(l.emitted, Entry{subject, time.Now().UTC(), eventType, data})
 }
 
 func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
 
 // Flush returns once every earlier event is on the disk.
-func (l *Log) Flush() error {
-	l.flushing.Lock()
-	defer l.flushing.Unlock()
-	l.mu.Lock()
-	batch := l.pending
-	l.mu.Unlock()
-	if len(batch) == 0 {
-		return nil
+func (l *Log) Flush() error { return l.pending.Flush() }
+
+func (l *Log) commit(batch []*store.Change[uint64, Entry]) error {
+	for _, change := range batch {
+		if change.Key > l.observed {
+			l.observe(change.Value)
+			l.observed = change.Key
+		}
 	}
-	for _, entry := range batch[l.observed:] {
-		l.observe(entry)
-	}
-	l.observed = len(batch)
 	if err := l.db.Update(func(tx *bolt.Tx) error { return write(tx.Bucket([]byte(bucket)), batch) }); err != nil {
-		return store.Unavailable(err)
+		return err
 	}
-	l.observed = 0
 
 	l.mu.Lock()
-	l.pending = slices.Clone(l.pending[len(batch):])
-	dropped := l.dropped
-	l.dropped = 0
+	defer l.mu.Unlock()
 	close(l.grown)
 	l.grown = make(chan struct{})
-	l.mu.Unlock()
-	if dropped > 0 {
-		l.Emit(Subject{UID: uint32(os.Getuid())}, api.EventsDropped, Dropped{dropped})
+	if l.dropped > 0 {
+		l.queue(Subject{UID: uint32(os.Getuid())}, api.EventsDropped, Dropped{l.dropped})
+		l.dropped = 0
 	}
 	return nil
 }
 
-func write(events *bolt.Bucket, batch []Entry) error {
+func write(events *bolt.Bucket, batch []*store.Change[uint64, Entry]) error {
 	events.FillPercent = 1 // keys only ever grow
-	for _, entry := range batch {
+	for _, change := range batch {
+		entry := change.Value
 		seq, err := events.NextSequence()
 		if err != nil {
 			return err

@@ -4,10 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
-	"sync"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -22,13 +19,8 @@ const (
 
 // records is the jobs' database. It is read only when it is opened.
 type records struct {
-	db     *bolt.DB
-	behind *store.Behind
-
-	// Those who wait for flushing find their changes in the next commit together.
-	flushing sync.Mutex
-	mu       sync.Mutex
-	pending  map[uint64]*api.Job // nil deletes
+	db      *bolt.DB
+	pending *store.Buffer[uint64, *api.Job] // nil deletes
 }
 
 // openRecords passes each stored job to visit, oldest first.
@@ -50,57 +42,39 @@ func openRecords(path string, visit func(seq uint64, record api.Job)) (*records,
 	}); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	r := &records{db: db, pending: map[uint64]*api.Job{}}
-	r.behind = store.WriteBehind(r.flush)
+	r := &records{db: db}
+	r.pending = store.NewBuffer(r.commit)
 	return r, nil
 }
 
-func (r *records) close() error {
-	r.behind.Stop()
-	return errors.Join(r.flush(), r.db.Close())
-}
+func (r *records) close() error { return errors.Join(r.pending.Close(), r.db.Close()) }
 
 // put stores or deletes a record soon.
-func (r *records) put(seq uint64, record *api.Job) {
-	r.mu.Lock()
-	r.pending[seq] = record
-	r.mu.Unlock()
-	r.behind.Wake()
-}
+func (r *records) put(seq uint64, record *api.Job) { r.pending.Put(seq, record) }
 
 // flush returns once every earlier put is on the disk.
-func (r *records) flush() error {
-	r.flushing.Lock()
-	defer r.flushing.Unlock()
-	r.mu.Lock()
-	batch := r.pending
-	r.pending = map[uint64]*api.Job{}
-	r.mu.Unlock()
-	if len(batch) == 0 {
+func (r *records) flush() error { return r.pending.Flush() }
+
+func (r *records) commit(batch []*store.Change[uint64, *api.Job]) error {
+	return r.db.Update(func(tx *bolt.Tx) error {
+		jobs := tx.Bucket([]byte(bucket))
+		for _, change := range batch {
+			if err := write(jobs, change.Key, change.Value); err != nil {
+				return err
+			}
+		}
 		return nil
-	}
-	err := r.db.Update(func(tx *bolt.Tx) error { return write(tx.Bucket([]byte(bucket)), batch) })
-	if err != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		maps.Copy(batch, r.pending)
-		r.pending = batch
-	}
-	return store.Unavailable(err)
+	})
 }
 
-func write(jobs *bolt.Bucket, batch map[uint64]*api.Job) error {
-	for _, seq := range slices.Sorted(maps.Keys(batch)) { // in order, or bbolt takes quadratic time
-		key := fmt.Appendf(nil, "%016x", seq)
-		value, err := json.Marshal(batch[seq])
-		if batch[seq] == nil {
-			err = jobs.Delete(key)
-		} else if err == nil {
-			err = jobs.Put(key, value)
-		}
-		if err != nil {
-			return err
-		}
+func write(jobs *bolt.Bucket, seq uint64, record *api.Job) error {
+	key := fmt.Appendf(nil, "%016x", seq)
+	if record == nil {
+		return jobs.Delete(key)
 	}
-	return nil
+	value, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return jobs.Put(key, value)
 }

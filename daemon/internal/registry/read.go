@@ -31,7 +31,10 @@ func read(tx *bolt.Tx, id string) (*Record, error) {
 // on a full disk the answers are still true.
 func (r *Registry) view(look func(tx *bolt.Tx, unwritten map[string]*Record) error) error {
 	_ = r.Flush()
-	unwritten := r.unwritten()
+	unwritten := map[string]*Record{}
+	for _, change := range r.pending.Unwritten() {
+		unwritten[change.Key] = &change.Value
+	}
 	return store.Unavailable(r.db.View(func(tx *bolt.Tx) error { return look(tx, unwritten) }))
 }
 

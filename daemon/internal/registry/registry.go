@@ -7,9 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
-	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -52,11 +50,7 @@ func nameKey(uid uint32, tenant, name string) []byte {
 type Registry struct {
 	db       *bolt.DB
 	instance string
-	behind   *store.Behind
-	flushing sync.Mutex
-
-	mu      sync.Mutex
-	pending map[string]*Record
+	pending  *store.Buffer[string, Record] // by id
 }
 
 // Open opens the registry at path, and gives a new one its instance id.
@@ -65,17 +59,18 @@ func Open(path string) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{db: db, pending: map[string]*Record{}}
+	r := &Registry{db: db}
 	if err := db.Update(func(tx *bolt.Tx) error {
 		meta := tx.Bucket([]byte("meta"))
-		if r.instance = string(meta.Get([]byte("instance"))); r.instance == "" {
+		r.instance = string(meta.Get([]byte("instance")))
+		if r.instance == "" {
 			r.instance = strings.ToLower(rand.Text()[:12])
 		}
 		return meta.Put([]byte("instance"), []byte(r.instance))
 	}); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	r.behind = store.WriteBehind(r.Flush)
+	r.pending = store.NewBuffer(r.commit)
 	return r, nil
 }
 
@@ -83,52 +78,24 @@ func Open(path string) (*Registry, error) {
 func (r *Registry) Instance() string { return r.instance }
 
 // Close writes what is pending.
-func (r *Registry) Close() error {
-	r.behind.Stop()
-	return errors.Join(r.Flush(), r.db.Close())
-}
+func (r *Registry) Close() error { return errors.Join(r.pending.Close(), r.db.Close()) }
 
 // Put stores a record soon. The caller must not change what the record points to.
-func (r *Registry) Put(record Record) {
-	r.mu.Lock()
-	r.pending[record.Sandbox.ID] = &record
-	r.mu.Unlock()
-	r.behind.Wake()
-}
+func (r *Registry) Put(record Record) { r.pending.Put(record.Sandbox.ID, record) }
 
 // Forget drops a record that has not been written, so that a full disk does not fill memory.
-func (r *Registry) Forget(id string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.pending, id)
-}
-
-func (r *Registry) unwritten() map[string]*Record {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.pending)
-}
+func (r *Registry) Forget(id string) { r.pending.Forget(id) }
 
 // Flush returns once every earlier Put is on the disk.
-func (r *Registry) Flush() error {
-	r.flushing.Lock()
-	defer r.flushing.Unlock()
-	batch := r.unwritten()
-	if len(batch) == 0 {
-		return nil
-	}
-	if err := r.db.Update(func(tx *bolt.Tx) (err error) {
-		for _, record := range batch {
-			err = errors.Join(err, write(tx, record))
+func (r *Registry) Flush() error { return r.pending.Flush() }
+
+func (r *Registry) commit(batch []*store.Change[string, Record]) error {
+	return r.db.Update(func(tx *bolt.Tx) (err error) {
+		for _, change := range batch {
+			err = errors.Join(err, write(tx, change.Value))
 		}
 		return err
-	}); err != nil {
-		return store.Unavailable(err)
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.pending, func(id string, record *Record) bool { return batch[id] == record })
-	return nil
+	})
 }
 
 func putJSON(tx *bolt.Tx, bucket string, key []byte, value any) error {
@@ -139,7 +106,7 @@ func putJSON(tx *bolt.Tx, bucket string, key []byte, value any) error {
 	return tx.Bucket([]byte(bucket)).Put(key, encoded)
 }
 
-func write(tx *bolt.Tx, record *Record) error {
+func write(tx *bolt.Tx, record Record) error {
 	sandbox := record.Sandbox
 	id, key := []byte(sandbox.ID), []byte(Key(sandbox))
 	err := errors.Join(putJSON(tx, records, key, sandbox), tx.Bucket([]byte(keys)).Put(id, key))

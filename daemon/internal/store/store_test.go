@@ -50,21 +50,42 @@ func TestAFileThatThisReleaseCannotReadIsRefusedAndLeftAsItWas(t *testing.T) {
 func TestWritesAreBatchedAndRetriedUntilTheySucceed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var flushes atomic.Int32
-		behind := WriteBehind(func() error {
+		var written []*Change[int, int]
+		buffer := NewBuffer(func(batch []*Change[int, int]) error {
 			if flushes.Add(1) <= 3 {
 				return errors.New("disk full")
 			}
+			written = batch
 			return nil
 		})
-		defer behind.Stop()
 
-		for range 1000 {
-			behind.Wake()
+		for i := range 1000 {
+			buffer.Put(1-i%2, i)
 		}
 		time.Sleep(time.Hour)
 
 		if got := flushes.Load(); got != 4 {
 			t.Errorf("flushes = %d, want three that fail and one that succeeds", got)
 		}
+		if err := buffer.Close(); err != nil || len(written) != 2 || *written[0] != (Change[int, int]{0, 999}) || *written[1] != (Change[int, int]{1, 998}) {
+			t.Errorf("wrote %d values, %v, want the last of each key in order", len(written), err)
+		}
 	})
+}
+
+func TestAValueThatIsPutDuringACommitIsNotLost(t *testing.T) {
+	var last int
+	var buffer *Buffer[string, int]
+	buffer = NewBuffer(func(batch []*Change[string, int]) error {
+		last = batch[0].Value
+		if last == 1 {
+			buffer.Put("a", 2)
+		}
+		return nil
+	})
+	buffer.Put("a", 1)
+
+	if err := errors.Join(buffer.Flush(), buffer.Close()); err != nil || last != 2 {
+		t.Errorf("the last value written is %d, %v", last, err)
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 // What one run may collect.
@@ -24,7 +25,7 @@ func (w Workspace) Collect(ctx context.Context, patterns []string) []api.Artifac
 	workdir := w.lease.Plan.Workdir
 	matches, notes := map[string]int64{}, []api.Artifact{}
 	for _, pattern := range patterns {
-		page, err := w.lease.Agent.Glob(ctx, workdir, pattern, true, nil, maxArtifacts)
+		page, err := w.lease.Agent.Glob(ctx, workdir, pattern, true, link.Listing{Limit: maxArtifacts, Reserve: func(int64) error { return nil }})
 		more := page.Next != nil
 		for _, entry := range page.Entries {
 			if _, known := matches[entry.Path]; known || len(matches) < maxArtifacts {

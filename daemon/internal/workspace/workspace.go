@@ -79,7 +79,9 @@ func (w Workspace) Stat(ctx context.Context, name string) (api.Entry, error) {
 
 // List returns a page of a directory.
 func (w Workspace) List(ctx context.Context, name string, after []byte, limit int) (link.Page, error) {
-	return at(w, name, func(name string) (link.Page, error) { return w.lease.Agent.List(ctx, name, after, limit) })
+	return at(w, name, func(name string) (link.Page, error) {
+		return w.lease.Agent.List(ctx, name, link.Listing{After: after, Limit: limit, Reserve: func(int64) error { return nil }})
+	})
 }
 
 // CheckPattern refuses what is not a glob.
@@ -102,7 +104,7 @@ func (w Workspace) Glob(ctx context.Context, pattern string, after []byte, limit
 	if err := CheckPattern("pattern", pattern); err != nil {
 		return link.Page{}, err
 	}
-	return w.lease.Agent.Glob(ctx, w.lease.Plan.Workdir, pattern, false, after, limit)
+	return w.lease.Agent.Glob(ctx, w.lease.Plan.Workdir, pattern, false, link.Listing{After: after, Limit: limit, Reserve: func(int64) error { return nil }})
 }
 
 // Pack streams a directory's contents as tar.
