@@ -110,7 +110,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	}
 	defer socket.release()
 	if d.jobs, err = jobs.Open(jobs.Options{
-		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Config: d.config.Load, Log: d.Log,
+		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Budget: d.budget, Config: d.config.Load, Log: d.Log,
 		Private: []string{d.dir, socket.Addr().String(), cmp.Or(d.Config, DefaultConfig)},
 	}); err != nil {
 		return err
@@ -165,7 +165,7 @@ func (d *daemon) newServer() (*server.Server, error) {
 	if err := d.engine.Prepare(filepath.Join(filepath.Dir(self), "sandbox-agent")); err != nil {
 		return nil, err
 	}
-	store, err := snapshots.Open(filepath.Join(d.dir, "snapshots"), d.config.Load)
+	store, err := snapshots.Open(filepath.Join(d.dir, "snapshots"), d.config.Load, d.budget)
 	if err != nil {
 		return nil, err
 	}

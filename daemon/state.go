@@ -13,6 +13,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
@@ -21,6 +22,8 @@ import (
 // state is the locked state directory, and what is built on it.
 type state struct {
 	dir       string
+	memory    memory
+	budget    *fair.Budget
 	lock      *os.File
 	registry  *registry.Registry
 	events    *events.Log
@@ -48,7 +51,8 @@ func lockFile(path string) (*os.File, error) {
 }
 
 func openState(options Options, current func() *config.Config) (_ *state, err error) {
-	s := &state{telemetry: telemetry.New(options.Log)}
+	s := &state{telemetry: telemetry.New(options.Log), memory: findMemory()}
+	s.budget = s.memory.budget(current)
 	defer func() {
 		if err != nil {
 			_ = s.close()
@@ -74,7 +78,8 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 		return nil, err
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
-		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Config: current, Log: options.Log,
+		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget,
+		Config: current, Log: options.Log,
 	})
 	if err == nil {
 		s.sandboxes.WarmWith(cells.Warm)

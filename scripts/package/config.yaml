@@ -19,6 +19,9 @@
 #  memory_per_user: 64GiB
 #  memory_per_tenant: 64GiB
 #  snapshots_per_user: 10GiB
+#  buffers_per_user: 2GiB                 # the daemon's own memory, for requests, replies and output
+#  buffers_per_tenant: 1GiB
+#  #buffers: 6GiB                         # for all; by default a quarter of the host's memory
 
 # How long events and the records of ended sandboxes and jobs are kept.
 #retention: 168h

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/document"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
@@ -28,6 +29,8 @@ type Config struct {
 type Quotas struct {
 	All, User, Tenant    Quota
 	SnapshotBytesPerUser int64
+	// Buffers bounds the daemon's own memory. If All is zero, it follows from the memory that the daemon has.
+	Buffers fair.Limits
 }
 
 // Quota bounds sandboxes by their number, and by the sum of their memory limits.
@@ -51,6 +54,9 @@ type file struct {
 		MemoryPerUser      size  `yaml:"memory_per_user"`
 		MemoryPerTenant    size  `yaml:"memory_per_tenant"`
 		SnapshotsPerUser   size  `yaml:"snapshots_per_user"`
+		Buffers            size  `yaml:"buffers"`
+		BuffersPerUser     size  `yaml:"buffers_per_user"`
+		BuffersPerTenant   size  `yaml:"buffers_per_tenant"`
 	} `yaml:"quotas"`
 	Retention duration `yaml:"retention"`
 	Snapshots struct {
@@ -83,7 +89,10 @@ func Parse(text string) (*Config, error) {
 		return nil, err
 	}
 	quotas := written.Quotas
-	for key, bytes := range map[string]size{"memory": quotas.Memory, "memory_per_user": quotas.MemoryPerUser, "memory_per_tenant": quotas.MemoryPerTenant} {
+	for key, bytes := range map[string]size{
+		"memory": quotas.Memory, "memory_per_user": quotas.MemoryPerUser, "memory_per_tenant": quotas.MemoryPerTenant,
+		"buffers": quotas.Buffers, "buffers_per_user": quotas.BuffersPerUser, "buffers_per_tenant": quotas.BuffersPerTenant,
+	} {
 		checkMemory(doc.At("quotas").At(key), bytes)
 	}
 	memory := cmp.Or(quotas.Memory, 64<<30)
@@ -93,6 +102,9 @@ func Parse(text string) (*Config, error) {
 			User:                 Quota{int64(cmp.Or(quotas.SandboxesPerUser, 64)), int64(cmp.Or(quotas.MemoryPerUser, memory))},
 			Tenant:               Quota{int64(cmp.Or(quotas.SandboxesPerTenant, 16)), int64(cmp.Or(quotas.MemoryPerTenant, memory))},
 			SnapshotBytesPerUser: int64(cmp.Or(quotas.SnapshotsPerUser, 10<<30)),
+			Buffers: fair.Limits{
+				All: int64(quotas.Buffers), User: int64(cmp.Or(quotas.BuffersPerUser, 2<<30)), Tenant: int64(cmp.Or(quotas.BuffersPerTenant, 1<<30)),
+			},
 		},
 		Retention: written.Retention.or(168 * time.Hour),
 		Redis: Redis{

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -26,6 +27,7 @@ type Options struct {
 	StateDir  string
 	Sandboxes *sandboxes.Manager
 	Events    *events.Log
+	Budget    *fair.Budget
 	Config    func() *config.Config
 	Log       logrus.FieldLogger
 	// Private are the host's paths that no project may overlap, beside the engine's own.

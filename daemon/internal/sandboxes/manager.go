@@ -17,6 +17,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 )
@@ -27,6 +28,7 @@ type Options struct {
 	Registry *registry.Registry
 	Events   *events.Log
 	Network  egress.Network
+	Budget   *fair.Budget
 	Config   func() *config.Config
 	Log      logrus.FieldLogger
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client/tree"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -99,6 +100,7 @@ var (
 type Store struct {
 	local  *local
 	config func() *config.Config
+	budget *fair.Budget
 	users  sync.Map // uid → *userLocks
 }
 
@@ -108,9 +110,9 @@ type userLocks struct {
 }
 
 // Open keeps local snapshots in dir, and deletes the drafts that a crash left there.
-func Open(dir string, config func() *config.Config) (*Store, error) {
+func Open(dir string, config func() *config.Config, budget *fair.Budget) (*Store, error) {
 	local, err := openLocal(dir)
-	return &Store{local: local, config: config}, err
+	return &Store{local: local, config: config, budget: budget}, err
 }
 
 func (s *Store) backend(scheme string) (backend, error) {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -36,7 +37,7 @@ func open(t *testing.T, settings config.Redis) *Store {
 	t.Helper()
 	store, err := Open(t.TempDir(), func() *config.Config {
 		return &config.Config{Redis: settings, Quotas: config.Quotas{SnapshotBytesPerUser: 100 << 10}}
-	})
+	}, fair.NewBudget(func() fair.Limits { return fair.Limits{All: 8 << 30, User: 2 << 30, Tenant: 1 << 30} }))
 	check(t, err)
 	return store
 }

@@ -17,8 +17,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
-	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
-	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // Telemetry serves the metrics.
@@ -54,26 +53,6 @@ func New(log logrus.FieldLogger) *Telemetry {
 		egress:         counter("egress_decisions_total", "Decisions on outbound connections.", "decision"),
 		jobs:           counter("jobs_total", "Jobs that have finished, by kind and state.", "kind", "state"),
 		dropped:        counter("events_dropped_total", "Events that could not be stored.").WithLabelValues(), // from zero, or an alert would miss the first
-	}
-}
-
-// Watch adds gauges of what the manager holds.
-func (t *Telemetry) Watch(stats func() sandboxes.Stats) {
-	gauge := func(name, help string, labels prometheus.Labels, read func(sandboxes.Stats) int64) {
-		t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read(stats())) })
-	}
-	const held = "Sandboxes that are live, being removed, or waiting in the pool."
-	gauge("sandboxes", held, prometheus.Labels{"state": "live"}, func(s sandboxes.Stats) int64 { return int64(s.Admitted) })
-	gauge("sandboxes", held, prometheus.Labels{"state": "stopping"}, func(s sandboxes.Stats) int64 { return int64(s.Stopping) })
-	gauge("sandboxes", held, prometheus.Labels{"state": "pooled"}, func(s sandboxes.Stats) int64 { return int64(s.Pooled) })
-	gauge("memory_reserved_bytes", "The sum of live sandboxes' memory limits.", nil, func(s sandboxes.Stats) int64 { return s.MemoryBytes })
-}
-
-// WatchJobs adds gauges of the queue.
-func (t *Telemetry) WatchJobs(stats func() jobs.Stats) {
-	for state, read := range map[string]func() int{"queued": func() int { return stats().Queued }, "running": func() int { return stats().Running }} {
-		t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "jobs", Help: "Jobs that have yet to finish.", ConstLabels: prometheus.Labels{"state": state}},
-			func() float64 { return float64(read()) })
 	}
 }
 
@@ -123,4 +102,13 @@ func (t *Telemetry) Observe(event events.Entry) {
 		t.dropped.Add(float64(data.Count))
 		t.log.WithField("count", data.Count).Error("events were dropped: the state directory's disk is failing or too slow")
 	}
+}
+
+// LogFor returns the log for a line that an owner's request has caused.
+func (t *Telemetry) LogFor(owner policy.Owner) *logrus.Entry {
+	entry := t.log.WithField("caller_uid", owner.UID)
+	if owner.Tenant != "" {
+		entry = entry.WithField("tenant", owner.Tenant)
+	}
+	return entry
 }

@@ -1,0 +1,28 @@
+package telemetry
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+)
+
+// Watch adds gauges of what the manager holds.
+func (t *Telemetry) Watch(stats func() sandboxes.Stats) {
+	gauge := func(name, help string, labels prometheus.Labels, read func(sandboxes.Stats) int64) {
+		t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read(stats())) })
+	}
+	const held = "Sandboxes that are live, being removed, or waiting in the pool."
+	gauge("sandboxes", held, prometheus.Labels{"state": "live"}, func(s sandboxes.Stats) int64 { return int64(s.Admitted) })
+	gauge("sandboxes", held, prometheus.Labels{"state": "stopping"}, func(s sandboxes.Stats) int64 { return int64(s.Stopping) })
+	gauge("sandboxes", held, prometheus.Labels{"state": "pooled"}, func(s sandboxes.Stats) int64 { return int64(s.Pooled) })
+	gauge("memory_reserved_bytes", "The sum of live sandboxes' memory limits.", nil, func(s sandboxes.Stats) int64 { return s.MemoryBytes })
+}
+
+// WatchJobs adds gauges of the queue.
+func (t *Telemetry) WatchJobs(stats func() jobs.Stats) {
+	for state, read := range map[string]func() int{"queued": func() int { return stats().Queued }, "running": func() int { return stats().Running }} {
+		t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "jobs", Help: "Jobs that have yet to finish.", ConstLabels: prometheus.Labels{"state": state}},
+			func() float64 { return float64(read()) })
+	}
+}
