@@ -24,8 +24,16 @@ const (
 	maxBytes   = 512 << 20
 	maxStored  = 200_000
 	maxPending = 20_000 // past this, while the disk fails or lags, events are counted and dropped
-	readBatch  = 256
+
+	// A batch that is read ends at whichever of these it reaches first.
+	readBatch      = 256
+	readBatchBytes = 256 << 10
+	// maxEventBytes bounds the data of one event.
+	maxEventBytes = 256 << 10
 )
+
+// ReadBytes is the most memory that one call of [Log.Read] holds: a batch, and as much again for the caller to encode it.
+const ReadBytes = 2 * (readBatchBytes + maxEventBytes)
 
 // Subject is whose event it is.
 type Subject struct {
@@ -172,7 +180,9 @@ func (l *Log) Read(ctx context.Context, since uint64, follow bool, visit func([]
 func (l *Log) after(seq uint64) (batch []api.Event, err error) {
 	err = l.db.View(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket([]byte(bucket)).Cursor()
-		for key, stored := cursor.Seek(append(seqKey(seq), 0)); key != nil && len(batch) < readBatch; key, stored = cursor.Next() {
+		size := 0
+		for key, stored := cursor.Seek(append(seqKey(seq), 0)); key != nil && len(batch) < readBatch && size < readBatchBytes; key, stored = cursor.Next() {
+			size += len(stored)
 			var event api.Event
 			if err := json.Unmarshal(stored, &event); err != nil {
 				return err
