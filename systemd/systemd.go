@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -25,6 +27,15 @@ func Listener() (net.Listener, error) {
 		return nil, errors.New("the socket unit must have exactly one ListenStream, and that a path")
 	}
 	return listeners[0], nil
+}
+
+// UseCredentials has this process read systemd's credentials from dir, as if systemd had put them there.
+func UseCredentials(dir string) error {
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	return os.Setenv("CREDENTIALS_DIRECTORY", absolute)
 }
 
 // notify ignores failure: systemd answers silence by itself, with a timeout.

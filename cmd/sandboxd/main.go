@@ -55,11 +55,26 @@ func newCommand() *cobra.Command {
 	flags.StringVar(&options.Socket, "socket", options.Socket, "the `PATH` to listen on, unless systemd passes a socket")
 	flags.StringVar(&options.StateDir, "state-dir", options.StateDir, "the `DIR` for records, events and snapshots")
 
-	root.AddCommand(&cobra.Command{
+	root.AddCommand(newCheckCommand(&options), &cobra.Command{
+		Use: "sweep", Short: "Remove the containers that a stopped daemon left", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.Sweep(cmd.Context(), options) },
+	}, newImportCommand())
+	return root
+}
+
+// newCheckCommand reads options when it runs, after the flags have set them.
+func newCheckCommand(options *daemon.Options) *cobra.Command {
+	var credentials string
+	command := &cobra.Command{
 		Use: "check-config [FILE]", Short: "Check the configuration, and name each fault with its line", Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				options.Config = args[0]
+			}
+			if credentials != "" {
+				if err := systemd.UseCredentials(credentials); err != nil {
+					return err
+				}
 			}
 			warnings, err := daemon.CheckConfig(options.Config)
 			if err != nil {
@@ -71,11 +86,9 @@ func newCommand() *cobra.Command {
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "The configuration is valid.")
 			return err
 		},
-	}, &cobra.Command{
-		Use: "sweep", Short: "Remove the containers that a stopped daemon left", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.Sweep(cmd.Context(), options) },
-	}, newImportCommand())
-	return root
+	}
+	command.Flags().StringVar(&credentials, "credentials", "", "the `DIR` that holds the service's systemd credentials (default $CREDENTIALS_DIRECTORY)")
+	return command
 }
 
 func newImportCommand() *cobra.Command {

@@ -132,6 +132,9 @@ func TestAReloadTakesAGoodFileAndExplainsABadOne(t *testing.T) {
 	await(t, "the journal says why", func() bool {
 		return strings.Contains(journal(t, "--unit", service), configPath+`: line 3: profiles.default.memmory: unknown key`)
 	})
+	await(t, "the daemon says that it has refused the file", func() bool {
+		return strings.Contains(property(t, service, "StatusText"), "reload refused")
+	})
 	wantProfiles()
 	b.want("echo alive", "alive")
 	if now := property(t, service, "MainPID"); now != pid {

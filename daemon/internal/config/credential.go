@@ -47,11 +47,18 @@ func (c *credential) resolve(at document.Place) *policy.Credential {
 	case !policy.ValidName(c.Systemd):
 		at.At("systemd").Fail("a credential's name is %s", policy.NameRule)
 	case dir == "":
-		at.At("systemd").Fail("$CREDENTIALS_DIRECTORY is not set; give the service a LoadCredential= and restart it, or for a check by hand set the variable")
+		at.At("systemd").Fail("$CREDENTIALS_DIRECTORY is not set; give the service a LoadCredential= and restart it, or for a check by hand pass --credentials")
+	case isMissing(filepath.Join(dir, c.Systemd)):
+		at.At("systemd").Fail("the service has no such credential; give it a LoadCredential= and restart it")
 	default:
 		key = readKey(at.At("systemd"), filepath.Join(dir, c.Systemd))
 	}
 	return &policy.Credential{Header: header, Prefix: c.Prefix, Key: func() string { return key }}
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func printable(text string) bool {
