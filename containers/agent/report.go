@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unsafe"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -18,6 +18,7 @@ import (
 // setup applies the filesystem policy and reports what the kernel says of this
 // process. The daemon calls it once, before anything else has run.
 func (a *agent) setup(filesystem *api.Filesystem, writable []api.Tmpfs) (link.Report, error) {
+	stopIgnoringLibcSignals()
 	report := link.Report{RootWrite: tryRootWrite(), Ptrace: tryPtrace(), SetID: trySetID(), RealPaths: map[string]string{}}
 	for _, place := range writable {
 		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
@@ -28,10 +29,19 @@ func (a *agent) setup(filesystem *api.Filesystem, writable []api.Tmpfs) (link.Re
 	}
 	var failures [4]error
 	report.Status, failures[0] = readStatus()
-	report.Mounts, failures[1] = readMounts()
+	failures[1] = reportMounts(&report)
 	report.Interfaces, failures[2] = readInterfaces()
 	report.Routes, failures[3] = readRoutes()
 	return report, errors.Join(failures[:]...)
+}
+
+// stopIgnoringLibcSignals covers the two that Go leaves to the C library, and so cannot catch.
+// glibc's posix_spawn ignores them, so an engine that was started that way hands that down to commands.
+func stopIgnoringLibcSignals() {
+	var byDefault [4]uint64 // the kernel's struct sigaction
+	for _, signal := range []uintptr{32, 34} {
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+	}
 }
 
 func errnoName(err error) string {
@@ -67,21 +77,6 @@ func readStatus() (map[string]string, error) {
 		}
 	}
 	return status, err
-}
-
-func readMounts() ([]link.Mount, error) {
-	table, err := mountinfo.GetMounts(nil)
-	mounts := make([]link.Mount, 0, len(table))
-	for _, line := range table {
-		mount := link.Mount{Path: line.Mountpoint, Type: line.FSType}
-		mount.Writable = strings.HasPrefix(line.Options, "rw") && strings.HasPrefix(line.VFSOptions, "rw")
-		var stat unix.Statfs_t
-		if mount.Writable && mount.Type == "tmpfs" && unix.Statfs(mount.Path, &stat) == nil {
-			mount.SizeBytes = int64(stat.Blocks) * stat.Bsize
-		}
-		mounts = append(mounts, mount)
-	}
-	return mounts, err
 }
 
 func readInterfaces() ([]string, error) {

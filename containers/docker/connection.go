@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"sync"
 
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
@@ -16,6 +17,8 @@ const oldestAPI = "1.41" // Docker 20.10
 type connection struct {
 	*client.Client
 	host host
+	// imageEnvs has each image's variables, by its id.
+	imageEnvs sync.Map
 }
 
 func (e *Engine) connect(ctx context.Context) (*connection, error) {
@@ -50,6 +53,9 @@ func (e *Engine) shareDial(ctx context.Context) (dialed, error) {
 	return shared(ctx, &e.calls, "connect", func() (dialed, error) {
 		number := e.dials.Add(1)
 		docker, err := dial()
+		if err == nil {
+			e.storage.Store(new(docker.host.storage))
+		}
 		old := e.current.Swap(docker)
 		if old != nil {
 			_ = old.Close() // idle connections only
@@ -94,5 +100,5 @@ func dial() (_ *connection, err error) {
 	if err != nil {
 		return nil, unavailable(docker, "describe itself", err)
 	}
-	return &connection{docker, newHost(docker, info)}, nil
+	return &connection{Client: docker, host: newHost(docker, info)}, nil
 }

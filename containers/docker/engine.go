@@ -24,6 +24,8 @@ const (
 type Engine struct {
 	site    site
 	current atomic.Pointer[connection]
+	// storage is the last host's. It outlives a connection, so that no failure makes a private path public.
+	storage atomic.Pointer[[]string]
 	calls   singleflight.Group
 	dials   atomic.Uint64 // how many have begun
 }

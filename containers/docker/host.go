@@ -1,10 +1,8 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 
@@ -19,6 +17,10 @@ import (
 type host struct {
 	api.Host
 	dataRoot string
+	// storage lists where it and its containerd keep things, as far as Docker tells.
+	storage []string
+	// remapped says that containers get a user namespace, and selinux that they get a label.
+	remapped, selinux bool
 	// untested names parts of the set-up that sandboxd has not been tested with.
 	untested []string
 }
@@ -37,10 +39,12 @@ func newHost(docker *client.Client, info system.Info) host {
 		name, _, _ := strings.Cut(strings.TrimPrefix(option, "name="), ",")
 		h.Seccomp = h.Seccomp || name == "seccomp"
 		h.AppArmor = h.AppArmor || name == "apparmor"
-		untested(name == "selinux", "SELinux")
+		h.selinux = h.selinux || name == "selinux"
+		h.remapped = h.remapped || name == "userns"
 		untested(name == "rootless", "rootless Docker")
-		untested(name == "userns", "user namespace remapping")
 	}
+	h.storage = storageOf(info, h.remapped)
+	untested(h.selinux, "SELinux")
 	untested(info.DefaultRuntime != "runc", "the runtime "+info.DefaultRuntime)
 	untested(strings.Contains(info.OperatingSystem, "Docker Desktop"), "Docker Desktop")
 	untested(!strings.HasPrefix(docker.DaemonHost(), "unix://"), "a Docker that is not on a local socket")
@@ -93,17 +97,11 @@ func (e *Engine) Health(ctx context.Context) containers.Health {
 		findings.Fail("seccomp", "Docker does not offer seccomp", "use a kernel and a Docker that were built with seccomp")
 	}
 	if len(h.untested) > 0 {
-		findings.Warn("setup", "sandboxd has not been tested with "+strings.Join(h.untested, ", nor with "),
-			"attestation still checks every sandbox; if the trial fails, use a local, rootful Docker with runc")
+		fix := "attestation still checks every sandbox; if the trial fails, use a local, rootful Docker with runc"
+		if h.selinux {
+			fix += ". " + selinuxAdvice
+		}
+		findings.Warn("setup", "sandboxd has not been tested with "+strings.Join(h.untested, ", nor with "), fix)
 	}
 	return containers.Health{Reachable: true, Host: h.Host, Checks: findings}
-}
-
-// PrivatePaths returns the path of Docker's socket, or of the usual one if it has none.
-func (e *Engine) PrivatePaths() []string {
-	address := cmp.Or(os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)
-	if !strings.HasPrefix(address, "unix://") {
-		address = client.DefaultDockerHost
-	}
-	return []string{strings.TrimPrefix(address, "unix://")}
 }

@@ -47,7 +47,7 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 		return nil, err
 	}
 	if err := docker.ContainerStart(callCtx, id, container.StartOptions{}); err != nil {
-		return nil, e.failed(docker, "start the container", err)
+		return nil, docker.host.explainDenial(e.failed(docker, "start the container", err))
 	}
 	conn, found, err := e.awaitAgent(callCtx, docker, id, listener)
 	if err != nil {
@@ -78,7 +78,11 @@ func (e *Engine) connectToCapableHost(ctx context.Context) (*connection, error) 
 
 // create returns the new container's id.
 func (e *Engine) create(ctx context.Context, docker *connection, spec containers.Spec) (string, error) {
-	config, host := e.site.settings(spec)
+	imageEnv, err := e.imageEnv(ctx, docker, spec.ImageID)
+	if err != nil {
+		return "", err
+	}
+	config, host := e.site.settings(spec, docker.host, imageEnv)
 	created, err := docker.ContainerCreate(ctx, config, host, nil, nil, e.site.name(spec.SandboxID))
 	if err != nil {
 		return "", e.failed(docker, "create the container", err)
@@ -157,8 +161,7 @@ func (e *Engine) awaitAgent(ctx context.Context, docker *connection, id string, 
 	for {
 		inspected, err := docker.ContainerInspect(ctx, id)
 		if errdefs.IsNotFound(err) || err == nil && (inspected.ContainerJSONBase == nil || inspected.State == nil || !inspected.State.Running) {
-			return nil, record{}, api.Errorf(api.CodeInternal,
-				"the container ended before its agent connected; check that the state directory allows execution and that Docker can read it")
+			return nil, record{}, api.Errorf(api.CodeInternal, "the container ended before its agent connected; %s", docker.host.agentAdvice())
 		} else if err != nil {
 			return nil, record{}, e.failed(docker, "start the container's agent", err)
 		}

@@ -34,7 +34,7 @@ func (s site) name(sandboxID string) string { return "sandboxd-" + s.instance + 
 func (s site) linkDir(sandboxID string) string { return filepath.Join(s.dir, "links", sandboxID) }
 
 // settings is the whole of what Docker is asked for.
-func (s site) settings(spec containers.Spec) (*container.Config, *container.HostConfig) {
+func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*container.Config, *container.HostConfig) {
 	bind := func(source, target string) mount.Mount {
 		return mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: true}
 	}
@@ -67,11 +67,9 @@ func (s site) settings(spec containers.Spec) (*container.Config, *container.Host
 	}
 
 	config := &container.Config{
-		Image:      spec.ImageID,
-		Entrypoint: []string{agentTarget},
-		// For the agent alone, overriding what the image says. Commands get their own environment.
-		// A low GOGC keeps its heap small: each command's fork copies the page tables.
-		Env:         []string{"GOMAXPROCS=2", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none"},
+		Image:       spec.ImageID,
+		Entrypoint:  []string{agentTarget},
+		Env:         agentEnv(imageEnv),
 		User:        fmt.Sprintf("%d:%d", spec.UID, spec.GID),
 		WorkingDir:  "/",
 		Hostname:    hostname,
@@ -91,6 +89,7 @@ func (s site) settings(spec containers.Spec) (*container.Config, *container.Host
 		CapDrop:        []string{"ALL"},
 		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + syscalls},
 		ReadonlyRootfs: true,
+		ReadonlyPaths:  on.readOnlyPaths(),
 		Mounts:         mounts,
 		Tmpfs:          tmpfs,
 		Sysctls: map[string]string{

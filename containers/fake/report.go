@@ -17,7 +17,7 @@ func (c *Container) report(request link.Request) link.Report {
 			"NoNewPrivs": "1", "Seccomp": "2", "CapInh": none, "CapPrm": none, "CapEff": none, "CapBnd": none, "CapAmb": none,
 		},
 		MemoryBytes: spec.Limits.MemoryBytes, CPUs: spec.Limits.CPUs, Pids: spec.Limits.Pids + link.AgentThreads,
-		Interfaces: []string{"lo"}, RootWrite: "EROFS", Ptrace: "EPERM", SetID: "EPERM",
+		Interfaces: []string{"lo"}, RootWrite: "EROFS", Ptrace: "EPERM", SetID: "EPERM", Devices: link.UsualDevices(),
 	}
 	for _, place := range spec.Writable {
 		report.Mounts = append(report.Mounts, link.Mount{Path: place.Path, Type: "tmpfs", Writable: true, SizeBytes: place.SizeBytes})

@@ -15,6 +15,8 @@ func (c *Client) Setup(ctx context.Context, policy api.Policy) (Report, error) {
 type Report struct {
 	Status      map[string]string // the lines of /proc/self/status that matter
 	Mounts      []Mount
+	Devices     []Device          // those in /dev, and those that are mounted elsewhere
+	RootLayer   string            // the host's path of the root's top layer, if the mount table gives it
 	RealPaths   map[string]string // where each writable place is, links in the image resolved
 	MemoryBytes int64             // for this and the next three, -1 means no limit or no answer
 	SwapBytes   int64
@@ -28,11 +30,31 @@ type Report struct {
 	Landlock    Landlock
 }
 
-// Mount is one line of the mount table.
+// Mount is one line of the mount table. One that another covers is left out.
 type Mount struct {
 	Path, Type string
 	Writable   bool
 	SizeBytes  int64 // of a writable tmpfs
+}
+
+// Device is a device's file.
+type Device struct {
+	Path         string
+	Block        bool
+	Major, Minor uint32
+}
+
+// UsualDevices are those that every container has. None leads to hardware or holds data.
+func UsualDevices() []Device {
+	return []Device{
+		{Path: "/dev/full", Major: 1, Minor: 7},
+		{Path: "/dev/null", Major: 1, Minor: 3},
+		{Path: "/dev/pts/ptmx", Major: 5, Minor: 2},
+		{Path: "/dev/random", Major: 1, Minor: 8},
+		{Path: "/dev/tty", Major: 5, Minor: 0},
+		{Path: "/dev/urandom", Major: 1, Minor: 9},
+		{Path: "/dev/zero", Major: 1, Minor: 5},
+	}
 }
 
 // Landlock says how much of a filesystem policy is in force.

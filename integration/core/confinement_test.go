@@ -21,8 +21,8 @@ func wantConfined(box rig.Box) {
 	box.Want(`for f in /x /etc/x /.sandboxd/link/x; do mkdir $f 2>&1; done | grep -c 'Read-only file system'`, "3")
 	box.Want(`for i in /sys/class/net/*/; do [ $(($(cat $i/flags) & 1)) = 0 ] || basename $i; done`, "lo")
 	box.Want(`find / \( -path /proc -o -path /sys -o -path /usr \) -prune -o \( -type s -o -type b \) -print 2>/dev/null; true`, "")
-	// Whatever can be written to is memory, or one of the kernel's own interfaces.
-	box.Want(`grep ' rw[, ]' /proc/mounts | cut -d' ' -f3 | grep -vxE 'tmpfs|devtmpfs|proc|devpts|mqueue'; true`, "")
+	// Whatever can be written to is memory, or one of the kernel's own interfaces. Of the mounts at one path, the last is on top.
+	box.Want(`awk '{top[$2] = $0} END {for (path in top) print top[path]}' /proc/mounts | grep ' rw[, ]' | cut -d' ' -f3 | grep -vxE 'tmpfs|devtmpfs|proc|devpts|mqueue'; true`, "")
 }
 
 func TestEmptySpecIsLockedDown(t *testing.T) {

@@ -17,9 +17,22 @@ import (
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
+// ownedProject returns a project that its jobs can write to on any engine, and their ids on
+// the host. Under user namespace remapping those are the configured ones, shifted.
+func ownedProject(t *testing.T) (p project, uid, gid int) {
+	p = newProject(t)
+	maps := rig.Docker(t, "run", "--rm", "--network=none", "sandboxd/base", "awk", "{print $2}", "/proc/self/uid_map", "/proc/self/gid_map")
+	_, err := fmt.Sscan(maps, &uid, &gid)
+	rig.Check(t, err)
+	uid += p.uid
+	gid += p.gid
+	rig.Check(t, os.Chown(p.dir, uid, gid))
+	return p, uid, gid
+}
+
 func TestAPipelineWritesItsProjectAsTheConfiguredUser(t *testing.T) {
 	t.Parallel()
-	p := newProject(t)
+	p, uid, gid := ownedProject(t)
 	p.write(t, "raw.txt", "raw")
 	p.write(t, "step.py", `import json, os, sys
 source, target = sys.argv[2:]
@@ -46,7 +59,7 @@ open(target, "w").write(open(source).read() + json.load(open(sys.argv[1]))["add"
 	for _, name := range []string{"out", "out/1", "out/2", "out/é 3"} {
 		info, err := os.Stat(filepath.Join(p.dir, name))
 		rig.Check(t, err)
-		if stat := info.Sys().(*syscall.Stat_t); int(stat.Uid) != p.uid || int(stat.Gid) != p.gid {
+		if stat := info.Sys().(*syscall.Stat_t); int(stat.Uid) != uid || int(stat.Gid) != gid {
 			t.Errorf("%s belongs to %d:%d", name, stat.Uid, stat.Gid)
 		}
 	}
@@ -90,7 +103,7 @@ os.mkdir("dir", 0o6755)
 
 func TestNoJobLeavesASetuidOrSetgidFile(t *testing.T) {
 	t.Parallel()
-	p := newProject(t)
+	p, _, _ := ownedProject(t)
 	p.write(t, "probe.py", setIDProbe)
 	_, q := start(t, rig.Options{Config: config("sh: " + shell + ", " + p.keys(true))})
 

@@ -31,6 +31,7 @@ func Attest(want api.Policy, seen link.Report, engine Engine) api.Attestation {
 	var c checks
 	c.kernel(want, seen)
 	c.writable(want, seen)
+	c.devices(seen.Devices)
 	c.landlock(want.Filesystem, seen.Landlock)
 	own := engine.Checks(want)
 	if len(own) == 0 {
@@ -117,7 +118,8 @@ func (c *checks) writable(want api.Policy, seen link.Report) {
 		expected = append(expected, fmt.Sprintf("%s tmpfs %d", where, place.SizeBytes))
 	}
 	for _, mount := range seen.Mounts {
-		if !mount.Writable || pseudo(mount) || want.Project != nil && mount.Path == api.ProjectDir {
+		checkedElsewhere := isDevice(mount, seen.Devices) || want.Project != nil && mount.Path == api.ProjectDir
+		if !mount.Writable || pseudo(mount) || checkedElsewhere {
 			continue
 		}
 		if size := sizes[mount.Path]; mount.SizeBytes > size && mount.SizeBytes < size+pageSlack {
@@ -155,20 +157,4 @@ func (c *checks) landlock(want *api.Filesystem, seen link.Landlock) {
 	}
 	whole := seen.ABI > 0 && len(seen.Missing) == 0
 	c.Add("landlock", want.Landlock, observed, !broken && (whole || want.Landlock == api.LandlockBestEffort))
-}
-
-func (c *checks) project(want *api.Project, seen link.Report) {
-	if want == nil {
-		return
-	}
-	var mounts []string
-	for _, mount := range seen.Mounts {
-		if policy.Within(api.ProjectDir, mount.Path) {
-			mounts = append(mounts, containers.Access(mount.Path, mount.Writable))
-		}
-	}
-	c.Same("project_mounts", containers.Access(api.ProjectDir, want.Writable), containers.List(mounts))
-	if want.Writable {
-		c.Same("seccomp_denies_setuid", "EPERM", seen.SetID)
-	}
 }

@@ -36,7 +36,9 @@ func sound() (api.Policy, link.Report) {
 				{Path: "/run/x", Type: "tmpfs", Writable: true, SizeBytes: 1 << 20},
 				{Path: "/proc", Type: "proc", Writable: true},
 				{Path: "/proc/keys", Type: "tmpfs", Writable: true},
+				{Path: "/dev/null", Type: "devtmpfs", Writable: true},
 			},
+			Devices:     append(link.UsualDevices(), link.Device{Path: "/proc/keys", Major: 1, Minor: 3}),
 			RealPaths:   map[string]string{"/var/run/x": "/run/x"},
 			MemoryBytes: 99_999_744, CPUs: 0.5, Pids: 64 + link.AgentThreads, Interfaces: []string{"lo"}, RootWrite: "EROFS", Ptrace: "EPERM",
 		}
@@ -75,6 +77,9 @@ func TestEachCheckFailsOnItsOwnFaultAlone(t *testing.T) {
 	mount := func(path, kind string) fault {
 		return func(a *link.Report) { a.Mounts = append(a.Mounts, link.Mount{Path: path, Type: kind, Writable: true}) }
 	}
+	device := func(added link.Device) fault {
+		return func(a *link.Report) { a.Devices = append(a.Devices, added) }
+	}
 	faults := map[string][]fault{
 		"user":                  {status("Uid", "7 7 0 7")},
 		"group":                 {status("Gid", "8 0 8 8")},
@@ -90,7 +95,14 @@ func TestEachCheckFailsOnItsOwnFaultAlone(t *testing.T) {
 		"pids_limit":            {func(a *link.Report) { a.Pids++ }},
 		"network_interfaces":    {func(a *link.Report) { a.Interfaces = []string{"lo", "eth0"} }},
 		"network_routes":        {func(a *link.Report) { a.Routes = []string{"eth0"} }},
+		"devices": {
+			device(link.Device{Path: "/dev/nvidia0", Major: 195}), device(link.Device{Path: "/opt/disk", Block: true, Major: 8}),
+			device(link.Device{Path: "/proc/kcore", Major: 1, Minor: 1}),
+			func(a *link.Report) { a.Devices[0].Minor = 1 },
+			func(a *link.Report) { a.Devices[0].Block = true },
+		},
 		"writable_mounts": {
+			mount("/sys/fs/cgroup", "cgroup2"), mount("/sys/fs/cgroup/memory", "cgroup"), mount("/dev/other", "devtmpfs"),
 			mount("/data", "ext4"), mount("/proc/x", "ext4"), mount("/dev", "ext4"), mount("/sys", "sysfs"), mount("/workspace", "ext4"),
 			func(a *link.Report) { a.Mounts[0].Writable = true },
 			func(a *link.Report) { a.Mounts[1].Writable = false },

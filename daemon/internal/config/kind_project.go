@@ -40,11 +40,8 @@ func (p *project) resolve(at document.Place) *kinds.Project {
 		Project: api.Project{Path: RealPath(CleanPath(at.At("path"), p.Path)), Writable: p.Writable},
 		UID:     containers.UID, GID: containers.UID,
 	}}
-	for _, system := range []string{"/proc", "/sys", "/dev", "/etc", "/run", "/var/lib/docker"} {
-		// Removable disks are mounted under /run.
-		if policy.Within(out.Path, system) || system != "/run" && policy.Within(system, out.Path) {
-			at.At("path").Fail("would show a job the host's %s; choose a directory of its own", system)
-		}
+	if system := systemPlaceAt(out.Path); system != "" {
+		at.At("path").Fail("would show a job the host's %s; choose a directory of its own", system)
 	}
 	if p.User != "" {
 		out.UID, out.GID = owner(at.At("user"), p.User)
@@ -52,6 +49,24 @@ func (p *project) resolve(at document.Place) *kinds.Project {
 		at.At("user").Fail(`a writable project must name who writes, such as "1200:1200"`)
 	}
 	return out
+}
+
+// systemPlaceAt returns a directory of the host's own that a project would overlap, if there is one.
+// These are the usual places. The engine is asked for its real ones when a job comes.
+func systemPlaceAt(project string) string {
+	for _, system := range []string{
+		"/proc", "/sys", "/dev", "/etc",
+		"/var/lib/docker", "/var/lib/containerd", "/var/snap/docker",
+		"/run/docker", "/run/containerd", "/run/credentials", "/run/systemd", "/run/dbus",
+	} {
+		// An admin may have moved it, and left a link.
+		for _, place := range []string{system, RealPath(system)} {
+			if policy.Within(project, place) || policy.Within(place, project) {
+				return system
+			}
+		}
+	}
+	return ""
 }
 
 // owner reads USER:GROUP, or a USER whose group is in /etc/passwd.

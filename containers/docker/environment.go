@@ -1,0 +1,42 @@
+package docker
+
+import (
+	"context"
+	"slices"
+	"strings"
+)
+
+// agentEnv returns the container's environment, which is the agent's alone: commands get theirs over the link.
+//
+// A runtime reads it too, and NVIDIA's and others add the host's devices for an image that asks
+// by a variable. So each of the image's variables is unset, which to Docker is a name with no "=".
+func agentEnv(imageEnv []string) []string {
+	// A low GOGC keeps the agent's heap small: each command's fork copies the page tables.
+	env := []string{"GOMAXPROCS=2", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none", "NVIDIA_VISIBLE_DEVICES=void"}
+	for _, variable := range imageEnv {
+		name, _, _ := strings.Cut(variable, "=")
+		ours := slices.ContainsFunc(env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
+		// An admin's docker exec needs the PATH.
+		if name != "" && name != "PATH" && !ours {
+			env = append(env, name)
+		}
+	}
+	return env
+}
+
+// imageEnv asks Docker once for each image, since what an id stands for never changes.
+func (e *Engine) imageEnv(ctx context.Context, docker *connection, imageID string) ([]string, error) {
+	if known, found := docker.imageEnvs.Load(imageID); found {
+		return known.([]string), nil
+	}
+	image, err := docker.ImageInspect(ctx, imageID)
+	if err != nil {
+		return nil, e.failed(docker, "look up the container's image", err)
+	}
+	var env []string
+	if image.Config != nil {
+		env = image.Config.Env
+	}
+	docker.imageEnvs.Store(imageID, env)
+	return env, nil
+}
