@@ -2,6 +2,7 @@ package seccomp
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -26,9 +27,7 @@ func compiled(t *testing.T, profile *specs.LinuxSeccomp) seccomptest.Filter {
 }
 
 func forWriter(goarch string) *specs.LinuxSeccomp {
-	profile := must(Profile(goarch))
-	withoutSetID(profile)
-	return profile
+	return must(ProfileFor(goarch, true))
 }
 
 // reading is the runtime specification's meaning of a policy, with no thought for speed.
@@ -157,6 +156,17 @@ func TestTheSecondLayerRefusesNothingThatAListAllows(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestADigestNamesItsOwnProgramAndNoOther(t *testing.T) {
+	for _, writes := range []bool{false, true} {
+		if want := must(Compile(must(ProfileFor(runtime.GOARCH, writes)))); !slices.Equal(Program(DigestFor(writes)), want) {
+			t.Errorf("with writes to the host = %v, the digest names another program", writes)
+		}
+	}
+	if Program("sha256:unknown") != nil {
+		t.Error("an unknown digest has a program")
 	}
 }
 

@@ -1,7 +1,8 @@
 // Package seccomp holds the syscall policy of a sandbox. It is not a public API.
 //
 // The policy is an allowlist: the calls that Docker allows every container,
-// less those named here, some of which come back with conditions.
+// less those named here, some of which come back with conditions. The daemon
+// compiles it and the agent installs it, on top of the engine's short [Denials].
 package seccomp
 
 import (
@@ -94,12 +95,8 @@ func Profile(goarch string) (*specs.LinuxSeccomp, error) {
 	return profile, nil
 }
 
-// Encode returns the policy as Docker reads it, and the digest of that text.
-func Encode(goarch string) (text, digest string, err error) {
-	profile, err := Profile(goarch)
-	if err != nil {
-		return "", "", err
-	}
+// Encode returns a policy as an engine reads it, and the digest of that text.
+func Encode(profile *specs.LinuxSeccomp) (text, digest string, err error) {
 	encoded, err := json.Marshal(profile)
 	return string(encoded), Digest(string(encoded)), err
 }

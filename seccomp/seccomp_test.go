@@ -39,7 +39,7 @@ func TestDangerousCallsAreNeverAllowedOutright(t *testing.T) {
 // The digest is part of every policy hash, so a change breaks callers' expect_policy.
 func TestPolicyChangesOnlyOnPurpose(t *testing.T) {
 	const want = "sha256:4f62fb68d62409d4ee2c468434f76031c74b32a92b60db49123caf774133cdfb"
-	if _, digest, err := Encode("amd64"); err != nil || digest != want {
+	if _, digest, err := Encode(must(Profile("amd64"))); err != nil || digest != want {
 		t.Errorf("Encode() = %s, %v, want %s", digest, err, want)
 	}
 }

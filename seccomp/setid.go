@@ -1,7 +1,6 @@
 package seccomp
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -38,16 +37,4 @@ func withoutSetID(profile *specs.LinuxSeccomp) {
 		// A filter cannot see openat2's mode. On ENOSYS, its callers fall back to openat.
 		specs.LinuxSyscall{Names: []string{"openat2"}, Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))},
 	)
-}
-
-// EncodeWithoutSetID is Encode for a sandbox whose files reach the host's disk,
-// where a setuid or setgid one would lend its owner's rights to whoever runs it.
-func EncodeWithoutSetID(goarch string) (text, digest string, err error) {
-	profile, err := Profile(goarch)
-	if err != nil {
-		return "", "", err
-	}
-	withoutSetID(profile)
-	encoded, err := json.Marshal(profile)
-	return string(encoded), Digest(string(encoded)), err
 }

@@ -27,7 +27,7 @@ func TestNoCallThatSetsAModeIsAllowedOutrightWithoutSetID(t *testing.T) {
 
 func TestPolicyWithoutSetIDChangesOnlyOnPurpose(t *testing.T) {
 	const want = "sha256:66c7bee76af00f08554812e6f87b5c82383de9c3ab7c0375a989feb24679f2ed"
-	if _, digest, err := EncodeWithoutSetID("amd64"); err != nil || digest != want {
-		t.Errorf("EncodeWithoutSetID() = %s, %v, want %s", digest, err, want)
+	if _, digest, err := Encode(forWriter("amd64")); err != nil || digest != want {
+		t.Errorf("Encode() = %s, %v, want %s", digest, err, want)
 	}
 }

@@ -103,7 +103,7 @@ type done struct{}
 func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) {
 	switch request.Op {
 	case link.OpSetup:
-		return a.setup(request.Filesystem, request.Writable)
+		return a.setup(request.Setup)
 	case link.OpUsage:
 		return a.cgroup.usage(), nil
 	case link.OpExec:

@@ -11,21 +11,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-// setup applies the filesystem policy and reports what the kernel says of this
-// process. The daemon calls it once, before anything else has run.
-func (a *agent) setup(filesystem *api.Filesystem, writable []api.Tmpfs) (link.Report, error) {
+// setup applies the syscall list and the filesystem policy, and reports what the kernel
+// says of this process. The daemon calls it once, before anything else has run.
+func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	stopIgnoringLibcSignals()
-	report := link.Report{RootWrite: tryRootWrite(), Ptrace: tryPtrace(), SetID: trySetID(), RealPaths: map[string]string{}}
-	for _, place := range writable {
+	report := link.Report{RootWrite: tryRootWrite(), RealPaths: map[string]string{}}
+	report.Ptrace = tryPtrace() // first, since the list would answer for the engine's filter
+	report.Filter = a.filter(setup.Filter)
+	report.SetID = trySetID()
+	for _, place := range setup.Writable {
 		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
 	}
 	a.cgroup.reportLimits(&report)
-	if filesystem != nil {
-		report.Landlock = a.confine(filesystem)
+	if setup.Filesystem != nil {
+		report.Landlock = a.confine(setup.Filesystem)
 	}
 	var failures [4]error
 	report.Status, failures[0] = readStatus()
@@ -58,7 +60,7 @@ func tryRootWrite() string {
 	return errnoName(unix.Mkdir(probe, 0o700))
 }
 
-// tryPtrace expects EPERM. Under Docker's own profile, pid 0 gives ESRCH.
+// tryPtrace expects EPERM. Under Docker's default profile, pid 0 gives ESRCH.
 func tryPtrace() string {
 	_, _, errno := unix.RawSyscall(unix.SYS_PTRACE, unix.PTRACE_CONT, 0, 0)
 	return errnoName(errno)

@@ -33,15 +33,15 @@ type Engine struct {
 // New does not connect. dir is for the files that containers mount: dockerd
 // must see it at the same path, so it cannot be under a private /tmp.
 func New(instance, dir string) (*Engine, error) {
-	profile, _, err := seccomp.Encode(runtime.GOARCH)
+	denials, err := seccomp.Denials(runtime.GOARCH)
 	if err != nil {
 		return nil, err
 	}
-	writerProfile, _, err := seccomp.EncodeWithoutSetID(runtime.GOARCH)
+	text, digest, err := seccomp.Encode(denials)
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{site: site{instance: instance, dir: dir, seccomp: profile, writerSeccomp: writerProfile}}, nil
+	return &Engine{site: site{instance: instance, dir: dir, denials: text, denialsDigest: digest}}, nil
 }
 
 // Describe is part of [containers.Engine].

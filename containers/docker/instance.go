@@ -25,10 +25,13 @@ type instance struct {
 	exited <-chan struct{}
 }
 
-func (i *instance) ID() string                         { return i.id }
-func (i *instance) Link() *link.Client                 { return i.link }
-func (i *instance) Checks(want api.Policy) []api.Check { return i.record.checks(want) }
-func (i *instance) Exited() <-chan struct{}            { return i.exited }
+func (i *instance) ID() string              { return i.id }
+func (i *instance) Link() *link.Client      { return i.link }
+func (i *instance) Exited() <-chan struct{} { return i.exited }
+
+func (i *instance) Checks(want api.Policy) []api.Check {
+	return i.record.checks(want, i.engine.site.denialsDigest)
+}
 
 // Usage asks the agent, which reads the cgroup, and so keeps Docker off the path of a listing.
 func (i *instance) Usage(ctx context.Context) (link.Usage, error) { return i.link.Usage(ctx) }

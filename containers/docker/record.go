@@ -86,15 +86,15 @@ func newRecord(inspected container.InspectResponse) record {
 	return found
 }
 
-// checks holds the record against a policy.
-func (r record) checks(want api.Policy) containers.Checks {
+// checks holds the record against a policy, and the digest of the filter that Docker was given.
+func (r record) checks(want api.Policy, denials string) containers.Checks {
 	var c containers.Checks
 	c.Same("docker_image", want.ImageID, r.ImageID)
 	c.Same("docker_user", fmt.Sprintf("%d:%d", want.UID, want.GID), r.User)
 	c.Same("docker_read_only_root", true, r.ReadOnlyRoot)
 	c.Same("docker_capabilities", "drop ALL, add none", "drop "+containers.List(r.CapDrop)+", add "+containers.List(r.CapAdd))
 	c.Same("docker_no_new_privileges", true, r.NoNewPrivileges)
-	c.Same("docker_seccomp", want.Seccomp, cmp.Or(r.Seccomp, "Docker's default"))
+	c.Same("docker_seccomp", denials, cmp.Or(r.Seccomp, "Docker's default"))
 	c.Same("docker_network_mode", "none", r.NetworkMode)
 	c.Same("docker_network_disabled", true, r.NetworkDisabled)
 	c.Same("docker_memory", want.Limits.MemoryBytes, r.MemoryBytes)

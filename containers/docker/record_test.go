@@ -12,13 +12,13 @@ func sound() (api.Policy, record) {
 	project := api.Project{Path: "/srv/p", Writable: true}
 	want := api.Policy{ImageID: "image", UID: 7, GID: 8, Seccomp: "digest", Limits: api.Limits{MemoryBytes: 100_000_000, CPUs: 0.5, Pids: 64}, Project: new(project)}
 	return want, record{
-		ImageID: "image", User: "7:8", ReadOnlyRoot: true, CapDrop: []string{"ALL"}, NoNewPrivileges: true, Seccomp: "digest",
+		ImageID: "image", User: "7:8", ReadOnlyRoot: true, CapDrop: []string{"ALL"}, NoNewPrivileges: true, Seccomp: "denials",
 		NetworkMode: "none", NetworkDisabled: true, MemoryBytes: 100_000_000, CPUs: 0.5, Pids: 64 + link.AgentThreads, Project: new(project),
 	}
 }
 
 func failedChecks(want api.Policy, found record) (names []string) {
-	for _, check := range found.checks(want) {
+	for _, check := range found.checks(want, "denials") {
 		if !check.Passed {
 			names = append(names, check.Name)
 		}
@@ -46,7 +46,7 @@ func TestEachCheckOfDockersRecordFailsOnItsOwnFaultAlone(t *testing.T) {
 		},
 	}
 	want, found := sound()
-	for _, check := range found.checks(want) {
+	for _, check := range found.checks(want, "denials") {
 		if !check.Passed || faults[check.Name] == nil {
 			t.Errorf("%+v must pass on a sound record, and have a fault tried", check)
 		}

@@ -22,11 +22,11 @@ const (
 
 // site is what every container of one daemon shares.
 type site struct {
-	instance      string
-	dir           string // holds the bind sources
-	agent         string // the path of the agent's copy
-	seccomp       string
-	writerSeccomp string // for a container that can write to its project
+	instance string
+	dir      string // holds the bind sources
+	agent    string // the path of the agent's copy
+	// denials is the second layer of the syscall filter. The agent installs the first.
+	denials, denialsDigest string
 }
 
 func (s site) name(sandboxID string) string { return "sandboxd-" + s.instance + "-" + sandboxID }
@@ -43,12 +43,8 @@ func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*conta
 	for _, file := range etcFiles(spec.UID, spec.GID) {
 		mounts = append(mounts, bind(filepath.Join(etc, file.name), "/etc/"+file.name))
 	}
-	syscalls := s.seccomp
 	if spec.Project != nil {
 		mounts = append(mounts, projectMount(*spec.Project))
-		if spec.Project.Writable {
-			syscalls = s.writerSeccomp
-		}
 	}
 
 	tmpfs := map[string]string{}
@@ -87,7 +83,7 @@ func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*conta
 		IpcMode:        container.IPCModePrivate,
 		CgroupnsMode:   container.CgroupnsModePrivate,
 		CapDrop:        []string{"ALL"},
-		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + syscalls},
+		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + s.denials},
 		ReadonlyRootfs: true,
 		ReadonlyPaths:  on.readOnlyPaths(),
 		Mounts:         mounts,

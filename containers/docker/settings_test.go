@@ -15,7 +15,7 @@ var update = flag.Bool("update", false, "rewrite the golden file")
 // A change to the golden file is a change to every sandbox's confinement.
 func TestSettingsAreExactlyThoseReviewed(t *testing.T) {
 	const golden = "testdata/settings.json"
-	config, hostConfig := site{instance: "inst", dir: "/state", agent: "/state/agent", seccomp: "PROFILE"}.settings(containers.Spec{
+	config, hostConfig := site{instance: "inst", dir: "/state", agent: "/state/agent", denials: "PROFILE"}.settings(containers.Spec{
 		SandboxID: "sb-1", ImageID: "sha256:image", UID: containers.UID, GID: containers.UID,
 		Limits: api.Limits{MemoryBytes: 1 << 30, CPUs: 1.5, Pids: 100},
 		Writable: []api.Tmpfs{

@@ -92,7 +92,7 @@ func (s *suite) start() (id string, instance containers.Instance, report link.Re
 	instance, err := s.engine.Start(s.Context(), containers.NewSpec(id, want))
 	s.check(err)
 	s.Cleanup(func() { _ = instance.Link().Close() })
-	report, err = instance.Link().Setup(s.Context(), want)
+	report, err = instance.Link().Setup(s.Context(), containers.NewSetup(want))
 	s.check(err)
 	return id, instance, report
 }

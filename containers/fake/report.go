@@ -25,7 +25,10 @@ func (c *Container) report(request link.Request) link.Report {
 	if spec.Project != nil {
 		report.Mounts = append(report.Mounts, link.Mount{Path: api.ProjectDir, Type: "ext4", Writable: spec.Project.Writable})
 	}
-	if request.Filesystem != nil {
+	if len(request.Setup.Filter) > 0 {
+		report.Filter.Answers = map[string][]string{link.ProbeUnlisted: {"EPERM"}, link.ProbeSocket: {"EPERM"}, link.ProbeOnAgent: {"EPERM"}}
+	}
+	if request.Setup.Filesystem != nil {
 		report.Landlock = link.Landlock{ABI: 3, Probe: "EACCES"}
 	}
 	if c.engine.Tamper != nil {

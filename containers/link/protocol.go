@@ -60,10 +60,9 @@ const (
 
 // Request opens an operation. Op says which other fields count.
 type Request struct {
-	Op         Op              `json:"op"`
-	Exec       *Exec           `json:"exec,omitempty"`
-	Filesystem *api.Filesystem `json:"filesystem,omitempty"`
-	Writable   []api.Tmpfs     `json:"writable,omitempty"`
+	Op    Op    `json:"op"`
+	Exec  *Exec `json:"exec,omitempty"`
+	Setup Setup `json:"setup,omitzero"`
 
 	Number uint64 `json:"number,omitempty"` // of a command
 	Close  bool   `json:"close,omitempty"`

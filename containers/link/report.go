@@ -6,9 +6,17 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 )
 
-// Setup applies the policy's filesystem rules, if any, and returns what the agent sees.
-func (c *Client) Setup(ctx context.Context, policy api.Policy) (Report, error) {
-	return call[Report](ctx, c, Patience, Request{Op: OpSetup, Filesystem: policy.Filesystem, Writable: policy.Writable})
+// Setup is what an agent applies before anything else has run.
+type Setup struct {
+	// Filter is the syscall list, as the kernel takes it. The daemon compiles it, so the agent needs no table of calls.
+	Filter     []byte
+	Filesystem *api.Filesystem // nil for no Landlock rules
+	Writable   []api.Tmpfs
+}
+
+// Setup has the agent confine itself, and returns what it then sees.
+func (c *Client) Setup(ctx context.Context, setup Setup) (Report, error) {
+	return call[Report](ctx, c, Patience, Request{Op: OpSetup, Setup: setup})
 }
 
 // Report is what the agent sees of its own confinement.
@@ -25,8 +33,9 @@ type Report struct {
 	Interfaces  []string // those that are up
 	Routes      []string // the interfaces of routes, loopback aside
 	RootWrite   string   // the errno of a write to the root
-	Ptrace      string   // the errno of a syscall that Docker allows and we do not
+	Ptrace      string   // the errno of ptrace under the engine's filter alone
 	SetID       string   // the errno of making no file setuid
+	Filter      Filter
 	Landlock    Landlock
 }
 
@@ -55,6 +64,21 @@ func UsualDevices() []Device {
 		{Path: "/dev/urandom", Major: 1, Minor: 9},
 		{Path: "/dev/zero", Major: 1, Minor: 5},
 	}
+}
+
+// Calls that the syscall list refuses and an engine's own filter does not: one
+// that is not listed, and two that are listed with conditions.
+const (
+	ProbeUnlisted = "vmsplice"
+	ProbeSocket   = "socket"
+	ProbeOnAgent  = "sched_setparam"
+)
+
+// Filter says whether the syscall list is in force.
+type Filter struct {
+	// Answers has, for each probe, the different errnos that several threads got.
+	Answers map[string][]string
+	Failure string
 }
 
 // Landlock says how much of a filesystem policy is in force.

@@ -60,7 +60,7 @@ var dropped = []struct {
 }{
 	{"read-only root", without("ReadonlyRootfs"), []string{"read_only_root", "writable_mounts", "docker_read_only_root"}},
 	{"seccomp", withoutOption("seccomp"), []string{"seccomp_denies_ptrace", "docker_seccomp"}},
-	{"no new privileges", withoutOption("no-new"), []string{"no_new_privileges", "docker_no_new_privileges"}},
+	{"no new privileges", withoutOption("no-new"), []string{"no_new_privileges", "seccomp_list", "docker_no_new_privileges"}},
 	{"capabilities", without("CapDrop"), []string{"capabilities", "docker_capabilities"}},
 	{"user", without("User"), []string{"user", "group", "docker_user"}},
 	{"memory", without("Memory", "MemorySwap"), []string{"memory_limit", "docker_memory"}},

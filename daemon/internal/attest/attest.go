@@ -82,8 +82,7 @@ func (c *checks) kernel(want api.Policy, seen link.Report) {
 	}
 	c.Same("capabilities", "none", containers.List(held))
 	c.Same("no_new_privileges", "1", seen.Status["NoNewPrivs"])
-	c.Same("seccomp_mode", "2", seen.Status["Seccomp"])
-	c.Same("seccomp_denies_ptrace", "EPERM", seen.Ptrace)
+	c.syscalls(seen)
 	c.Same("read_only_root", "EROFS", seen.RootWrite)
 
 	memory := want.Limits.MemoryBytes

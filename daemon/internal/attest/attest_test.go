@@ -38,7 +38,10 @@ func sound() (api.Policy, link.Report) {
 				{Path: "/proc/keys", Type: "tmpfs", Writable: true},
 				{Path: "/dev/null", Type: "devtmpfs", Writable: true},
 			},
-			Devices:     append(link.UsualDevices(), link.Device{Path: "/proc/keys", Major: 1, Minor: 3}),
+			Devices: append(link.UsualDevices(), link.Device{Path: "/proc/keys", Major: 1, Minor: 3}),
+			Filter: link.Filter{Answers: map[string][]string{
+				link.ProbeUnlisted: {"EPERM"}, link.ProbeSocket: {"EPERM"}, link.ProbeOnAgent: {"EPERM"},
+			}},
 			RealPaths:   map[string]string{"/var/run/x": "/run/x"},
 			MemoryBytes: 99_999_744, CPUs: 0.5, Pids: 64 + link.AgentThreads, Interfaces: []string{"lo"}, RootWrite: "EROFS", Ptrace: "EPERM",
 		}
@@ -95,6 +98,12 @@ func TestEachCheckFailsOnItsOwnFaultAlone(t *testing.T) {
 		"pids_limit":            {func(a *link.Report) { a.Pids++ }},
 		"network_interfaces":    {func(a *link.Report) { a.Interfaces = []string{"lo", "eth0"} }},
 		"network_routes":        {func(a *link.Report) { a.Routes = []string{"eth0"} }},
+		"seccomp_list": {
+			func(a *link.Report) { a.Filter.Answers[link.ProbeUnlisted] = []string{"EBADF"} },
+			func(a *link.Report) { a.Filter.Answers[link.ProbeSocket] = []string{"EPERM", "EINVAL"} },
+			func(a *link.Report) { delete(a.Filter.Answers, link.ProbeOnAgent) },
+			func(a *link.Report) { a.Filter.Failure = "permission denied" },
+		},
 		"devices": {
 			device(link.Device{Path: "/dev/nvidia0", Major: 195}), device(link.Device{Path: "/opt/disk", Block: true, Major: 8}),
 			device(link.Device{Path: "/proc/kcore", Major: 1, Minor: 1}),

@@ -38,7 +38,7 @@ func (m *Manager) start(ctx context.Context, id string, image containers.Image, 
 			gate.Handle(request, stream)
 		}
 	})
-	box.report, err = box.link.Setup(ctx, want)
+	box.report, err = box.link.Setup(ctx, containers.NewSetup(want))
 	if err != nil {
 		_ = box.link.Close()
 		if ctx.Err() == nil {
