@@ -3,7 +3,6 @@ package server
 import (
 	"io"
 	"net/http"
-	"slices"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
@@ -45,11 +44,11 @@ func (s *Server) listSnapshots(c *call) error {
 	if err != nil {
 		return err
 	}
-	found, err := s.Runs.Snapshots.List(c.ctx, c.caller, c.query.Get("scheme"))
-	found = slices.DeleteFunc(found, func(snapshot api.Snapshot) bool { return snapshots.Cursor(snapshot) <= after })
-	list := api.SnapshotList{Snapshots: found[:min(len(found), limit)]}
-	if len(found) > limit {
-		list.NextCursor = cursorFor(snapshots.Cursor(found[limit-1]))
+	query := snapshots.Query{Scheme: c.query.Get("scheme"), After: after, Limit: limit, Reserve: c.reserve}
+	page, more, err := s.Runs.Snapshots.List(c.ctx, c.caller, query)
+	list := api.SnapshotList{Snapshots: page}
+	if more {
+		list.NextCursor = cursorFor(snapshots.Cursor(page[len(page)-1]))
 	}
 	return c.reply(http.StatusOK, list, err)
 }

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
@@ -20,9 +19,11 @@ import (
 // stream, then a skippable zstd frame that holds the meta and ends with the
 // meta's length. `zstd -d` reads it as it is.
 const (
-	skippableFrame = 0x184D2A50
-	maxMetaBytes   = 1 << 20
-	suffix         = ".tar.zst"
+	skippableFrame   = 0x184D2A50
+	frameHeaderBytes = 8
+	lengthBytes      = 4
+	maxMetaBytes     = 1 << 20
+	suffix           = ".tar.zst"
 )
 
 // local keeps snapshots at DIR/UID/[TENANT IN HEX/]NAME.tar.zst.
@@ -37,6 +38,7 @@ func openLocal(dir string) (*local, error) {
 }
 
 func (l *local) Close() error   { return nil }
+func (l *local) scheme() string { return LocalScheme }
 func (l *local) drafts() string { return filepath.Join(l.dir, "drafts") }
 
 func (l *local) home(of owner) string {
@@ -122,58 +124,33 @@ func (l *local) open(_ context.Context, at key) (meta, content, error) {
 	return saved, localContent{file, saved.SizeBytes}, nil
 }
 
-func readMeta(file *os.File) (saved meta, err error) {
-	var length [4]byte
-	end, err := file.Seek(-int64(len(length)), io.SeekEnd)
-	if err == nil {
-		_, err = file.ReadAt(length[:], end)
+// layout is how a file divides. All of one that has no meta counts as content.
+type layout struct{ contentBytes, metaBytes int64 }
+
+func measure(file *os.File) layout {
+	info, err := file.Stat()
+	if err != nil {
+		return layout{}
 	}
-	size := int64(binary.LittleEndian.Uint32(length[:]))
-	if err != nil || size > min(end, maxMetaBytes) || json.NewDecoder(io.NewSectionReader(file, end-size, size)).Decode(&saved) != nil {
+	var length [lengthBytes]byte
+	_, err = file.ReadAt(length[:], info.Size()-lengthBytes)
+	metaBytes := int64(binary.LittleEndian.Uint32(length[:]))
+	contentBytes := info.Size() - frameHeaderBytes - metaBytes - lengthBytes
+	if err != nil || metaBytes > maxMetaBytes || contentBytes < 0 {
+		return layout{contentBytes: info.Size()}
+	}
+	return layout{contentBytes, metaBytes}
+}
+
+func readMeta(file *os.File) (meta, error) {
+	parts := measure(file)
+	encoded := make([]byte, parts.metaBytes)
+	_, err := file.ReadAt(encoded, parts.contentBytes+frameHeaderBytes)
+	var saved meta
+	if err != nil || json.Unmarshal(encoded, &saved) != nil {
 		return meta{}, errCorrupt
 	}
 	return saved, nil
 }
 
 func (l *local) remove(_ context.Context, at key) error { return diskError(os.Remove(l.path(at))) }
-
-func (l *local) list(_ context.Context, of *owner) (found []meta, err error) {
-	top := l.dir
-	if of != nil {
-		top = l.home(*of)
-	}
-	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.HasSuffix(path, suffix) {
-			var saved meta
-			if saved, err = l.describe(path); err == nil {
-				found = append(found, saved)
-			}
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
-	return found, store.Unavailable(err)
-}
-
-// describe makes do with a corrupt file's path and size, so that it can still be found and deleted.
-func (l *local) describe(path string) (meta, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return meta{}, err
-	}
-	defer file.Close()
-	if saved, err := readMeta(file); err == nil {
-		return saved, nil
-	}
-	var saved meta
-	parts := strings.Split(strings.TrimPrefix(path, l.dir+"/"), "/")
-	if len(parts) == 3 {
-		tenant, _ := hex.DecodeString(parts[1])
-		saved.Tenant = string(tenant)
-	}
-	saved.Pointer, saved.User, saved.Skipped = LocalScheme+"://"+strings.TrimSuffix(filepath.Base(path), suffix), "#"+parts[0], []string{}
-	saved.SizeBytes, err = file.Seek(0, io.SeekEnd)
-	return saved, err
-}

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -66,6 +65,8 @@ func redisError(err error) error {
 	}
 	return api.Errorf(api.CodeStoreUnavailable, "Redis failed (%v); check the server that snapshots.redis names", err)
 }
+
+func (r redisStore) scheme() string { return RedisScheme }
 
 func (r redisStore) index(user string) string { return r.settings.Prefix + ":index:" + user }
 
@@ -201,50 +202,4 @@ func (r redisStore) remove(ctx context.Context, at key) error {
 		return errMissing // it had expired
 	}
 	return redisError(err)
-}
-
-func (r redisStore) list(ctx context.Context, of *owner) (found []meta, err error) {
-	if of != nil {
-		return r.listUser(ctx, of.name)
-	}
-	escape := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
-	indexes, seen := r.Scan(ctx, 0, escape.Replace(r.index(""))+"*", 1000).Iterator(), map[string]bool{}
-	for index := range indexes.Vals(ctx) {
-		if user := strings.TrimPrefix(index, r.index("")); !seen[user] {
-			seen[user] = true
-			stored, err := r.listUser(ctx, user)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, stored...)
-		}
-	}
-	return found, redisError(indexes.Err())
-}
-
-// listUser also tidies the index, whose entries do not expire with their chunks.
-func (r redisStore) listUser(ctx context.Context, user string) (found []meta, err error) {
-	stored, err := r.HGetAll(ctx, r.index(user)).Result()
-	if err != nil {
-		return nil, redisError(err)
-	}
-	entries, exists, pipe := map[string]redisEntry{}, map[string]*redis.IntCmd{}, r.Pipeline()
-	for name, encoded := range stored {
-		var entry redisEntry
-		if json.Unmarshal([]byte(encoded), &entry) == nil && entry.Version == formatVersion {
-			entries[name], exists[name] = entry, pipe.Exists(ctx, r.chunks(user, entry.List))
-		}
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, redisError(err)
-	}
-	for name, entry := range entries {
-		if exists[name].Val() > 0 {
-			found = append(found, entry.meta)
-		} else {
-			pipe.Eval(ctx, forget, []string{r.index(user)}, name, stored[name])
-		}
-	}
-	_, err = pipe.Exec(ctx)
-	return found, redisError(err)
 }

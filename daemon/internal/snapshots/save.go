@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -33,7 +32,7 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 	}
 	defer locks.saves.Release(1)
 
-	fits, err := s.quota(ctx, place, at, pointer)
+	fits, err := s.quota(ctx, place, at)
 	if err != nil {
 		return api.Snapshot{}, err
 	}
@@ -55,7 +54,7 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 
 	locks.committing.Lock()
 	defer locks.committing.Unlock()
-	if fits, err = s.quota(ctx, place, at, pointer); err != nil {
+	if fits, err = s.quota(ctx, place, at); err != nil {
 		return api.Snapshot{}, err
 	}
 	if err := fits(saved.SizeBytes); err != nil {
@@ -65,18 +64,20 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 }
 
 // quota returns a check on a snapshot's size. The one that it replaces does not count.
-func (s *Store) quota(ctx context.Context, place backend, at key, pointer string) (fits func(size int64) error, err error) {
-	stored, err := place.list(ctx, &at.owner)
+func (s *Store) quota(ctx context.Context, place backend, at key) (fits func(size int64) error, err error) {
+	var count, used int64
+	err = place.scan(ctx, &at.owner, func(other key, size int64) error {
+		if other != at {
+			count++
+			used += size
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	stored = slices.DeleteFunc(stored, func(m meta) bool { return m.Pointer == pointer && m.Tenant == at.tenant })
-	if len(stored) >= maxPerUser {
+	if count >= maxPerUser {
 		return nil, api.Errorf(api.CodeQuotaExceeded, "you have %d snapshots, which is the most; delete some", maxPerUser)
-	}
-	var used int64
-	for _, m := range stored {
-		used += m.SizeBytes
 	}
 	limit := s.config().Quotas.SnapshotBytesPerUser
 	return func(size int64) error {

@@ -3,7 +3,6 @@
 package snapshots
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -74,10 +73,15 @@ type backend interface {
 	// open returns the compressed bytes, which stay the same if the name is saved again meanwhile.
 	open(ctx context.Context, at key) (meta, content, error)
 	remove(ctx context.Context, at key) error
-	// list returns one owner's snapshots, or with nil everybody's.
-	list(ctx context.Context, of *owner) ([]meta, error)
+	// scan visits one owner's snapshots, or with nil everybody's. It holds none of their metas.
+	scan(ctx context.Context, of *owner, visit visitor) error
+	describe(ctx context.Context, at key) (api.Snapshot, error)
+	scheme() string
 	io.Closer
 }
+
+// visitor is told where a snapshot is, and its SizeBytes.
+type visitor func(at key, size int64) error
 
 type draft interface {
 	io.Writer
@@ -215,41 +219,4 @@ func (s *Store) Remove(ctx context.Context, caller policy.Principal, pointer str
 	}
 	defer place.Close()
 	return explain(pointer, place.remove(ctx, at))
-}
-
-// Cursor orders snapshots in a listing.
-func Cursor(snapshot api.Snapshot) string {
-	return snapshot.Pointer + "\x00" + snapshot.User + "\x00" + snapshot.Tenant
-}
-
-// List returns the snapshots that the caller sees, in Cursor's order. An empty
-// scheme means every store that is set up.
-func (s *Store) List(ctx context.Context, caller policy.Principal, scheme string) ([]api.Snapshot, error) {
-	schemes := []string{cmp.Or(scheme, LocalScheme)}
-	if scheme == "" && s.config().Redis.URL != "" {
-		schemes = append(schemes, RedisScheme)
-	}
-	of := new(ownerOf(caller.UID()))
-	if caller.SeesAll() {
-		of = nil
-	}
-	found := []api.Snapshot{}
-	for _, scheme := range schemes {
-		place, err := s.backend(scheme)
-		if err != nil {
-			return nil, err
-		}
-		stored, err := place.list(ctx, of)
-		_ = place.Close()
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range stored {
-			if caller.Sees(caller.UID(), m.Tenant) {
-				found = append(found, m.Snapshot)
-			}
-		}
-	}
-	slices.SortFunc(found, func(a, b api.Snapshot) int { return strings.Compare(Cursor(a), Cursor(b)) })
-	return found, nil
 }

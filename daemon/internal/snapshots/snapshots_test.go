@@ -87,8 +87,7 @@ func wantFixture(t *testing.T, store *Store, scheme string) {
 	if content := onlyFile(t, archive); content != "hello\n" || archive.ContentBytes != 6 {
 		t.Errorf("the snapshot holds %q, and counts %d bytes", content, archive.ContentBytes)
 	}
-	listed, err := store.List(t.Context(), caller(), scheme)
-	check(t, err)
+	listed := listAll(t, store, caller(), Query{Scheme: scheme, Limit: 10})
 	if len(listed) != 1 || listed[0].Pointer != scheme+"://old" || listed[0].CreatedAt.Year() != 2026 || !slices.Equal(listed[0].Skipped, []string{"fifo"}) {
 		t.Errorf("List() = %+v", listed)
 	}
@@ -100,32 +99,38 @@ func TestLocalFormatOfVersion1StillOpens(t *testing.T) {
 	wantFixture(t, store, LocalScheme)
 }
 
-func TestRedisFormatOfVersion1StillOpens(t *testing.T) {
+// startRedis returns a server's settings, and a client of it.
+func startRedis(t *testing.T) (config.Redis, *redis.Client) {
+	t.Helper()
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		t.Skip("needs redis-server")
 	}
 	dir, err := os.MkdirTemp("", "redis") // short enough for a socket
 	check(t, err)
-	defer os.RemoveAll(dir)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	socket := filepath.Join(dir, "sock")
 	server := exec.Command("redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", dir)
 	check(t, server.Start())
-	defer func() {
+	t.Cleanup(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
-	}()
+	})
 	direct := redis.NewClient(&redis.Options{Network: "unix", Addr: socket})
-	defer direct.Close()
+	t.Cleanup(func() { _ = direct.Close() })
 	for deadline := time.Now().Add(time.Minute); direct.Ping(t.Context()).Err() != nil && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
+	return config.Redis{URL: "unix://" + socket, Prefix: "p", TTL: time.Hour}, direct
+}
 
+func TestRedisFormatOfVersion1StillOpens(t *testing.T) {
+	settings, direct := startRedis(t)
 	check(t, direct.HSet(t.Context(), "p:index:#54321", "old/t", fixture(t, "v1-redis-entry.json")).Err())
 	for line := range strings.FieldsSeq(string(fixture(t, "v1-redis-chunks.hex"))) {
 		chunk, err := hex.DecodeString(line)
 		check(t, errors.Join(err, direct.RPush(t.Context(), "p:chunks:#54321:LIST", chunk).Err()))
 	}
-	wantFixture(t, open(t, config.Redis{URL: "unix://" + socket, Prefix: "p", TTL: time.Hour}), RedisScheme)
+	wantFixture(t, open(t, settings), RedisScheme)
 }
 
 func TestDamagedOrNewerSnapshotIsRefusedAndCanStillBeDeleted(t *testing.T) {
@@ -145,8 +150,8 @@ func TestDamagedOrNewerSnapshotIsRefusedAndCanStillBeDeleted(t *testing.T) {
 		if _, err := store.Read(t.Context(), caller(), "local-snapshot://old"); api.CodeOf(err) != api.CodeInvalidArchive || !strings.Contains(err.Error(), c.word) {
 			t.Errorf("%s: Read() = %v, want invalid_archive and %q", name, err, c.word)
 		}
-		listed, err := store.List(t.Context(), caller(), "")
-		if check(t, err); len(listed) != 1 {
+		listed := listAll(t, store, caller(), Query{Limit: 10})
+		if len(listed) != 1 {
 			t.Fatalf("%s: List() = %+v", name, listed)
 		}
 		check(t, store.Remove(t.Context(), caller(), listed[0].Pointer))
