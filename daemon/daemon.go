@@ -21,8 +21,8 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
-	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
+	"github.com/sandboxd/sandboxd/daemon/internal/service"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
 	"github.com/sandboxd/sandboxd/systemd"
 )
@@ -89,8 +89,8 @@ type daemon struct {
 	*state
 	jobs   *jobs.Queue
 	config atomic.Pointer[config.Config]
-	// reloadFault is why the last reload was refused, for the status line.
-	reloadFault string
+	// refusedReload is why the last reload was refused, or nil.
+	refusedReload atomic.Pointer[error]
 }
 
 // Run serves until ctx ends, and then removes every sandbox. Each value on
@@ -171,12 +171,15 @@ func (d *daemon) newServer() (*server.Server, error) {
 	}
 	d.telemetry.Watch(d.sandboxes.Stats)
 	d.telemetry.WatchJobs(d.jobs.Stats)
-	return server.New(server.Services{
-		Runs:   runs.Service{Sandboxes: d.sandboxes, Snapshots: store},
-		Health: &health.Checker{Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe},
-		Jobs:   d.jobs, Events: d.events, Telemetry: d.telemetry, Config: d.config.Load, Log: d.Log,
-		Version: d.Version, Instance: d.registry.Instance(),
-	}), nil
+	d.telemetry.WatchDaemon(d.budget.Held, d.reloadFault)
+	checker := health.New(health.Options{
+		Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe, ReloadFault: d.reloadFault, HostMemoryBytes: d.memory.hostBytes,
+	})
+	calls := service.New(service.Options{
+		Sandboxes: d.sandboxes, Snapshots: store, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
+		Config: d.config.Load, Version: d.Version, Instance: d.registry.Instance(),
+	})
+	return server.New(calls, d.telemetry, d.Log), nil
 }
 
 // supervise reloads, and keeps systemd told, until ctx ends.
@@ -201,17 +204,28 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 			systemd.Ready()
 			d.Log.Info("ready")
 		case <-reloads:
-			if err := d.load(); err != nil {
-				d.reloadFault = err.Error()
-				d.Log.WithError(err).Error("reload refused; keeping the old configuration")
-			} else {
-				d.reloadFault = ""
-				d.sandboxes.Reloaded()
-				d.jobs.Reconsider()
-				d.Log.Info("configuration reloaded")
-			}
+			d.reload()
 		}
 	}
+}
+
+func (d *daemon) reload() {
+	if err := d.load(); err != nil {
+		d.refusedReload.Store(&err)
+		d.Log.WithError(err).Error("reload refused; keeping the old configuration")
+		return
+	}
+	d.refusedReload.Store(nil)
+	d.sandboxes.Reloaded()
+	d.jobs.Reconsider()
+	d.Log.Info("configuration reloaded")
+}
+
+func (d *daemon) reloadFault() error {
+	if fault := d.refusedReload.Load(); fault != nil {
+		return *fault
+	}
+	return nil
 }
 
 func (d *daemon) status() string {
@@ -223,8 +237,8 @@ func (d *daemon) status() string {
 	if stats.Draining {
 		status += "; draining"
 	}
-	if d.reloadFault != "" {
-		status += "; reload refused: " + d.reloadFault
+	if fault := d.reloadFault(); fault != nil {
+		status += "; reload refused: " + fault.Error()
 	}
 	return status
 }

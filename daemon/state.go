@@ -78,12 +78,9 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 		return nil, err
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
-		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget,
+		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm,
 		Config: current, Log: options.Log,
 	})
-	if err == nil {
-		s.sandboxes.WarmWith(cells.Warm)
-	}
 	return s, err
 }
 

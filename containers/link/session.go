@@ -134,3 +134,6 @@ func (s *Session) Close() error {
 
 // Done is closed when the link has ended.
 func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }
+
+// StreamBytes is the most memory that one open stream makes the daemon hold: its window, and a frame each way.
+const StreamBytes = 3 << 19

@@ -12,6 +12,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -39,6 +40,7 @@ type execution struct {
 	cell  api.Cell
 	mode  policy.WarmPython
 	*transcript
+	reserve fair.Reserve
 
 	// python is the interpreter for the cell, and nil once it has ended.
 	python *interpreter
@@ -50,10 +52,11 @@ type execution struct {
 	started func(*interpreter)
 }
 
-func newExecution(lease *sandboxes.Lease, cell api.Cell, mode policy.WarmPython, shown *outputs) *execution {
-	cell.TimeoutSeconds, cell.CPUSeconds = cmp.Or(cell.TimeoutSeconds, defaultTimeoutSeconds), cmp.Or(cell.CPUSeconds, defaultCPUSeconds)
+func newExecution(lease *sandboxes.Lease, cell api.Cell, mode policy.WarmPython, shown *outputs, reserve fair.Reserve) *execution {
+	cell.TimeoutSeconds = cmp.Or(cell.TimeoutSeconds, defaultTimeoutSeconds)
+	cell.CPUSeconds = cmp.Or(cell.CPUSeconds, defaultCPUSeconds)
 	cell.Content = strings.TrimPrefix(cell.Content, "\uFEFF") // as Python does for a file
-	return &execution{lease: lease, cell: cell, mode: mode, transcript: newTranscript(cell, shown), started: func(*interpreter) {}}
+	return &execution{lease: lease, cell: cell, mode: mode, reserve: reserve, transcript: newTranscript(cell, shown), started: func(*interpreter) {}}
 }
 
 // run runs the cell, in a new interpreter if need be. The Result holds no output.
@@ -64,7 +67,9 @@ func (e *execution) run(ctx context.Context) (api.Result, error) {
 	if err != nil {
 		return result, err
 	}
-	result.Usage.WallSeconds, result.StdoutBytes, result.StderrBytes = time.Since(began).Seconds(), e.stdout.written, e.stderr.written
+	result.Usage.WallSeconds = time.Since(began).Seconds()
+	result.StdoutBytes = e.stdout.written
+	result.StderrBytes = e.stderr.written
 	commands.Record(e.lease, result)
 	return result, nil
 }
@@ -92,7 +97,7 @@ func (e *execution) attempt(ctx context.Context) (api.Result, error) {
 }
 
 func (e *execution) notStarted(ctx context.Context, py *interpreter) api.Result {
-	result := commands.Judge(e.lease, py.process, py.exit, py.err)
+	result := commands.Judge(e.lease, py.process, py.exit, py.err).Result
 	switch {
 	case result.Outcome == api.OutcomeCancelled && ctx.Err() == nil:
 		result.Outcome, result.Message = api.OutcomeStartFailed, fmt.Sprintf("Python did not start within %v", startPatience)
@@ -106,7 +111,7 @@ func (e *execution) notStarted(ctx context.Context, py *interpreter) api.Result 
 // execute gives the cell to the interpreter, and holds it to its limits.
 func (e *execution) execute(caller context.Context) (api.Result, error) {
 	py := e.python
-	py.listen(e.hear)
+	py.listen(e.hear, e.reserve)
 	// Not the caller's context: half a request would leave the kernel waiting for the rest.
 	ctx, end := context.WithCancelCause(context.WithoutCancel(caller))
 	defer end(nil)
@@ -130,7 +135,7 @@ func (e *execution) execute(caller context.Context) (api.Result, error) {
 	var reason stop
 	select {
 	case err := <-refused:
-		py.listen(nil)
+		py.listen(nil, nil)
 		return api.Result{}, err
 	case <-e.done:
 	case <-py.ended:
@@ -140,25 +145,25 @@ func (e *execution) execute(caller context.Context) (api.Result, error) {
 			py.kill()
 		}
 	}
-	py.listen(nil)
+	py.listen(nil, nil)
 	py.settings = nil
 	return e.conclude(py, reason), nil
 }
 
 func (e *execution) conclude(py *interpreter, reason stop) api.Result {
-	result := api.Result{Outcome: api.OutcomeExited, ExitCode: new(0), LimitsHit: []string{}, Usage: e.report.Usage}
+	ending := commands.Ending{Result: api.Result{Outcome: api.OutcomeExited, ExitCode: new(0), LimitsHit: []string{}, Usage: e.report.Usage}}
 	if isClosed(py.ended) {
-		e.python, result = nil, commands.Judge(e.lease, py.process, py.exit, py.err)
+		e.python = nil
+		ending = commands.Judge(e.lease, py.process, py.exit, py.err)
 	} else if e.failure != "" {
-		result.ExitCode = new(1)
+		ending.ExitCode = new(1)
 	}
-	if reason.outcome != "" && result.Outcome != api.OutcomeSandboxLost && result.Outcome != api.OutcomeOOMKilled {
-		if _, destroyed, found := strings.Cut(result.Message, "; "); found {
-			reason.message += "; " + destroyed
-		}
-		result.Outcome, result.Message, result.ExitCode = reason.outcome, reason.message, nil
+	if reason.outcome != "" && ending.Outcome != api.OutcomeSandboxLost && ending.Outcome != api.OutcomeOOMKilled {
+		ending.Outcome = reason.outcome
+		ending.ExitCode = nil
+		ending.Explain(reason.message)
 	}
-	return result
+	return ending.Result
 }
 
 // interrupt says whether the kernel gave up the cell in time.

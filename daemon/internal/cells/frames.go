@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 )
 
 // An interpreter has only the three standard descriptors.
@@ -31,11 +33,13 @@ const (
 	kindOutput    kind = 'O' // a kernel's richOutput
 	kindDone      kind = 'D' // a kernel's report, which ends the cell's part of stdout
 	kindFlushed   kind = 'F' // the end of the cell's part of stderr
-	kindOversize  kind = 'X' // stands for a message past maxMessageBytes
+	kindOversize  kind = 'X' // stands for a message past maxMessageBytes, or its caller's budget
 
 	firstFrame, lastFrame = 1, 2
 	frameHeaderBytes      = 4
 	maxMessageBytes       = 16 << 20
+	// freeMessageBytes holds any traceback or report, which a full budget must not cost a cell.
+	freeMessageBytes = 2 * maxErrorBytes
 )
 
 // listener takes messages. The bytes are valid only during the call.
@@ -66,6 +70,37 @@ type splitter struct {
 	message []byte
 	// open is the kind of the message so far. A new first frame abandons it, as after an interrupt.
 	open kind
+
+	reserve fair.Reserve // nil while nobody wants a message of several frames
+	paidFor int
+}
+
+// payWith drops the message so far, and has reserve pay for later ones.
+func (s *splitter) payWith(reserve fair.Reserve) {
+	s.abandon()
+	s.reserve = reserve
+	s.paidFor = freeMessageBytes
+}
+
+func (s *splitter) abandon() {
+	s.open = 0
+	s.message = nil
+}
+
+// afford says whether a message may grow to size.
+func (s *splitter) afford(size int) bool {
+	if s.reserve == nil || size > maxMessageBytes {
+		return false
+	}
+	if size <= s.paidFor {
+		return true
+	}
+	// Twice, since a message is copied as it grows and when it is decoded.
+	if s.reserve(2*int64(size-s.paidFor)) != nil {
+		return false
+	}
+	s.paidFor = size
+	return true
 }
 
 func (s *splitter) add(data []byte) {
@@ -111,18 +146,20 @@ func (s *splitter) frame(k kind, flags byte, payload []byte) {
 		s.emit(k, payload)
 		return
 	case flags == firstFrame:
-		s.open, s.message = k, nil
+		s.abandon()
+		s.open = k
 	case s.open != k:
 		return
 	}
-	if len(s.message)+len(payload) > maxMessageBytes {
-		s.open, s.message = 0, nil
+	if !s.afford(len(s.message) + len(payload)) {
+		s.abandon()
 		s.emit(kindOversize, nil)
 		return
 	}
-	if s.message = append(s.message, payload...); flags == lastFrame {
+	s.message = append(s.message, payload...)
+	if flags == lastFrame {
 		s.emit(k, s.message)
-		s.open, s.message = 0, nil
+		s.abandon()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -51,8 +52,9 @@ type interpreter struct {
 	exit  link.Exit
 	err   error
 
-	mu       sync.Mutex // held during a call of the listener
-	listener listener
+	mu             sync.Mutex // held while output is taken apart, and so during a call of the listener
+	listener       listener
+	stdout, stderr splitter
 }
 
 // launch is how to start an interpreter.
@@ -86,7 +88,9 @@ func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, 
 			stderr.Add(data)
 		}
 	}}
-	go py.read(marker)
+	py.stdout = splitter{marker: marker, plain: kindStdout, emit: py.emit}
+	py.stderr = splitter{marker: marker, plain: kindStderr, emit: py.emit}
+	go py.read()
 
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
@@ -99,7 +103,7 @@ func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, 
 	}
 	select {
 	case <-ready:
-		py.listen(nil)
+		py.listen(nil, nil)
 		return py, "", nil
 	case <-py.ended:
 	case <-ctx.Done():
@@ -115,33 +119,42 @@ func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, 
 	return py, said, errNotReady
 }
 
-func (py *interpreter) read(marker []byte) {
+func (py *interpreter) read() {
 	defer close(py.ended)
-	emit := func(k kind, data []byte) {
+	py.exit, py.err = py.process.Wait(func(stream api.Stream, data []byte) {
 		py.mu.Lock()
 		defer py.mu.Unlock()
-		if py.listener != nil {
-			py.listener(k, data)
-		}
-	}
-	stdout, stderr := splitter{marker: marker, plain: kindStdout, emit: emit}, splitter{marker: marker, plain: kindStderr, emit: emit}
-	py.exit, py.err = py.process.Wait(func(stream api.Stream, data []byte) {
 		if stream == api.Stdout {
-			stdout.add(data)
+			py.stdout.add(data)
 		} else {
-			stderr.add(data)
+			py.stderr.add(data)
 		}
 	})
-	stdout.end()
-	stderr.end()
+	py.mu.Lock()
+	defer py.mu.Unlock()
+	py.stdout.end()
+	py.stderr.end()
 }
 
-// listen sends all further messages to l, which must not block. Nil drops them.
-func (py *interpreter) listen(l listener) {
+// emit needs py.mu.
+func (py *interpreter) emit(k kind, data []byte) {
+	if py.listener != nil {
+		py.listener(k, data)
+	}
+}
+
+// listen sends all further messages to l, which must not block, and has reserve
+// pay for those that are large. With nil for both they are dropped, and cost nothing.
+func (py *interpreter) listen(l listener, reserve fair.Reserve) {
 	py.mu.Lock()
 	defer py.mu.Unlock()
 	py.listener = l
+	py.stdout.payWith(reserve)
+	py.stderr.payWith(reserve)
 }
+
+// Detach is for [sandboxes.Attachment]. An interpreter ends with its link.
+func (py *interpreter) Detach() {}
 
 // send fails only if the link has no room, in which case nothing was sent.
 // Any other failure shows as the interpreter's end, or as a deadline.
@@ -159,12 +172,14 @@ func (py *interpreter) kill() {
 }
 
 // Warm is the pool's [sandboxes.WarmUp].
-func Warm(ctx context.Context, agent *link.Client, plan *policy.Plan, env []string) (any, error) {
+func Warm(ctx context.Context, agent *link.Client, plan *policy.Plan, env []string) (sandboxes.Attachment, error) {
 	python := plan.Profile.Python
 	py, said, err := launch{mode: python.Warm, env: env, imports: python.Imports, workdir: plan.Workdir}.start(ctx, agent)
 	switch {
+	case err == nil:
+		return py, nil
 	case !errors.Is(err, errNotReady):
-		return py, err
+		return nil, err
 	case py.exit.Stopped != "":
 		return nil, fmt.Errorf("%w within %v", err, startPatience)
 	}
@@ -175,8 +190,8 @@ func Warm(ctx context.Context, agent *link.Client, plan *policy.Plan, env []stri
 
 // takeWarm returns the interpreter that the pool started, if it can be made what a new one would be.
 func takeWarm(lease *sandboxes.Lease, mode policy.WarmPython) *interpreter {
-	py, _ := lease.TakeWarmed().(*interpreter)
-	if py == nil {
+	py, found := sandboxes.Take[*interpreter](lease.Sandbox)
+	if !found {
 		return nil
 	}
 	late, fits := lateVariables(py.env, lease.Environment(nil, false))

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -13,13 +14,7 @@ import (
 // maxCells is how many cells may run or wait in one sandbox.
 const maxCells = 64
 
-// Kernels holds each sandbox's kernel, for as long as the sandbox runs. A
-// kernel holds no lease, so between cells its sandbox is idle.
-type Kernels struct {
-	mu      sync.Mutex
-	kernels map[string]*kernel
-}
-
+// kernel is a sandbox's kernel. It holds no lease, so between cells its sandbox is idle.
 type kernel struct {
 	places chan struct{} // one for each cell that runs or waits
 	turn   chan struct{} // held by the one that runs
@@ -33,28 +28,14 @@ type kernel struct {
 	finished  chan struct{}
 }
 
-// use leases a sandbox, and returns its kernel.
-func (ks *Kernels) use(sandbox *sandboxes.Sandbox) (*kernel, *sandboxes.Lease, error) {
-	lease, err := sandbox.Use()
-	if err != nil {
-		return nil, nil, err
-	}
-	ks.mu.Lock()
-	defer ks.mu.Unlock()
-	k := ks.kernels[sandbox.ID]
-	if k == nil {
-		if k = (&kernel{places: make(chan struct{}, maxCells), turn: make(chan struct{}, 1)}); ks.kernels == nil {
-			ks.kernels = map[string]*kernel{}
-		}
-		ks.kernels[sandbox.ID] = k
-		context.AfterFunc(sandbox.Context(), func() {
-			ks.mu.Lock()
-			defer ks.mu.Unlock()
-			delete(ks.kernels, sandbox.ID)
-		})
-	}
-	return k, lease, nil
+func kernelOf(lease *sandboxes.Lease) (*kernel, error) {
+	return sandboxes.Attached(lease.Sandbox, func() *kernel {
+		return &kernel{places: make(chan struct{}, maxCells), turn: make(chan struct{}, 1)}
+	})
 }
+
+// Detach is for [sandboxes.Attachment]. The interpreter ends with the link.
+func (k *kernel) Detach() {}
 
 // Live asks for a cell's outputs as they come. Its functions may block without holding up the kernel.
 type Live struct {
@@ -94,23 +75,20 @@ func (l *Live) follow(t *transcript) (finish func()) {
 	}
 }
 
-// Run runs a cell after those that came before it. The end of ctx interrupts it.
-func (ks *Kernels) Run(ctx context.Context, sandbox *sandboxes.Sandbox, cell api.Cell, reserve Reserve, live *Live) (api.KernelResult, error) {
-	if err := reserve(textBytes(cell)); err != nil {
-		return api.KernelResult{}, err
-	}
-	k, lease, err := ks.use(sandbox)
+// RunInKernel runs a cell after those that came before it. The end of ctx interrupts it.
+// The caller has reserved the cell's Bytes, and reserve is for what it shows.
+func RunInKernel(ctx context.Context, lease *sandboxes.Lease, cell api.Cell, reserve fair.Reserve, live *Live) (api.KernelResult, error) {
+	k, err := kernelOf(lease)
 	if err != nil {
 		return api.KernelResult{}, err
 	}
-	defer lease.Release()
 	select {
 	case k.places <- struct{}{}:
 		defer func() { <-k.places }()
 	default:
 		return api.KernelResult{}, api.Errorf(api.CodeQuotaExceeded, "the kernel already has %d cells running or waiting; wait for one to end", maxCells)
 	}
-	e := newExecution(lease, cell, policy.WarmKernel, newOutputs(reserve))
+	e := newExecution(lease, cell, policy.WarmKernel, newOutputs(reserve), reserve)
 	if live != nil {
 		defer live.follow(e.transcript)()
 	}
@@ -132,7 +110,9 @@ func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, er
 	finished := make(chan struct{})
 	defer close(finished)
 	k.mu.Lock()
-	e.python, k.interrupt, k.finished = k.python, interrupt, finished
+	e.python = k.python
+	k.interrupt = interrupt
+	k.finished = finished
 	k.mu.Unlock()
 	hadVariables := e.python != nil
 	e.started = func(py *interpreter) {
@@ -149,7 +129,8 @@ func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, er
 	died := e.python == nil && (isClosed(e.begun) || hadVariables && !e.replaced)
 	k.mu.Lock()
 	lost := k.lost || died || hadVariables && e.replaced
-	if k.lost = lost && (err != nil || caller.Err() != nil); e.python == nil {
+	k.lost = lost && (err != nil || caller.Err() != nil)
+	if e.python == nil {
 		k.python = nil
 	}
 	k.mu.Unlock()
@@ -171,12 +152,11 @@ func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, er
 }
 
 // Interrupt stops the running cell as its timeout would, and waits for its end.
-func (ks *Kernels) Interrupt(ctx context.Context, sandbox *sandboxes.Sandbox) error {
-	k, lease, err := ks.use(sandbox)
+func Interrupt(ctx context.Context, lease *sandboxes.Lease) error {
+	k, err := kernelOf(lease)
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
 	k.mu.Lock()
 	interrupt, finished := k.interrupt, k.finished
 	k.mu.Unlock()
@@ -193,15 +173,15 @@ func (ks *Kernels) Interrupt(ctx context.Context, sandbox *sandboxes.Sandbox) er
 }
 
 // Restart ends the kernel and all that it started. The next cell starts a new one.
-func (ks *Kernels) Restart(sandbox *sandboxes.Sandbox) error {
-	k, lease, err := ks.use(sandbox)
+func Restart(lease *sandboxes.Lease) error {
+	k, err := kernelOf(lease)
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
 	k.mu.Lock()
 	py := k.python
-	k.python, k.lost = nil, false
+	k.python = nil
+	k.lost = false
 	k.mu.Unlock()
 	if py != nil {
 		py.kill()

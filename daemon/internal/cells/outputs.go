@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 )
 
 // What one cell may show, beside the text of its streams.
@@ -104,7 +105,7 @@ type outputs struct {
 	clearing bool
 	dropped  string // why some are missing
 
-	reserve  Reserve
+	reserve  fair.Reserve
 	reserved int
 
 	// unsent is for a caller that streams. One that falls too far behind misses some, until the result.
@@ -113,7 +114,7 @@ type outputs struct {
 	added  chan struct{}
 }
 
-func newOutputs(reserve Reserve) *outputs {
+func newOutputs(reserve fair.Reserve) *outputs {
 	return &outputs{reserve: reserve, displays: map[string][]int{}, added: make(chan struct{}, 1)}
 }
 

@@ -23,16 +23,12 @@ const (
 	stringBytes = 16
 )
 
-// Reserve counts memory against the caller until its reply has been sent, or refuses.
-// Calls for one cell never overlap, and end before the cell's function returns.
-type Reserve func(bytes int64) error
-
 func streamLimits(cell api.Cell) (stdout, stderr int64) {
 	return cmp.Or(cell.MaxOutputBytes, defaultStdoutBytes), cmp.Or(cell.MaxOutputBytes, defaultStderrBytes)
 }
 
-// textBytes is the most that a cell's streams can take. A byte that is not UTF-8 becomes three.
-func textBytes(cell api.Cell) int64 {
+// Bytes is the most that a cell's streams can take. A byte that is not UTF-8 becomes three.
+func Bytes(cell api.Cell) int64 {
 	stdout, stderr := streamLimits(cell)
 	return 3*(stdout+stderr) + stringBytes*min(stdout, maxLines)
 }

@@ -13,8 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/policy"
-	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 )
 
 var exited = api.Result{Outcome: api.OutcomeExited, ExitCode: new(0)}
@@ -139,20 +137,5 @@ func TestOutputsPastTheCallersBuffersAreDroppedAndNamed(t *testing.T) {
 	}
 	if result, shown := heard.result(exited), len(heard.outputs.shown.entries); shown != 2 || !result.Truncated || !strings.Contains(*result.Error, "buffers") {
 		t.Errorf("%d outputs and %+v, want 2 and the reason", shown, result)
-	}
-}
-
-func TestACellReservesItsStreamsBeforeItTouchesASandbox(t *testing.T) {
-	cell, full := api.Cell{MaxOutputBytes: 8 << 20}, errors.New("full")
-	refuse := func(bytes int64) error {
-		if bytes != 64<<20 {
-			t.Errorf("reserved %d bytes, want 64 MiB", bytes)
-		}
-		return full
-	}
-	_, once := RunOnce(t.Context(), runs.Service{}, policy.User(0), api.CellRun{Cell: cell}, refuse)
-	_, kernel := new(Kernels).Run(t.Context(), nil, cell, refuse, nil)
-	if !errors.Is(once, full) || !errors.Is(kernel, full) {
-		t.Errorf("errors = %v and %v, want the refusal", once, kernel)
 	}
 }

@@ -89,7 +89,8 @@ func (b *Backlog) trim() <-chan struct{} {
 			return b.changed
 		}
 		b.size -= len(b.chunks[0].Data) + chunkOverhead
-		b.chunks[0], b.chunks = Chunk{}, b.chunks[1:]
+		b.chunks[0] = Chunk{}
+		b.chunks = b.chunks[1:]
 	}
 	return nil
 }
@@ -128,7 +129,8 @@ func (b *Backlog) at(offset int64) (chunk Chunk, closed bool, changed <-chan str
 	if i < len(b.chunks) {
 		chunk = b.chunks[i]
 		skip := max(offset-chunk.Offset, 0)
-		chunk.Offset, chunk.Data = chunk.Offset+skip, chunk.Data[skip:]
+		chunk.Offset += skip
+		chunk.Data = chunk.Data[skip:]
 	}
 	return chunk, b.closed, b.changed
 }

@@ -5,60 +5,103 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/sandboxd/sandboxd/api"
 )
 
 const defaultOutputBytes = 1 << 20
 
-// Capture keeps a bounded part of a stream, however much is written.
+// maxMendedBytes is the most output of which a second, valid copy is made. See [Capture.Kept].
+const maxMendedBytes = 64 << 10
+
+// Capture keeps a bounded part of a stream, however much is written, in about that much memory.
 type Capture struct {
-	headLimit, tailLimit int
-	head                 []byte
-	tail                 []byte // a ring once it is full
-	oldest               int    // where the ring starts
-	total                int64
+	headLimit, limit int
+	// kept is the head, and then the tail, which is a ring once it is full.
+	kept   []byte
+	oldest int // where the ring starts
+	total  int64
 }
 
 // NewCapture keeps up to limit bytes.
 func NewCapture(limit int, keep api.Keep) *Capture {
 	switch keep {
 	case api.KeepHead:
-		return &Capture{headLimit: limit}
+		return &Capture{headLimit: limit, limit: limit}
 	case api.KeepEnds:
-		return &Capture{headLimit: limit / 2, tailLimit: limit - limit/2}
+		return &Capture{headLimit: limit / 2, limit: limit}
 	}
-	return &Capture{tailLimit: limit}
+	return &Capture{limit: limit}
 }
 
 // Add takes the stream's next bytes.
 func (c *Capture) Add(data []byte) {
 	c.total += int64(len(data))
-	n := min(len(data), c.headLimit-len(c.head))
-	c.head, data = append(c.head, data[:n]...), data[n:]
-	data = data[max(len(data)-c.tailLimit, 0):]
-	n = min(len(data), c.tailLimit-len(c.tail))
-	c.tail, data = append(c.tail, data[:n]...), data[n:]
+	fits := min(len(data), c.limit-len(c.kept))
+	c.grow(fits)
+	c.kept = append(c.kept, data[:fits]...)
+	data = data[fits:]
+
+	ring := c.tail()
+	data = data[max(len(data)-len(ring), 0):]
 	for len(data) > 0 {
-		n = copy(c.tail[c.oldest:], data)
-		c.oldest, data = (c.oldest+n)%c.tailLimit, data[n:]
+		n := copy(ring[c.oldest:], data)
+		c.oldest = (c.oldest + n) % len(ring)
+		data = data[n:]
 	}
 }
 
-// Kept returns the text, with the exact bytes if they are not UTF-8. Where
-// the cut alone would spoil a character, that character is dropped whole.
+// grow is slices.Grow, but never goes past the limit.
+func (c *Capture) grow(more int) {
+	need := len(c.kept) + more
+	if need > cap(c.kept) {
+		grown := make([]byte, 0, min(need+need/4, c.limit))
+		c.kept = append(grown, c.kept...)
+	}
+}
+
+func (c *Capture) tail() []byte { return c.kept[min(c.headLimit, len(c.kept)):] }
+
+// Kept ends the capture. It returns the text, with the exact bytes if they are not UTF-8.
+// Where the cut alone would spoil a character, that character is dropped whole.
+//
+// Past maxMendedBytes the text is those very bytes, since a valid copy could be
+// twice their size. Whoever writes it out must mend it as [strings.ToValidUTF8] does.
 func (c *Capture) Kept() (text string, exact []byte, truncated bool) {
-	kept := slices.Concat(c.head, c.tail[c.oldest:], c.tail[:c.oldest])
-	if truncated = c.total > int64(len(kept)); truncated {
-		head, tail := WithoutPartialEnd(kept[:len(c.head)]), withoutPartialStart(kept[len(c.head):])
+	kept := c.kept
+	tail := c.tail()
+	head := kept[:len(kept)-len(tail)]
+	rotate(tail, c.oldest)
+	truncated = c.total > int64(len(kept))
+	*c = Capture{} // so that nothing writes to what the text shares
+
+	if truncated {
+		head = WithoutPartialEnd(head)
+		tail = withoutPartialStart(tail)
 		if utf8.Valid(head) && utf8.Valid(tail) {
-			return string(head) + string(tail), nil, true
+			return share(append(head, tail...)), nil, true
 		}
 	}
-	if utf8.Valid(kept) {
-		return string(kept), nil, truncated
+	switch {
+	case utf8.Valid(kept):
+		return share(kept), nil, truncated
+	case len(kept) > maxMendedBytes:
+		return share(kept), kept, truncated
 	}
-	return strings.ToValidUTF8(string(kept), "\uFFFD"), kept, truncated
+	return strings.ToValidUTF8(share(kept), "\uFFFD"), kept, truncated
+}
+
+// share returns bytes that nothing will change as a string, with no copy.
+func share(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
+// rotate moves data[start:] to the front, in place.
+func rotate(data []byte, start int) {
+	if start > 0 {
+		slices.Reverse(data[:start])
+		slices.Reverse(data[start:])
+		slices.Reverse(data)
+	}
 }
 
 // WithoutPartialEnd drops the start of a character that text ends in the middle of.
@@ -103,6 +146,9 @@ func (o Output) Sink(stream api.Stream, data []byte) {
 		o.Stderr.Add(data)
 	}
 }
+
+// bytes is the memory that the output takes.
+func (o Output) bytes() int { return cap(o.Stdout.kept) + cap(o.Stderr.kept) }
 
 // Fill puts what was kept into a result.
 func (o Output) Fill(result *api.Result) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
@@ -24,16 +25,28 @@ type Process struct {
 	number  int
 	tty     bool
 	backlog *Backlog
+	// memory counts the output until the process is forgotten, and while anybody still reads it.
+	memory *fair.Account
 	// unclaimed is set while a tethered process has no follower, and cancels it in time.
 	unclaimed atomic.Pointer[time.Timer]
 	killed    atomic.Bool
 
-	ended   chan struct{}
-	result  api.Result // set before ended is closed
-	endedAt time.Time  // likewise
+	ended         chan struct{}
+	result        api.Result // set before ended is closed
+	endedAt       time.Time  // likewise
+	retainedBytes int        // likewise: what the ended process keeps in memory
 }
 
-func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, onEnd func()) (*Process, error) {
+// endedBytes is what an ended process takes beside its output.
+const endedBytes = 4 << 10
+
+func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, memory *fair.Account, onEnd func()) (*Process, error) {
+	// Each stream is kept for the Result, and both together for followers.
+	outputBytes := 3 * int64(OutputLimit(spec.Command))
+	inputBytes := int64(len(spec.Stdin) + len(spec.StdinBase64))
+	if err := memory.Reserve(link.StreamBytes + outputBytes + inputBytes); err != nil {
+		return nil, err
+	}
 	lease, err := sandbox.Use()
 	if err != nil {
 		return nil, err
@@ -48,7 +61,7 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, onEnd func()
 		lease.Release()
 		return nil, err
 	}
-	p := &Process{Running: running, tty: spec.TTY, backlog: NewBacklog(OutputLimit(spec.Command)), ended: make(chan struct{})}
+	p := &Process{Running: running, tty: spec.TTY, memory: memory, backlog: NewBacklog(OutputLimit(spec.Command)), ended: make(chan struct{})}
 	if spec.Tether {
 		p.backlog.Hold()
 		p.unclaimed.Store(time.AfterFunc(tetherPatience, p.Abort))
@@ -60,12 +73,16 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, onEnd func()
 			output.Sink(stream, data)
 			p.backlog.Sink(stream, data)
 		})
+		p.retainedBytes = output.bytes() + p.backlog.bytes()
+		memory.Overdraw(endedBytes + int64(p.retainedBytes) + fair.SizeOf(result))
 		output.Fill(&result)
 		if result.Outcome == api.OutcomeCancelled && p.killed.Load() {
-			result.Outcome, result.Message = api.OutcomeSignaled, "killed by SIGKILL"
+			result.Outcome = api.OutcomeSignaled
+			result.Message = "killed by SIGKILL"
 		}
 		lease.Release()
-		p.result, p.endedAt = result, time.Now()
+		p.result = result
+		p.endedAt = time.Now()
 		close(p.ended)
 		p.backlog.Close()
 		onEnd()
@@ -101,7 +118,8 @@ func (p *Process) describe(now link.Counters) api.Process {
 		LimitsHit: p.LimitsHit(now), Result: p.Result(),
 	}
 	if process.Result != nil {
-		process.State, process.LimitsHit = api.ProcessEnded, process.Result.LimitsHit
+		process.State = api.ProcessEnded
+		process.LimitsHit = process.Result.LimitsHit
 	}
 	return process
 }
@@ -142,7 +160,5 @@ func (p *Process) Read(ctx context.Context, offset int64, follow bool, visit fun
 	})
 }
 
-// retainedBytes is what an ended process keeps in the daemon's memory.
-func (p *Process) retainedBytes() int {
-	return p.backlog.bytes() + len(p.result.Stdout) + len(p.result.StdoutBase64) + len(p.result.Stderr) + len(p.result.StderrBase64)
-}
+// Release ends the use of a process that Start, List or Find has returned.
+func (p *Process) Release() { p.memory.Close() }

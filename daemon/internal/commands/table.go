@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
@@ -19,105 +19,112 @@ const (
 	maxRetainedBytes = 32 << 20
 )
 
-// Background holds the background processes of every sandbox, for as long as it runs.
-type Background struct {
-	mu     sync.Mutex
-	tables map[string]*table
-}
+// Table is a sandbox's background processes. Each that it returns stays counted
+// against its owner, forgotten or not, until the caller has called its Release.
+type Table struct {
+	sandbox *sandboxes.Sandbox
 
-type table struct {
+	mu        sync.Mutex
 	last      int
 	starting  int
 	processes []*Process // by number
+	detached  bool
 }
 
-// Start starts a process.
-func (b *Background) Start(sandbox *sandboxes.Sandbox, spec api.ProcessSpec) (*Process, error) {
-	if err := Check(spec.Command); err != nil {
+// TableOf returns the table of a running sandbox.
+func TableOf(sandbox *sandboxes.Sandbox) (*Table, error) {
+	return sandboxes.Attached(sandbox, func() *Table { return &Table{sandbox: sandbox} })
+}
+
+// Detach is for [sandboxes.Attachment]. The processes themselves end with the link.
+func (t *Table) Detach() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.detached = true
+	t.forgetOld()
+}
+
+// Start starts a process whose spec has passed Check, with its memory from the budget of the sandbox's owner.
+func (t *Table) Start(spec api.ProcessSpec, budget *fair.Budget) (*Process, error) {
+	if err := t.takePlace(); err != nil {
 		return nil, err
 	}
-	t, err := b.reserve(sandbox)
-	if err != nil {
-		return nil, err
-	}
-	p, err := startProcess(sandbox, spec, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
+	memory := budget.Open(t.sandbox.Owner())
+	p, err := startProcess(t.sandbox, spec, memory, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
 		t.forgetOld()
 	})
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if t.starting--; err != nil {
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.starting--
+	if err != nil {
+		memory.Close()
 		return nil, err
 	}
+	memory.Pin()
 	t.last++
-	p.number, t.processes = t.last, append(t.processes, p)
+	p.number = t.last
+	t.processes = append(t.processes, p)
 	t.forgetOld() // it may have ended already
 	return p, nil
 }
 
-func (b *Background) reserve(sandbox *sandboxes.Sandbox) (*table, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t := b.tables[sandbox.ID]
-	if t == nil {
-		if t = new(table); b.tables == nil {
-			b.tables = map[string]*table{}
-		}
-		b.tables[sandbox.ID] = t
-		context.AfterFunc(sandbox.Context(), func() {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			delete(b.tables, sandbox.ID)
-		})
-	}
-	if t.starting+len(t.processes)-len(t.ended()) >= maxRunning {
-		return nil, api.Errorf(api.CodeQuotaExceeded, "the sandbox already has %d background processes; end one first", maxRunning)
+func (t *Table) takePlace() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	running := len(t.processes) - len(t.ended())
+	if t.starting+running >= maxRunning {
+		return api.Errorf(api.CodeQuotaExceeded, "the sandbox already has %d background processes; end one first", maxRunning)
 	}
 	t.starting++
-	return t, nil
+	return nil
 }
 
-func (t *table) ended() []*Process {
+func (t *Table) ended() []*Process {
 	return slices.DeleteFunc(slices.Clone(t.processes), func(p *Process) bool { return p.Result() == nil })
 }
 
 // forgetOld goes by the time of ending, or a long-lived server's result would
 // be lost the moment that it came. It keeps the latest, whatever its size.
-func (t *table) forgetOld() {
-	ended, bytes := t.ended(), 0
+func (t *Table) forgetOld() {
+	ended := t.ended()
 	slices.SortFunc(ended, func(a, b *Process) int { return b.endedAt.Compare(a.endedAt) })
+	bytes := 0
 	for i, old := range ended {
-		if bytes += old.retainedBytes(); i >= maxEnded || i > 0 && bytes > maxRetainedBytes {
+		bytes += old.retainedBytes
+		if t.detached || i >= maxEnded || i > 0 && bytes > maxRetainedBytes {
 			t.processes = slices.DeleteFunc(t.processes, func(p *Process) bool { return p == old })
+			old.memory.Close()
 		}
 	}
 }
 
-// List returns a running sandbox's processes whose id is above after, oldest first.
-func (b *Background) List(sandbox *sandboxes.Sandbox, after int) ([]*Process, error) {
-	lease, err := sandbox.Use()
-	if err != nil {
-		return nil, err
+// List returns up to limit of the processes whose id is above after, oldest first, and whether there are more.
+func (t *Table) List(after, limit int) (page []*Process, more bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.processes {
+		if p.number <= after {
+			continue
+		}
+		if len(page) == limit {
+			return page, true
+		}
+		p.memory.Pin()
+		page = append(page, p)
 	}
-	lease.Release()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t := b.tables[sandbox.ID]
-	if t == nil {
-		return nil, nil
-	}
-	return slices.DeleteFunc(slices.Clone(t.processes), func(p *Process) bool { return p.number <= after }), nil
+	return page, false
 }
 
-// Find returns one of a running sandbox's processes.
-func (b *Background) Find(sandbox *sandboxes.Sandbox, id string) (*Process, error) {
-	processes, err := b.List(sandbox, 0)
-	if err != nil {
-		return nil, err
-	}
-	for _, p := range processes {
+// Find returns one process.
+func (t *Table) Find(id string) (*Process, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.processes {
 		if strconv.Itoa(p.number) == id {
+			p.memory.Pin()
 			return p, nil
 		}
 	}
@@ -126,15 +133,16 @@ func (b *Background) Find(sandbox *sandboxes.Sandbox, id string) (*Process, erro
 
 // Describe returns processes of one sandbox as callers see them.
 func Describe(ctx context.Context, processes ...*Process) []api.Process {
-	var now link.Usage
-	if i := slices.IndexFunc(processes, func(p *Process) bool { return p.Result() == nil }); i >= 0 {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		now, _ = processes[i].lease.Agent.Usage(ctx) // without an answer, no limit is known to have been hit
+	var now link.Counters // without an answer, no limit is known to have been hit
+	running := slices.IndexFunc(processes, func(p *Process) bool { return p.Result() == nil })
+	if running >= 0 {
+		if usage := processes[running].lease.Usage(ctx); usage != nil {
+			now = usage.Counters
+		}
 	}
 	described := make([]api.Process, len(processes))
 	for i, p := range processes {
-		described[i] = p.describe(now.Counters)
+		described[i] = p.describe(now)
 	}
 	return described
 }

@@ -2,6 +2,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
-	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -21,13 +22,26 @@ import (
 // enginePatience keeps a health check quick while the engine hangs.
 const enginePatience = 4 * time.Second
 
-// Checker looks afresh each time it is asked.
-type Checker struct {
+// Options are a Checker's collaborators.
+type Options struct {
 	Engine    containers.Engine
 	Sandboxes *sandboxes.Manager
 	// ProbeState tries a write to the state directory.
 	ProbeState func() error
+	// ReloadFault returns why the last reload was refused, or nil.
+	ReloadFault     func() error
+	HostMemoryBytes int64
 }
+
+// Checker looks afresh each time it is asked.
+type Checker struct {
+	Options
+	// lookups keeps a flood of checks from filling the engine with questions.
+	lookups *fair.Queue
+}
+
+// New returns a checker.
+func New(options Options) *Checker { return &Checker{Options: options, lookups: fair.NewQueue(2)} }
 
 func (c *Checker) engine(ctx context.Context) containers.Health {
 	ctx, cancel := context.WithTimeout(ctx, enginePatience)
@@ -73,17 +87,51 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	})
 	f.try("state", c.ProbeState(), "the state directory can be written", "free space on the state directory's disk, or mount it read-write")
 	f.try("draining", unless(!c.Sandboxes.Stats().Draining, "the daemon takes no new sandboxes"), "the daemon takes new sandboxes", "sandboxctl drain --cancel")
+	c.configuration(&f, caller)
 	engine := c.engine(ctx)
 	f.Findings = append(f.Findings, engine.Checks...)
 	if engine.Reachable {
-		f.try("sweep", c.Sandboxes.AwaitSweep(ctx), "nothing is left of an earlier run", "see the daemon's log, and `"+c.Engine.Describe().ListCommand+"`")
-		c.images(ctx, &f, profiles)
+		c.sweep(ctx, &f, caller)
+		c.images(ctx, &f, caller, profiles)
 	}
 	f.landlock(engine.Host.LandlockABI, profiles)
 	if trial && f.healthy() {
 		c.trial(ctx, &f, caller)
 	}
 	return api.Health{Healthy: f.healthy(), Checks: f.Findings}
+}
+
+func (c *Checker) configuration(f *findings, caller policy.Principal) {
+	fault := c.ReloadFault()
+	if fault == nil {
+		f.Pass("configuration", "the last one that was read is in force")
+		return
+	}
+	detail := "the file is not in force: the last reload was refused, and the daemon runs on the configuration from before it"
+	if caller.SeesAll() { // others may have no right to read the file
+		detail += ": " + fault.Error()
+	}
+	f.Warn("configuration", detail, "mend what `sandboxd check-config` names, and reload; until then a restart fails")
+}
+
+// maxNamed is how many stuck containers a check names.
+const maxNamed = 10
+
+func (c *Checker) sweep(ctx context.Context, f *findings, caller policy.Principal) {
+	fix := "see the daemon's log, and `" + c.Engine.Describe().ListCommand + "`"
+	err := c.Sandboxes.AwaitSweep(ctx)
+	stuck := c.Sandboxes.Stuck()
+	if err != nil || len(stuck) == 0 {
+		f.try("sweep", err, "nothing is left of an earlier run", fix)
+		return
+	}
+	detail := fmt.Sprintf("containers that could not be removed: %d; the daemon keeps trying", len(stuck))
+	if caller.SeesAll() { // they may be anybody's
+		for _, container := range stuck[:min(len(stuck), maxNamed)] {
+			detail += fmt.Sprintf("; %s of the sandbox %s: %s", cmp.Or(container.ContainerID, "the container"), container.SandboxID, container.Reason)
+		}
+	}
+	f.Warn("sweep", detail, fix)
 }
 
 func (f *findings) landlock(abi int, profiles map[string]*policy.Profile) {
@@ -100,7 +148,12 @@ func (f *findings) landlock(abi int, profiles map[string]*policy.Profile) {
 		"use Linux 5.13 or later, with landlock in its lsm= list")
 }
 
-func (c *Checker) images(ctx context.Context, f *findings, profiles map[string]*policy.Profile) {
+func (c *Checker) images(ctx context.Context, f *findings, caller policy.Principal, profiles map[string]*policy.Profile) {
+	leave, err := c.lookups.Enter(ctx, caller.Owner())
+	if err != nil {
+		return // the caller has gone
+	}
+	defer leave()
 	ctx, cancel := context.WithTimeout(ctx, enginePatience)
 	defer cancel()
 	var names []string
@@ -124,35 +177,4 @@ func (c *Checker) images(ctx context.Context, f *findings, profiles map[string]*
 			f.Add("image "+name, status, err.Error(), "check that "+c.Engine.Describe().Name+" is healthy")
 		}
 	}
-}
-
-func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Principal) {
-	err := c.runTrial(ctx, caller)
-	if code := api.CodeOf(err); code == api.CodeForbidden || code == api.CodeQuotaExceeded {
-		f.Add("trial", api.HealthWarning, "not run: "+err.Error(), "run it as a user who may create a sandbox of the default profile")
-		return
-	}
-	f.try("trial", err, "a new sandbox passed attestation, ran a command and was removed", "see the daemon's log: journalctl -u sandboxd")
-}
-
-func (c *Checker) runTrial(ctx context.Context, caller policy.Principal) error {
-	plan, err := c.Sandboxes.Plan(caller, api.Spec{})
-	if err != nil {
-		return err
-	}
-	sandbox, err := c.Sandboxes.Create(ctx, sandboxes.Request{Caller: caller, Plan: plan, Cold: true})
-	if err != nil {
-		return err
-	}
-	result, err := commands.Run(ctx, sandbox, api.Command{Shell: "exit 0", TimeoutSeconds: 30}, nil)
-	sandbox.End(api.EndFinished)
-	if err == nil && (result.ExitCode == nil || *result.ExitCode != 0) {
-		err = fmt.Errorf("the command ended as %s: %s", result.Outcome, result.Message)
-	}
-	// Longer than a delete waits: slow is not unhealthy.
-	cleanup := sandbox.AwaitCleanup(ctx)
-	for try := 0; cleanup.Status == api.CleanupPending && try < 8; try++ {
-		cleanup = sandbox.AwaitCleanup(ctx)
-	}
-	return errors.Join(err, unless(cleanup.Status == api.CleanupSucceeded, "the sandbox was not removed: "+cleanup.Reason))
 }

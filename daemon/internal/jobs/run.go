@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -38,28 +39,35 @@ type attempt struct {
 
 // run takes a job from its admission to its end.
 func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
-	log := q.logs.writer(j, a.kind.MaxLogBytes)
-	result, err := q.execute(ctx, j, a, log)
-	cause := context.Cause(ctx) // now: a cancel that comes after the program's end has changed nothing
-	ending := api.EndFinished
-	if err != nil {
-		ending, err = api.EndFailed, a.Explain(err)
+	var result api.Result
+	var cause, logErr error
+	letOthersStart := func() {}
+	err := a.Run(ctx, func(lease *sandboxes.Lease) (err error) {
+		log := q.logs.writer(j, a.kind.MaxLogBytes)
+		result, err = q.execute(ctx, j, a, lease, log)
+		cause = context.Cause(ctx) // now: a cancel that comes after the program's end has changed nothing
+		logErr = log.close()
+		if err == nil {
+			letOthersStart = q.holdDispatch()
+		}
+		return err
+	})
+	dead := a.AwaitExit()
+	if !dead {
+		// The rest of the queue need not wait for this one, but those that are to run after it must.
+		letOthersStart()
+		dead = a.AwaitDeath(ctx)
 	}
-
-	logErr := log.close()
-
-	q.mu.Lock()
-	q.ending++
-	q.mu.Unlock()
-	a.End(ending)
-	a.AwaitExit() // so that nothing of this job writes to the project once the next has started
+	defer letOthersStart()
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.ending--
-	q.active[a.kind.Name]--
-	j.attempt, q.roomMade = nil, true
-	q.wake()
+	j.attempt = nil
+	if dead {
+		q.freeSlot(a.kind.Name)
+	} else {
+		go q.freeSlotAfterDeath(a)
+	}
 	if err == nil {
 		if logErr != nil {
 			result.Message = strings.TrimPrefix(result.Message+"; its log is incomplete, because the daemon could not write to its disk", "; ")
@@ -68,7 +76,8 @@ func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
 		q.conclude(j, result, cause)
 		return
 	}
-	switch cause = context.Cause(ctx); {
+	cause = context.Cause(ctx)
+	switch {
 	case errors.Is(cause, errCancelled):
 		q.finish(j, api.JobCancelled, cancelledEarly)
 	case cause != nil:
@@ -80,23 +89,44 @@ func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
 	}
 }
 
+// holdDispatch starts no job until release is called, which can be repeated.
+func (q *Queue) holdDispatch() (release func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.ending++
+	return sync.OnceFunc(func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.ending--
+		q.wake()
+	})
+}
+
+// freeSlot needs q.mu. Nothing of the job that had the slot may still run, or it could write to the project beside the next.
+func (q *Queue) freeSlot(kind string) {
+	q.active[kind]--
+	q.roomMade = true
+	q.wake()
+}
+
+// freeSlotAfterDeath returns at the latest when the sandboxes' manager stops.
+func (q *Queue) freeSlotAfterDeath(a *attempt) {
+	if a.AwaitDeath(context.Background()) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.freeSlot(a.kind.Name)
+	}
+}
+
 // temporary says whether a start failed for a fault of the host that would fail every job behind it too.
 func temporary(err error) bool {
 	return containers.Temporary(err) || api.CodeOf(err) == api.CodeStoreUnavailable
 }
 
 // execute returns an error only if the program never started.
-func (q *Queue) execute(ctx context.Context, j *Job, a *attempt, log *logWriter) (api.Result, error) {
-	if err := a.Await(ctx); err != nil {
-		return api.Result{}, err
-	}
+func (q *Queue) execute(ctx context.Context, j *Job, a *attempt, lease *sandboxes.Lease, log *logWriter) (api.Result, error) {
 	// However stuck the agent is, and whatever it is asked.
 	defer a.afterInterrupt(ctx, a.kind.Grace+killPatience, func() { a.End(api.EndDeleted) })()
-	lease, err := a.Use()
-	if err != nil {
-		return api.Result{}, err
-	}
-	defer lease.Release()
 	if err := q.furnish(ctx, a, lease.Agent); err != nil {
 		return api.Result{}, err
 	}
@@ -114,7 +144,9 @@ func (q *Queue) execute(ctx context.Context, j *Job, a *attempt, log *logWriter)
 	if result.Outcome == api.OutcomeStartFailed {
 		result.Message = fmt.Sprintf("the kind %q cannot start its program in the image %s: %s", a.kind.Name, lease.Plan.Image, result.Message)
 	}
-	result.PolicyHash, result.SandboxAlive, result.StdoutTruncated = a.Describe().PolicyHash, false, result.StdoutBytes > 0
+	result.PolicyHash = a.Describe().PolicyHash
+	result.SandboxAlive = false
+	result.StdoutTruncated = result.StdoutBytes > 0
 	return result, nil
 }
 
@@ -164,7 +196,8 @@ func (q *Queue) move(j *Job, state api.JobState, startedAt *time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.count(j, -1)
-	j.record.State, j.record.StartedAt = state, startedAt
+	j.record.State = state
+	j.record.StartedAt = startedAt
 	q.count(j, 1)
 	q.publish(j)
 }

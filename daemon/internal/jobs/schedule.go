@@ -177,7 +177,7 @@ func (q *Queue) advance(l *lane) bool {
 		return true
 	}
 	starting, err := q.Sandboxes.Begin(sandboxes.Request{
-		Caller: w.caller, Plan: w.kind.Plan(w.caller), Spec: api.Spec{Labels: map[string]string{"sandboxd.job": j.ID}},
+		Plan: w.kind.Plan(w.caller), Spec: api.Spec{Labels: map[string]string{"sandboxd.job": j.ID}},
 	})
 	if err != nil {
 		l.obstacle = q.explain(j, err)

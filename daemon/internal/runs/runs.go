@@ -3,107 +3,145 @@ package runs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
 	"github.com/sandboxd/sandboxd/daemon/internal/workspace"
 )
 
-// Service makes sandboxes from specs, with their snapshots restored.
-type Service struct {
+// Runner makes sandboxes from specs, with their snapshots restored.
+type Runner struct {
 	Sandboxes *sandboxes.Manager
 	Snapshots *snapshots.Store
 }
 
-// Create makes a sandbox. It fills in the request's Plan and Fill itself.
-func (s Service) Create(ctx context.Context, request sandboxes.Request) (_ *sandboxes.Sandbox, err error) {
-	if request.Plan, err = s.Sandboxes.Plan(request.Caller, request.Spec); err != nil {
-		return nil, err
+// start admits a sandbox. The caller must call done once it has been awaited.
+func (r Runner) start(ctx context.Context, caller policy.Principal, request sandboxes.Request) (_ *sandboxes.Starting, done func(), err error) {
+	request.Plan, err = r.Sandboxes.Plan(caller, request.Spec)
+	if err != nil {
+		return nil, nil, err
 	}
-	if pointer, plan := request.Spec.Snapshot, request.Plan; pointer != "" {
+	done = func() {}
+	if request.Spec.Snapshot != "" {
 		// First, so that a bad pointer costs no container.
-		archive, err := s.Snapshots.Read(ctx, request.Caller, pointer)
+		archive, err := r.openSnapshot(ctx, request.Plan, request.Spec.Snapshot)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		defer archive.Close()
-		if room := plan.Limits.WorkspaceBytes; archive.ContentBytes > room && strings.HasPrefix(plan.Workdir+"/", policy.Workspace+"/") {
-			return nil, api.TooLarge("the snapshot, for limits.workspace_bytes,", archive.ContentBytes, room)
-		}
+		done = sync.OnceFunc(func() { _ = archive.Close() })
 		request.Fill = func(ctx context.Context, agent *link.Client) error {
-			_, err := agent.Unpack(ctx, plan.Workdir, archive)
+			defer done()
+			_, err := agent.Unpack(ctx, request.Plan.Workdir, archive)
 			return err
 		}
 	}
-	return s.Sandboxes.Create(ctx, request)
+	starting, err := r.Sandboxes.Start(ctx, request)
+	if err != nil {
+		done()
+	}
+	return starting, done, err
 }
 
-func check(run api.Run) error {
-	err := commands.Check(run.Command)
+func (r Runner) openSnapshot(ctx context.Context, plan *policy.Plan, pointer string) (*snapshots.Archive, error) {
+	archive, err := r.Snapshots.Read(ctx, plan.Caller, pointer)
+	if err != nil {
+		return nil, err
+	}
+	room := plan.Limits.WorkspaceBytes
+	if archive.ContentBytes > room && policy.Within(policy.Workspace, plan.Workdir) {
+		_ = archive.Close()
+		return nil, api.TooLarge("the snapshot, for limits.workspace_bytes,", archive.ContentBytes, room)
+	}
+	return archive, nil
+}
+
+// Create returns a sandbox that is attested and ready.
+func (r Runner) Create(ctx context.Context, caller policy.Principal, spec api.Spec) (*sandboxes.Sandbox, error) {
+	starting, done, err := r.start(ctx, caller, sandboxes.Request{Spec: spec})
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	if err := starting.Await(ctx); err != nil {
+		return nil, err
+	}
+	return starting.Sandbox, nil
+}
+
+// Once does a piece of work in a new sandbox, ends that whatever happens, and returns its record.
+func (r Runner) Once(ctx context.Context, caller policy.Principal, spec api.Spec, work func(*sandboxes.Lease) error) (api.Sandbox, error) {
+	starting, done, err := r.start(ctx, caller, sandboxes.Request{Spec: spec, Brief: true})
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	defer done()
+	err = starting.Run(ctx, work)
+	return starting.Describe(), err
+}
+
+// Check refuses a run that cannot be done, without quoting any of it.
+func Check(run api.Run) error {
+	if err := commands.Check(run.Command); err != nil {
+		return err
+	}
 	for i, file := range run.Files {
-		_, modeErr := workspace.ParseMode(fmt.Sprintf("files[%d].mode", i), file.Mode)
-		err = cmp.Or(err, policy.CheckPath(fmt.Sprintf("files[%d].path", i), file.Path), modeErr)
-		if file.Content != "" && len(file.ContentBase64) > 0 {
-			err = cmp.Or(err, error(api.Errorf(api.CodeInvalidRequest, "files[%d]: give content or content_base64, not both", i)))
+		if err := checkFile(fmt.Sprintf("files[%d]", i), file); err != nil {
+			return err
 		}
 	}
 	for i, pattern := range run.Collect {
-		err = cmp.Or(err, workspace.CheckPattern(fmt.Sprintf("collect[%d]", i), pattern))
-	}
-	return err
-}
-
-// Run runs one command in a new sandbox, and ends that whatever happens.
-func (s Service) Run(ctx context.Context, caller policy.Principal, run api.Run, live *commands.Live) (api.Result, error) {
-	if err := check(run); err != nil {
-		return api.Result{}, err
-	}
-	sandbox, err := s.Create(ctx, sandboxes.Request{Caller: caller, Spec: run.Sandbox, Brief: true})
-	if err != nil {
-		return api.Result{}, err
-	}
-	result, err := work(ctx, sandbox, run, live)
-	if err != nil {
-		err = sandbox.Explain(err)
-		sandbox.End(api.EndFailed)
-		sandbox.AwaitCleanup(ctx)
-		return api.Result{}, err
-	}
-	if errors.Is(ctx.Err(), context.Canceled) {
-		sandbox.End(api.EndUntethered)
-	}
-	sandbox.End(api.EndFinished)
-	ended := sandbox.Describe()
-	result.PolicyHash, result.Cleanup, result.SandboxAlive = ended.PolicyHash, ended.Cleanup, false
-	return result, nil
-}
-
-func work(ctx context.Context, sandbox *sandboxes.Sandbox, run api.Run, live *commands.Live) (api.Result, error) {
-	lease, err := sandbox.Use()
-	if err != nil {
-		return api.Result{}, err
-	}
-	defer lease.Release()
-	files := workspace.Of(lease)
-	for _, file := range run.Files {
-		content := io.MultiReader(strings.NewReader(file.Content), bytes.NewReader(file.ContentBase64))
-		if _, err := files.Write(ctx, file.Path, file.Mode, content); err != nil {
-			return api.Result{}, err
+		if err := workspace.CheckPattern(fmt.Sprintf("collect[%d]", i), pattern); err != nil {
+			return err
 		}
 	}
-	result, err := commands.Run(ctx, sandbox, run.Command, live)
-	if err == nil {
-		result.Artifacts = files.Collect(ctx, run.Collect)
+	return nil
+}
+
+func checkFile(field string, file api.File) error {
+	if err := policy.CheckPath(field+".path", file.Path); err != nil {
+		return err
 	}
-	return result, err
+	if _, err := workspace.ParseMode(field+".mode", file.Mode); err != nil {
+		return err
+	}
+	if file.Content != "" && len(file.ContentBase64) > 0 {
+		return api.Errorf(api.CodeInvalidRequest, "%s: give content or content_base64, not both", field)
+	}
+	return nil
+}
+
+// Run does a run that has passed Check. reserve pays for its artifacts.
+func (r Runner) Run(ctx context.Context, caller policy.Principal, run api.Run, live *commands.Live, reserve fair.Reserve) (result api.Result, err error) {
+	ended, err := r.Once(ctx, caller, run.Sandbox, func(lease *sandboxes.Lease) error {
+		files := workspace.Of(lease, reserve)
+		for _, file := range run.Files {
+			content := io.MultiReader(strings.NewReader(file.Content), bytes.NewReader(file.ContentBase64))
+			if _, err := files.Write(ctx, file.Path, file.Mode, content); err != nil {
+				return err
+			}
+		}
+		result, err = commands.Run(ctx, lease, run.Command, live)
+		if err != nil {
+			return err
+		}
+		result.Artifacts = files.Collect(ctx, run.Collect)
+		return nil
+	})
+	if err != nil {
+		return api.Result{}, err
+	}
+	result.PolicyHash = ended.PolicyHash
+	result.Cleanup = ended.Cleanup
+	result.SandboxAlive = false
+	return result, nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
-	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 // Patch applies all of a change or none of it.
@@ -22,7 +21,8 @@ func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 	if err := policy.CheckLabels(patch.Labels); err != nil {
 		return err
 	}
-	expires, profile := time.Now().Add(policy.Seconds(patch.TTLSeconds)), lease.Plan.Profile
+	expires := time.Now().Add(policy.Seconds(patch.TTLSeconds))
+	profile := lease.Plan.Profile
 	if last := s.created.Add(profile.MaxTTL); patch.TTLSeconds > 0 && expires.After(last) {
 		return api.Errorf(api.CodeForbidden, "ttl_seconds: the max_ttl of the profile %q counts from creation, and leaves %.0f seconds",
 			profile.Name, time.Until(last).Seconds())
@@ -34,24 +34,29 @@ func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 		}
 	}
 	s.update(func() {
-		if err = s.unusable(); err != nil {
+		err = s.unusable()
+		if err != nil {
 			return
 		}
 		if patch.Labels != nil {
 			s.record.Labels = patch.Labels
 		}
 		if patch.TTLSeconds > 0 {
-			s.expires, s.record.ExpiresAt = expires, expires.UTC()
+			s.expires = expires
+			s.record.ExpiresAt = expires.UTC()
 		}
 		if plan != nil {
 			s.gate.Update(plan.Reach)
 			// The daemon enforces the network, and the container is as it was. So
 			// the evidence from before any untrusted code ran still stands.
-			attestation := s.machine.attest(plan.Policy(s.machine.image, seccomp.DigestFor(plan.WritesToHost())))
-			s.plan, s.attestation = plan, &attestation
-			s.record.Network, s.record.PolicyHash = plan.Network(), attestation.PolicyHash
+			attestation := s.machine.attest(policyOf(plan, s.machine.image))
+			s.plan = plan
+			s.attestation = &attestation
+			s.record.Network = plan.Network()
+			s.record.PolicyHash = attestation.PolicyHash
 			s.Emit(api.EventSandboxAttestation, attestation)
 		}
+		s.count()
 	})
 	return err
 }
@@ -80,11 +85,12 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, lease *Lease, network api.
 // Claim makes claimant the one claimant. The same one may claim again.
 func (s *Sandbox) Claim(claim api.Claim) (err error) {
 	s.update(func() {
-		switch err = s.unusable(); {
+		err = s.unusable()
+		switch {
 		case err != nil:
-		case s.owner == "":
+		case s.claimToken == "":
 			err = api.Errorf(api.CodeForbidden, "owner: the sandbox was created without one, so it cannot be claimed")
-		case subtle.ConstantTimeCompare([]byte(s.owner), []byte(claim.Owner)) != 1:
+		case subtle.ConstantTimeCompare([]byte(s.claimToken), []byte(claim.Owner)) != 1:
 			err = api.Errorf(api.CodeForbidden, "owner: does not match the one that the sandbox was created with")
 		case s.record.Claimant != "" && s.record.Claimant != claim.Claimant:
 			err = api.Errorf(api.CodeConflict, "the sandbox is claimed by %q, who must release it first", s.record.Claimant)
@@ -98,7 +104,8 @@ func (s *Sandbox) Claim(claim api.Claim) (err error) {
 // Unclaim ends claimant's claim. It can be repeated, and leaves another's claim alone.
 func (s *Sandbox) Unclaim(claimant string) (err error) {
 	s.update(func() {
-		if err = s.unusable(); err == nil && s.record.Claimant == claimant {
+		err = s.unusable()
+		if err == nil && s.record.Claimant == claimant {
 			s.record.Claimant = ""
 		}
 	})

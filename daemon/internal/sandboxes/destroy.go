@@ -9,12 +9,13 @@ import (
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 const (
 	// cleanupPatience is how long a caller waits to hear that a removal succeeded.
 	cleanupPatience = 2500 * time.Millisecond
-	// exitPatience is the agent's time to exit by itself, before Docker is told to kill it.
+	// exitPatience is the agent's time to exit by itself, before the engine is told to kill it.
 	exitPatience = 500 * time.Millisecond
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 3 * time.Second
@@ -33,8 +34,10 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 			}
 		}
 	}
-	<-s.ctx.Done() // after an error, Create ends it
-	if !made || s.manager.remove(s.ID, s.machine, s.noteFailure) {
+	<-s.ctx.Done() // after an error, Await ends it
+	s.detachAll()
+	defer s.memory.Close()
+	if !made || s.manager.remove(s.Owner(), s.ID, s.machine, s.noteFailure) {
 		s.finish()
 	}
 }
@@ -49,7 +52,7 @@ func (s *Sandbox) diagnose() api.EndReason {
 	return api.EndFailed
 }
 
-// End begins to destroy the sandbox, and needs nothing from Docker to kill its
+// End begins to destroy the sandbox, and needs nothing from the engine to kill its
 // processes. It can be repeated: the first reason stands.
 func (s *Sandbox) End(reason api.EndReason) { s.endIf(func() api.EndReason { return reason }) }
 
@@ -62,7 +65,7 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 	s.update(func() {
 		if reason := decide(); reason != "" && s.advance(api.StateStopping) {
 			s.record.EndReason = reason
-			s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: "Docker has yet to confirm the removal"}
+			s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: m.engineName + " has yet to confirm the removal"}
 			if s.timer != nil {
 				s.timer.Stop()
 			}
@@ -86,23 +89,50 @@ func (b *machine) awaitExit() {
 	}
 }
 
-// AwaitExit waits a moment for the kernel to confirm that an ended sandbox's processes are dead.
-func (s *Sandbox) AwaitExit() {
-	s.mu.Lock()
-	box := s.machine
-	s.mu.Unlock()
+// AwaitExit waits a moment for word that an ended sandbox's processes are dead, and says whether it came.
+func (s *Sandbox) AwaitExit() bool {
+	box := s.currentMachine()
 	box.awaitExit()
+	return box == nil || box.dead() || isClosed(s.gone)
 }
 
-// remove asks Docker until it confirms that the container is gone, and says
+// AwaitDeath waits until an ended sandbox's processes are known to be dead, and says whether they are by the end of ctx.
+func (s *Sandbox) AwaitDeath(ctx context.Context) bool {
+	box := s.currentMachine()
+	if box == nil {
+		return true // without a machine, nothing but an agent has run
+	}
+	select {
+	case <-box.instance.Exited():
+		return true
+	case <-s.gone:
+		return true
+	case <-ctx.Done():
+	case <-s.manager.ctx.Done():
+	}
+	return false
+}
+
+func (s *Sandbox) currentMachine() *machine {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine
+}
+
+// remove asks the engine until it confirms that the container is gone, and says
 // whether it did before the manager stopped. box is nil if the launch failed.
-func (m *Manager) remove(id string, box *machine, failed func(error)) bool {
+func (m *Manager) remove(owner policy.Owner, id string, box *machine, failed func(error)) bool {
+	container := containers.Listed{SandboxID: id}
+	if box != nil {
+		container.ContainerID = box.instance.ID()
+	}
 	box.awaitExit()
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
-		err := m.Engine.Remove(m.ctx, id)
+		err := m.removeOnce(owner, container)
 		if err == nil {
 			return true
-		} else if m.ctx.Err() != nil {
+		}
+		if m.ctx.Err() != nil {
 			return false
 		}
 		failed(err)
@@ -114,11 +144,25 @@ func (m *Manager) remove(id string, box *machine, failed func(error)) bool {
 	}
 }
 
-func (s *Sandbox) noteFailure(err error) {
-	cleanup := api.Cleanup{Status: api.CleanupPending, Reason: err.Error()}
-	if problem, ok := errors.AsType[*api.Error](err); ok {
-		cleanup.Reason = problem.Detail
+func (m *Manager) removeOnce(owner policy.Owner, container containers.Listed) error {
+	leave, err := m.removals.Enter(m.ctx, owner)
+	if err != nil {
+		return err
 	}
+	err = m.Engine.Remove(m.ctx, container.SandboxID)
+	leave()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.failing, container.SandboxID)
+	if err != nil {
+		m.failing[container.SandboxID] = Stuck{container, containers.Reason(err)}
+	}
+	return err
+}
+
+func (s *Sandbox) noteFailure(err error) {
+	cleanup := api.Cleanup{Status: api.CleanupPending, Reason: containers.Reason(err)}
 	if errors.Is(err, containers.ErrRefused) {
 		cleanup.Status = api.CleanupFailed
 	}
@@ -142,6 +186,7 @@ func (s *Sandbox) finish() {
 	})
 	s.manager.mu.Lock()
 	delete(s.manager.live, s.ID)
+	delete(s.manager.inherited, s.ID)
 	s.manager.pool.wake()
 	s.manager.mu.Unlock()
 	s.cancel()

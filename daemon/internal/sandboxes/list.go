@@ -1,12 +1,13 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 )
@@ -36,6 +37,8 @@ type Query struct {
 	All   bool   // those that have ended too
 	After string // a registry.Key
 	Limit int
+	// Reserve is for the records that are read from the disk.
+	Reserve fair.Reserve
 }
 
 // List returns up to Limit of the sandboxes that the caller sees, oldest first,
@@ -48,34 +51,51 @@ func (m *Manager) List(ctx context.Context, caller policy.Principal, query Query
 	live := map[string]*Sandbox{}
 	for _, s := range m.liveNow() {
 		live[s.ID] = s
-		if sandbox := s.Describe(); wanted(sandbox) && (query.All || sandbox.EndReason == "") {
+		sandbox := s.Describe()
+		if wanted(sandbox) && (query.All || sandbox.EndReason == "") {
 			page = append(page, sandbox)
 		}
 	}
 	if query.All {
-		left := room{query.Limit, maxPageBytes}
-		if err := m.Registry.Scan(query.After, func(sandbox api.Sandbox) bool {
-			if live[sandbox.ID] != nil || !wanted(sandbox) {
-				return true
-			}
-			page = append(page, sandbox) // one too many shows that there are more
-			return left.take(sandbox)
-		}); err != nil {
+		ended, err := m.listEnded(query, func(sandbox api.Sandbox) bool { return live[sandbox.ID] == nil && wanted(sandbox) })
+		if err != nil {
 			return nil, false, err
 		}
+		page = append(page, ended...)
 	}
 	slices.SortFunc(page, func(a, b api.Sandbox) int { return strings.Compare(registry.Key(a), registry.Key(b)) })
 	left := room{query.Limit, maxPageBytes}
-	if end := slices.IndexFunc(page, func(sandbox api.Sandbox) bool { return !left.take(sandbox) }); end >= 0 {
-		page, more = page[:end], true
+	end := slices.IndexFunc(page, func(sandbox api.Sandbox) bool { return !left.take(sandbox) })
+	if end >= 0 {
+		page = page[:end]
 	}
 
-	var asking sync.WaitGroup
-	for i := range page {
-		if s := live[page[i].ID]; s != nil {
-			asking.Go(func() { page[i].Usage = s.Usage(ctx) })
+	// All are asked before any is waited for, so that those that are stuck cost one wait together.
+	queries := make([]*usageQuery, len(page))
+	for i, sandbox := range page {
+		if s := live[sandbox.ID]; s != nil {
+			queries[i] = s.askUsage()
 		}
 	}
-	asking.Wait()
-	return page, more, nil
+	for i, query := range queries {
+		if usage := query.await(ctx); usage != nil {
+			page[i].Usage = &usage.SandboxUsage
+		}
+	}
+	return page, end >= 0, nil
+}
+
+// listEnded returns a page of the registry's records, and one too many if there are more.
+func (m *Manager) listEnded(query Query, wanted func(api.Sandbox) bool) (found []api.Sandbox, err error) {
+	var refusal error
+	left := room{query.Limit, maxPageBytes}
+	err = m.Registry.Scan(query.After, func(sandbox api.Sandbox) bool {
+		if !wanted(sandbox) {
+			return true
+		}
+		refusal = query.Reserve(fair.SizeOf(sandbox))
+		found = append(found, sandbox)
+		return refusal == nil && left.take(sandbox)
+	})
+	return found, cmp.Or(err, refusal)
 }

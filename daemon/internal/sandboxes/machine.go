@@ -9,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // machine is a started container with its link. It serves one sandbox, once.
@@ -21,14 +22,27 @@ type machine struct {
 	report link.Report
 	// gate is nil until the machine has an owner, and until then nothing gets out.
 	gate atomic.Pointer[egress.Gate]
-	// warmed is what the pool's WarmUp started. Once there is an owner, its lock guards this.
-	warmed any
+	// warmed is what the pool's WarmUp started, or nil.
+	warmed Attachment
+}
+
+// startCold is start for a caller who waits, to whom the pool yields meanwhile.
+func (m *Manager) startCold(ctx context.Context, owner policy.Owner, id string, image containers.Image, want api.Policy) (*machine, error) {
+	m.coldStarts.Add(1)
+	defer m.pool.wake()
+	defer m.coldStarts.Add(-1)
+	return m.start(ctx, owner, id, image, want)
 }
 
 // start launches a container and gathers the evidence on it. After an error
 // the link is closed, and the caller must have the container removed.
-func (m *Manager) start(ctx context.Context, id string, image containers.Image, want api.Policy) (*machine, error) {
+func (m *Manager) start(ctx context.Context, owner policy.Owner, id string, image containers.Image, want api.Policy) (*machine, error) {
+	leave, err := m.starts.Enter(ctx, owner)
+	if err != nil {
+		return nil, err
+	}
 	instance, err := m.Engine.Start(ctx, containers.NewSpec(id, want))
+	leave()
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ package sandboxes
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -30,7 +30,9 @@ type Options struct {
 	Network  egress.Network
 	Budget   *fair.Budget
 	Config   func() *config.Config
-	Log      logrus.FieldLogger
+	// WarmUp may be nil, and then the pool starts no Python.
+	WarmUp WarmUp
+	Log    logrus.FieldLogger
 }
 
 // Manager owns every sandbox of one daemon.
@@ -41,17 +43,22 @@ type Manager struct {
 	abandon context.CancelFunc
 	workers sync.WaitGroup
 
-	coldStarts atomic.Int32 // callers who wait for Docker, to whom the pool yields
+	engineName string
+	// Bursts take turns here: an engine gets no faster with more at once, and would miss its deadlines.
+	starts, removals *fair.Queue
+	coldStarts       atomic.Int32 // callers who wait for the engine, to whom the pool yields
 
 	sweeping chan struct{} // held for a sweep
-	swept    chan struct{} // closed by the first that succeeds
+	swept    chan struct{} // closed by the first that reaches the engine
 	vacated  chan struct{}
 
 	// mu may be taken before a Sandbox's own lock, never after it.
 	mu        sync.Mutex
 	live      map[string]*Sandbox // all that are not gone
 	admitted  map[*Sandbox]bool   // creating or running, so counted against quotas
-	inherited []*Sandbox          // left by an earlier daemon, until the first sweep
+	inherited map[string]*Sandbox // left by an earlier daemon, until a sweep confirms their removal
+	strays    []Stuck             // what the last sweep could not remove
+	failing   map[string]Stuck    // likewise for remove, by the sandbox's id
 	pool      pool
 	draining  bool
 	stopped   bool
@@ -64,19 +71,22 @@ func New(options Options) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
+	engine := options.Engine.Describe()
 	m := &Manager{
-		Options: options, sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1),
-		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, pool: newPool(),
+		Options: options, engineName: engine.Name, starts: fair.NewQueue(engine.Width), removals: fair.NewQueue(2 * engine.Width),
+		sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1),
+		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
 	}
 	m.ctx, m.abandon = context.WithCancel(context.Background())
 	for _, record := range left {
 		s := m.fromRecord(record)
-		if s.record.State != api.StateStopping {
-			s.record.State, s.record.EndReason = api.StateStopping, api.EndDaemonStopped
+		if s.advance(api.StateStopping) {
+			s.record.EndReason = api.EndDaemonStopped
 		}
-		s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: "the daemon has restarted, and Docker has yet to confirm the removal"}
+		s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: "the daemon has restarted, and " + engine.Name + " has yet to confirm the removal"}
+		s.cancel()
 		m.live[s.ID] = s
-		m.inherited = append(m.inherited, s)
+		m.inherited[s.ID] = s
 	}
 	return m, nil
 }
@@ -118,7 +128,7 @@ func (m *Manager) findLive(caller policy.Principal, ref string) *Sandbox {
 }
 
 func (s *Sandbox) hasName(caller policy.Principal, name string) bool {
-	return s.name == name && s.subject.UID == caller.UID() && s.subject.Tenant == caller.Tenant()
+	return s.name == name && s.Owner() == caller.Owner()
 }
 
 // named needs m.mu. It returns the sandbox that holds a name now.
@@ -158,13 +168,6 @@ func (m *Manager) Stats() Stats {
 // Vacated tells its one reader, the job queue, that a sandbox has stopped counting against the quotas.
 func (m *Manager) Vacated() <-chan struct{} { return m.vacated }
 
-// ForJob says whether the sandbox runs a job, and so must take nothing else from its owner.
-func (s *Sandbox) ForJob() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.plan != nil && s.plan.ForJob
-}
-
 // Drain turns the refusal of new sandboxes on or off. Those that exist keep
 // working, and jobs that were accepted still get theirs.
 func (m *Manager) Drain(on bool) {
@@ -178,7 +181,8 @@ func (m *Manager) Drain(on bool) {
 // cannot confirm stays in the registry for the next start.
 func (m *Manager) Stop(ctx context.Context) error {
 	m.mu.Lock()
-	m.stopped, m.draining = true, true
+	m.stopped = true
+	m.draining = true
 	m.tendPool()
 	m.mu.Unlock()
 	m.pool.stop()
@@ -193,11 +197,11 @@ func (m *Manager) Stop(ctx context.Context) error {
 	}()
 	select {
 	case <-done:
-	case <-ctx.Done(): // a call to Docker is stuck, and cannot be called back
+	case <-ctx.Done(): // a call to the engine is stuck, and cannot be called back
 	}
 	m.abandon()
 	if left := m.Stats().Stopping; left > 0 {
-		return errors.New("no workload is left running, but Docker has not confirmed every removal; the next start or `sandboxd sweep` will")
+		return fmt.Errorf("no workload is left running, but %s has not confirmed every removal; the next start or `sandboxd sweep` will", m.engineName)
 	}
 	return nil
 }

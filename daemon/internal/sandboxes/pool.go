@@ -2,21 +2,11 @@ package sandboxes
 
 import (
 	"context"
-	"maps"
+	"reflect"
 	"slices"
 	"time"
 
-	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
-	"github.com/sandboxd/sandboxd/seccomp"
-)
-
-const (
-	// refillPause lets the request that took a container finish before Docker takes the CPU.
-	refillPause = 20 * time.Millisecond
-	// refillRetry is the pause after a failure. Callers get the error from their own cold start.
-	refillRetry = 5 * time.Second
 )
 
 // pool holds containers that are started and attested, and that nobody has
@@ -28,7 +18,6 @@ type pool struct {
 	ctx   context.Context
 	stop  context.CancelFunc
 
-	warmUp WarmUp
 	// warmFailed is fillPool's own. A reload makes new profiles, which are tried at once.
 	warmFailed map[*policy.Profile]time.Time
 }
@@ -86,7 +75,15 @@ func (m *Manager) Reloaded() {
 // tendPool needs m.mu. It drops what is outdated, or stands in a caller's way.
 func (m *Manager) tendPool() {
 	profiles := m.Config().Profiles
-	m.pool.drop(func(s *spare) bool { return m.draining || profiles[s.plan.Profile.Name] != s.plan.Profile })
+	kept := map[*policy.Profile]int{}
+	m.pool.drop(func(s *spare) bool {
+		profile := profiles[s.plan.Profile.Name]
+		if m.draining || profile == nil || !s.passTo(profile) {
+			return true
+		}
+		kept[profile]++
+		return kept[profile] > profile.Pool
+	})
 	for len(m.pool.ready) > 0 && !m.roomFor(0, 0) {
 		last := m.pool.ready[len(m.pool.ready)-1]
 		m.pool.drop(func(s *spare) bool { return s == last })
@@ -94,116 +91,32 @@ func (m *Manager) tendPool() {
 	m.pool.wake()
 }
 
+// passTo makes the spare a profile's, and says true, if that profile would have made it just as it is.
+func (s *spare) passTo(profile *policy.Profile) bool {
+	old := s.plan
+	if old.Profile == profile {
+		return true
+	}
+	plan := profile.DefaultPlan()
+	same := plan.Image == old.Image &&
+		policy.Hash(policyOf(plan, s.image)) == policy.Hash(policyOf(old, s.image)) &&
+		reflect.DeepEqual(profile.Python, old.Profile.Python) &&
+		slices.Equal(plan.Environment(s.image, nil, false), old.Environment(s.image, nil, false))
+	if same {
+		s.plan = plan
+	}
+	return same
+}
+
 // roomFor needs m.mu. It says whether the daemon's quotas hold that much more.
 func (m *Manager) roomFor(count, memoryBytes int64) bool {
-	for s := range m.admitted {
-		memoryBytes += s.memoryBytes
-	}
+	used := m.inUse(anybody)
 	for _, s := range m.pool.ready {
-		memoryBytes += s.plan.Limits.MemoryBytes
+		used.Sandboxes++
+		used.MemoryBytes += s.plan.Limits.MemoryBytes
 	}
 	quota := m.Config().Quotas.All
-	return count+int64(len(m.admitted)+len(m.pool.ready)) <= quota.Sandboxes && memoryBytes <= quota.MemoryBytes
-}
-
-// fillPool starts one container at a time, and only while no caller waits for Docker.
-func (m *Manager) fillPool() {
-	failedAt := map[string]time.Time{}
-	for wait := m.Swept(); ; wait = m.pool.woken {
-		select {
-		case <-m.pool.ctx.Done():
-			return
-		case <-wait:
-		case <-time.After(refillRetry):
-		}
-		time.Sleep(refillPause)
-		if id, plan := m.nextSpare(failedAt); plan != nil {
-			if !m.addSpare(id, plan) {
-				failedAt[plan.Profile.Name] = time.Now()
-			}
-			m.pool.wake()
-		}
-	}
-}
-
-// nextSpare picks the profile with the fewest spares, and books an id.
-func (m *Manager) nextSpare(failedAt map[string]time.Time) (id string, plan *policy.Plan) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 {
-		return "", nil
-	}
-	have := map[*policy.Profile]int{}
-	for _, s := range m.pool.ready {
-		have[s.plan.Profile]++
-	}
-	profiles := m.Config().Profiles
-	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		profile := profiles[name]
-		if have[profile] < profile.Pool && time.Since(failedAt[name]) >= refillRetry && m.roomFor(1, profile.Limits.MemoryBytes) &&
-			(plan == nil || have[profile] < have[plan.Profile]) {
-			plan = profile.DefaultPlan()
-		}
-	}
-	if plan != nil {
-		id = newID()
-		m.pool.ids[id] = true
-	}
-	return id, plan
-}
-
-func (m *Manager) addSpare(id string, plan *policy.Plan) bool {
-	unbook := func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.pool.ids, id)
-	}
-	// Never a pull: that waits for a caller who wants the image.
-	image, err := m.Engine.FindImage(m.pool.ctx, plan.Image)
-	if err != nil {
-		unbook()
-		return false
-	}
-	want := plan.Policy(image, seccomp.DigestFor(plan.WritesToHost()))
-	box, err := m.start(m.pool.ctx, id, image, want)
-	s := &spare{machine: box, plan: plan, taken: make(chan struct{})}
-	if err == nil {
-		err = attest.Failure(box.attest(want))
-	}
-	if api.CodeOf(err) == api.CodeAttestationFailed {
-		m.Log.WithField("profile", plan.Profile.Name).WithError(err).Error("a container for the pool failed attestation")
-	}
-	usable := err == nil
-	if usable {
-		m.warm(box, plan)
-		m.mu.Lock()
-		m.pool.ready = append(m.pool.ready, s)
-		m.tendPool()
-		m.mu.Unlock()
-	} else if box != nil {
-		_ = box.link.Close()
-	}
-	m.workers.Go(func() {
-		if usable && m.awaitTaker(s) {
-			return
-		}
-		m.remove(id, box, func(error) {})
-		unbook()
-	})
-	return usable
-}
-
-// awaitTaker says whether a sandbox took the spare before its link ended.
-func (m *Manager) awaitTaker(s *spare) bool {
-	select {
-	case <-s.taken:
-	case <-s.link.Done():
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.pool.drop(func(other *spare) bool { return other == s })
-	m.pool.wake()
-	return isClosed(s.taken)
+	return used.Sandboxes+count <= quota.Sandboxes && used.MemoryBytes+memoryBytes <= quota.MemoryBytes
 }
 
 // dropStaleImages drops the spares whose image's name now stands for another image.

@@ -2,15 +2,15 @@ package sandboxes
 
 import (
 	"context"
-	"errors"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 )
@@ -22,8 +22,8 @@ var successors = map[api.State][]api.State{
 	api.StateStopping: {api.StateGone},
 }
 
-// usagePatience keeps one stuck sandbox from holding up a listing.
-const usagePatience = time.Second
+// idleBytes is about what the daemon holds for a sandbox in which nothing happens.
+const idleBytes = 128 << 10
 
 // Sandbox is one sandbox, live or ended. It is safe for concurrent use.
 type Sandbox struct {
@@ -31,10 +31,12 @@ type Sandbox struct {
 
 	manager     *Manager
 	subject     events.Subject
-	name, owner string
+	name        string
+	claimToken  string // the spec's owner, which a claim must present
 	memoryBytes int64
 	created     time.Time
 	gate        *egress.Gate
+	memory      *fair.Account // nil for a sandbox of an earlier daemon
 	// ctx ends when the sandbox begins to stop, which cuts the link.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -49,6 +51,8 @@ type Sandbox struct {
 	plan        *policy.Plan
 	recorded    bool // whether the registry knows of it
 	machine     *machine
+	attachments map[reflect.Type]Attachment
+	usage       *usageQuery
 	expiry
 }
 
@@ -103,21 +107,23 @@ func (s *Sandbox) Describe() api.Sandbox {
 	return sandbox
 }
 
-// Usage asks a running sandbox what it uses. It returns nil if no answer comes in time.
-func (s *Sandbox) Usage(ctx context.Context) *api.SandboxUsage {
+// Owner is whose sandbox it is.
+func (s *Sandbox) Owner() policy.Owner {
+	return policy.Owner{UID: s.subject.UID, Tenant: s.subject.Tenant}
+}
+
+// ForJob says whether the sandbox runs a job, and so must take nothing else from its owner.
+func (s *Sandbox) ForJob() bool {
 	s.mu.Lock()
-	box, running := s.machine, s.record.State == api.StateRunning
-	s.mu.Unlock()
-	if !running {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, usagePatience)
-	defer cancel()
-	usage, err := box.instance.Usage(ctx)
-	if err != nil {
-		return nil
-	}
-	return &usage.SandboxUsage
+	defer s.mu.Unlock()
+	return s.plan != nil && s.plan.ForJob
+}
+
+// count needs s.mu. It has what the sandbox holds of its request counted against its owner.
+// That is never refused, since the quotas bound the sandboxes.
+func (s *Sandbox) count() {
+	// The rules are held as text in the record and the policy, and parsed.
+	s.memory.Overdraw(idleBytes + fair.SizeOf(s.plan.Env) + fair.SizeOf(s.record.Labels) + 4*fair.SizeOf(s.record.Network))
 }
 
 // Attestation returns the latest attestation, which outlives the sandbox.
@@ -164,66 +170,4 @@ func Fate(reason api.EndReason) string {
 		return "was lost: its container ended"
 	}
 	return "failed, and was destroyed"
-}
-
-// Lease is the use of a running sandbox. While one is held, it is not idle.
-type Lease struct {
-	*Sandbox
-	Agent *link.Client
-	Plan  *policy.Plan
-	// Release can be repeated.
-	Release func()
-}
-
-// Use leases the sandbox, or says why it cannot be used.
-func (s *Sandbox) Use() (*Lease, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.unusable(); err != nil {
-		return nil, err
-	}
-	s.leases++
-	return &Lease{Sandbox: s, Agent: s.machine.link, Plan: s.plan, Release: sync.OnceFunc(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.leases--
-		s.active = time.Now()
-		s.rearm()
-	})}, nil
-}
-
-// Environment returns the whole environment for a command that adds env.
-func (l *Lease) Environment(env map[string]string, tty bool) []string {
-	return l.Plan.Environment(l.machine.image, env, tty)
-}
-
-// WatchDenials gathers the egress that is denied, as host:port, until stop is called.
-func (l *Lease) WatchDenials() (stop func() []string) { return l.gate.Watch() }
-
-// Context ends when the sandbox begins to stop.
-func (s *Sandbox) Context() context.Context { return s.ctx }
-
-// Explain turns the failure of a link into sandbox_gone, waiting for the
-// reason if need be. Other errors pass through.
-func (s *Sandbox) Explain(err error) error {
-	linkFailed := errors.Is(err, link.ErrClosed) || errors.Is(err, link.ErrProtocol)
-	if !linkFailed && (!errors.Is(err, context.Canceled) || s.ctx.Err() == nil) {
-		return err
-	}
-	s.mu.Lock()
-	box := s.machine
-	s.mu.Unlock()
-	if box != nil && !isClosed(box.link.Done()) && s.ctx.Err() == nil {
-		// yamux fails its streams a moment before it reports its own end. If it
-		// does not follow, the agent dropped one stream, and cannot be relied on.
-		select {
-		case <-box.link.Done():
-		case <-time.After(time.Second):
-			box.link.Break(err)
-		}
-	}
-	<-s.ctx.Done()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.unusable()
 }

@@ -3,42 +3,69 @@ package sandboxes
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 )
 
 const (
 	sweepInterval = 10 * time.Second
 	sweepRetry    = time.Second
 	sweepWidth    = 8
+	// sweepPatience is how long a caller waits for the first sweep, and strayPatience how long that waits for one container.
+	sweepPatience = 10 * time.Second
+	strayPatience = 5 * time.Second
 )
 
-// Swept is closed once nothing is left of an earlier daemon.
+// ErrStuck marks the error of a sweep that did all but remove some containers.
+var ErrStuck = errors.New("a container could not be removed")
+
+// Stuck is a container whose last removal failed. The manager keeps trying.
+type Stuck struct {
+	containers.Listed
+	Reason string
+}
+
+// Swept is closed once the engine has listed what an earlier daemon left, and has been told to remove it.
 func (m *Manager) Swept() <-chan struct{} { return m.swept }
 
-// AwaitSweep returns nil once the first sweep has succeeded, trying one if need be.
+// AwaitSweep returns nil once there has been a first sweep, trying one if need be.
 func (m *Manager) AwaitSweep(ctx context.Context) error {
 	if isClosed(m.swept) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, sweepPatience)
 	defer cancel()
-	err := m.Sweep(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return api.Errorf(api.CodeEngineUnavailable, "Docker has yet to confirm that nothing is left of the last run; check that it is healthy")
+	err := m.sweep(ctx, m.swept)
+	switch {
+	case isClosed(m.swept):
+		return nil
+	case errors.Is(err, context.DeadlineExceeded):
+		return api.Errorf(api.CodeEngineUnavailable, "%s has yet to confirm that nothing is left of the last run; check that it is healthy", m.engineName)
 	}
 	return err
 }
 
 // Sweep removes this instance's containers that no sandbox accounts for: what an
-// earlier daemon left, and what Docker made after we had given up on a call.
-func (m *Manager) Sweep(ctx context.Context) error {
+// earlier daemon left, and what the engine made after we had given up on a call.
+// One that will not go holds up no work, since nothing runs in it without its link.
+func (m *Manager) Sweep(ctx context.Context) error { return m.sweep(ctx, nil) }
+
+// sweep does nothing if needless is closed before its turn comes.
+func (m *Manager) sweep(ctx context.Context, needless <-chan struct{}) error {
 	select {
 	case m.sweeping <- struct{}{}:
 		defer func() { <-m.sweeping }()
+	case <-needless:
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -46,44 +73,98 @@ func (m *Manager) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	failures := m.removeStrays(ctx, listed)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	m.settleInherited(failures)
+	if !isClosed(m.swept) {
+		close(m.swept)
+	}
+	for container, failure := range failures {
+		err = errors.Join(err, fmt.Errorf("%w: %s: %w", ErrStuck, container.ContainerID, failure))
+	}
+	return err
+}
+
+func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed) map[containers.Listed]error {
+	var mu sync.Mutex
+	failures := map[containers.Listed]error{}
 	var removals errgroup.Group
 	removals.SetLimit(sweepWidth)
 	for _, container := range listed {
-		// An id is on the books before its container is made, and until after it is removed.
-		m.mu.Lock()
-		s, pooled := m.live[container.SandboxID], m.pool.ids[container.SandboxID]
-		accounted := pooled || s != nil && m.inherited == nil
-		m.mu.Unlock()
-		if !accounted {
-			removals.Go(func() error { return m.Engine.RemoveListed(ctx, container) })
+		if m.accountsFor(container.SandboxID) {
+			continue
 		}
+		removals.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, strayPatience)
+			defer cancel()
+			if err := m.Engine.RemoveListed(ctx, container); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures[container] = err
+			}
+			return nil
+		})
 	}
-	if err := removals.Wait(); err != nil || isClosed(m.swept) {
-		return err
+	_ = removals.Wait()
+	return failures
+}
+
+// accountsFor says whether something else will remove the sandbox's container.
+// An id is on the books before its container is made, and until after it is removed.
+func (m *Manager) accountsFor(id string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.pool.ids[id] || m.live[id] != nil && m.inherited[id] == nil
+}
+
+// settleInherited records what a sweep has found out about the sandboxes of an earlier daemon.
+func (m *Manager) settleInherited(failures map[containers.Listed]error) {
+	bySandbox := map[string]error{}
+	var strays []Stuck
+	for container, err := range failures {
+		bySandbox[container.SandboxID] = err
+		strays = append(strays, Stuck{container, containers.Reason(err)})
 	}
 	m.mu.Lock()
-	inherited := m.inherited
-	m.inherited = nil
+	m.strays = strays
+	inherited := slices.Collect(maps.Values(m.inherited))
 	m.mu.Unlock()
 	for _, s := range inherited {
-		s.finish()
+		if err := bySandbox[s.ID]; err != nil {
+			s.noteFailure(err)
+		} else {
+			s.finish()
+		}
 	}
-	close(m.swept)
-	return nil
+}
+
+// Stuck returns the containers that the engine has failed to remove, by id.
+func (m *Manager) Stuck() []Stuck {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stuck := slices.AppendSeq(slices.Clone(m.strays), maps.Values(m.failing))
+	slices.SortFunc(stuck, func(a, b Stuck) int { return strings.Compare(a.SandboxID, b.SandboxID) })
+	return stuck
 }
 
 // Maintain sweeps, prunes and keeps the pool until ctx ends.
 func (m *Manager) Maintain(ctx context.Context) {
-	m.workers.Go(m.fillPool)
+	if !m.startFilling() {
+		return
+	}
 	var failing bool
-	for pause := sweepRetry; ; {
+	pause := sweepRetry
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(pause):
 		}
 		cutoff := time.Now().Add(-m.Config().Retention)
-		err := errors.Join(m.Sweep(ctx), m.Registry.Prune(cutoff), m.Events.Prune(cutoff))
+		sweepErr := m.Sweep(ctx)
+		err := errors.Join(sweepErr, m.Registry.Prune(cutoff), m.Events.Prune(cutoff))
 		switch {
 		case ctx.Err() != nil:
 		case err != nil && !failing:
@@ -91,10 +172,17 @@ func (m *Manager) Maintain(ctx context.Context) {
 		case err == nil && failing:
 			m.Log.Info("reconciled")
 		}
-		if failing, pause = err != nil, sweepInterval; failing {
-			pause = sweepRetry
-		} else {
+		failing = err != nil
+
+		engineAnswers := sweepErr == nil || errors.Is(sweepErr, ErrStuck)
+		if engineAnswers {
 			m.dropStaleImages(ctx)
+		}
+		pause = sweepInterval
+		if !engineAnswers {
+			pause = sweepRetry
+		} else if failing {
+			pause = longestRetry
 		}
 	}
 }

@@ -59,7 +59,9 @@ func imageRoots(ctx context.Context, agent *link.Client, env []string) (roots []
 		}
 		defer file.Close()
 		content, err := io.ReadAll(file)
-		roots, read = append(append(roots, content...), '\n'), append(read, name)
+		roots = append(roots, content...)
+		roots = append(roots, '\n')
+		read = append(read, name)
 		return err
 	}
 	for _, name := range systemRoots {

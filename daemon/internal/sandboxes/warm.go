@@ -14,31 +14,22 @@ const warmRetry = 5 * time.Minute
 
 // WarmUp starts a profile's Python in an attested container that has no owner
 // yet, and returns within a bounded time. What it starts must end with the link.
-type WarmUp func(ctx context.Context, agent *link.Client, plan *policy.Plan, env []string) (any, error)
-
-// WarmWith must be called before the pool starts to fill.
-func (m *Manager) WarmWith(warmUp WarmUp) { m.pool.warmUp = warmUp }
+// The sandbox that gets the container can [Take] it.
+type WarmUp func(ctx context.Context, agent *link.Client, plan *policy.Plan, env []string) (Attachment, error)
 
 // warm leaves a container whose Python fails in the pool: cells then start their own.
 func (m *Manager) warm(box *machine, plan *policy.Plan) {
-	failed, profile := m.pool.warmFailed, plan.Profile
+	failed := m.pool.warmFailed
+	profile := plan.Profile
 	maps.DeleteFunc(failed, func(_ *policy.Profile, at time.Time) bool { return time.Since(at) >= warmRetry })
-	if profile.Python.Warm == "" || m.pool.warmUp == nil || !failed[profile].IsZero() {
+	if profile.Python.Warm == "" || m.WarmUp == nil || !failed[profile].IsZero() {
 		return
 	}
-	warmed, err := m.pool.warmUp(m.pool.ctx, box.link, plan, plan.Environment(box.image, nil, false))
+	warmed, err := m.WarmUp(m.pool.ctx, box.link, plan, plan.Environment(box.image, nil, false))
 	if err == nil {
 		box.warmed = warmed
 	} else if m.pool.ctx.Err() == nil {
 		failed[profile] = time.Now()
 		m.Log.WithField("profile", profile.Name).WithError(err).Error("python.warm failed, so this profile's cells start cold; check python.imports against the image")
 	}
-}
-
-// TakeWarmed returns what the pool's WarmUp started, to the first who asks, or nil.
-func (l *Lease) TakeWarmed() (warmed any) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	warmed, l.machine.warmed = l.machine.warmed, nil
-	return warmed
 }

@@ -1,81 +1,51 @@
 package server
 
 import (
-	"context"
-	"errors"
-	"maps"
-	"math"
 	"net/http"
-	"slices"
+	"strconv"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
 
-func (s *Server) info(c *call) error {
-	info := api.Info{
-		Version: s.Version, Instance: s.Instance, Draining: s.Runs.Sandboxes.Stats().Draining,
-		Profiles: []api.Profile{}, Host: s.Health.Host(c.ctx),
-	}
-	profiles := s.Config().Profiles
-	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		if profile := profiles[name]; profile.OpenTo(c.caller) || c.caller.SeesAll() {
-			info.Profiles = append(info.Profiles, profile.Describe())
-		}
-	}
-	return c.reply(http.StatusOK, info, nil)
-}
+func info(c *call) error { return c.ok(c.Info(c.ctx), nil) }
 
-func (s *Server) health(c *call) error {
-	health, status := s.Health.Check(c.ctx, c.caller, c.flag("trial", false)), http.StatusOK
+func health(c *call) error {
+	health := c.Health(c.ctx, c.flag("trial", false))
 	if !health.Healthy {
-		status = http.StatusServiceUnavailable
+		return c.reply(http.StatusServiceUnavailable, health, nil)
 	}
-	return c.reply(status, health, nil)
+	return c.ok(health, nil)
 }
 
-func (s *Server) drain(c *call) error {
-	s.Runs.Sandboxes.Drain(c.request.Method == http.MethodPost)
-	jobs, err := s.Jobs.Unfinished() // first: a job that ends meanwhile leaves a sandbox to count
-	stats := s.Runs.Sandboxes.Stats()
-	return c.reply(http.StatusOK, api.Drain{Draining: stats.Draining, Sandboxes: stats.Admitted + stats.Stopping, Jobs: jobs}, err)
-}
+func drain(c *call) error { return c.ok(c.Drain(c.request.Method == http.MethodPost)) }
 
 func (s *Server) metrics(c *call) error {
-	_ = s.Events.Flush() // the counters follow the events, whether or not those can be written
-	c.status = http.StatusOK
-	s.Telemetry.ServeHTTP(c.ResponseWriter, c.request)
+	if err := c.PrepareMetrics(); err != nil {
+		return err
+	}
+	s.telemetry.ServeHTTP(c, c.request)
 	return nil
 }
 
-func (s *Server) events(c *call) error {
-	ctx, stop := context.WithCancel(c.ctx)
-	defer stop()
-	defer context.AfterFunc(s.closing, stop)()
-	left, only := c.number("limit", math.MaxInt64), c.query.Get("sandbox_id")
-	if left == 0 {
+// openAPI sends bytes that all callers share.
+func (s *Server) openAPI(c *call) error {
+	document := s.encodedDocument()
+	c.Header().Set("Content-Length", strconv.Itoa(len(document)))
+	c.begin(http.StatusOK, string(rawJSON))
+	_, err := c.Write(document)
+	return err
+}
+
+func events(c *call) error {
+	if c.number("limit", 1) == 0 {
 		return invalid("limit: must be 1 or more")
 	}
-	c.beginLines(http.StatusOK)
-	enough := errors.New("enough")
-	err := s.Events.Read(ctx, uint64(c.number("since", 0)), c.flag("follow", false), func(batch []api.Event) error {
-		for _, event := range batch {
-			if !c.caller.Sees(event.UID, event.Tenant) || only != "" && event.SandboxID != only {
-				continue
-			}
-			if err := c.line(event); err != nil {
-				return err
-			}
-			if left--; left == 0 {
-				return enough
-			}
-		}
-		return nil
-	})
-	switch {
-	case errors.Is(err, enough):
-		return nil
-	case err != nil && s.closing.Err() != nil:
-		return api.Errorf(api.CodeDraining, "the daemon is stopping; ask again with since set to the last seq that you saw")
+	query := service.EventQuery{
+		Since: uint64(c.number("since", 0)), Follow: c.flag("follow", false), Limit: c.number("limit", 0), SandboxID: c.query.Get("sandbox_id"),
 	}
-	return err
+	for _, name := range c.query["type"] {
+		query.Types = append(query.Types, api.EventType(name))
+	}
+	return c.Events(c.ctx, query, c.beginLines, func(event api.Event) error { return c.line(event) })
 }

@@ -8,12 +8,9 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandboxd/sandboxd/api"
 )
@@ -23,6 +20,9 @@ const (
 	bodyPatience = time.Minute
 	// maxJSONValues bounds what a body can unfold into, which its size alone does not.
 	maxJSONValues = 500_000
+	// valueBytes is the most that a decoded value takes beside its text.
+	valueBytes   = 96
+	maxJSONDepth = 10_000 // as in encoding/json
 )
 
 func invalid(format string, args ...any) error {
@@ -43,7 +43,8 @@ func (b *body) Read(p []byte) (int, error) {
 	}
 	_ = b.control.SetReadDeadline(time.Now().Add(bodyPatience))
 	n, err := b.source.Read(p)
-	if b.ended = errors.Is(err, io.EOF); err != nil && !b.ended {
+	b.ended = errors.Is(err, io.EOF)
+	if err != nil && !b.ended {
 		return n, invalid("the request's body was cut short, or stalled for %s", bodyPatience)
 	}
 	return n, err
@@ -58,7 +59,7 @@ func (c *call) readBody() ([]byte, error) {
 			return nil, api.TooLarge("the body", size, api.MaxBodyBytes)
 		}
 		more := size + 1 - int64(buffer.Len()) // the one finds the end
-		if err := c.reserve(3 * more); err != nil {
+		if err := c.Reserve(3 * more); err != nil {
 			return nil, err
 		}
 		buffer.Grow(int(more) + bytes.MinRead)
@@ -84,66 +85,28 @@ func (c *call) decode(into any) error {
 	if !utf8.Valid(text) {
 		return invalid("the body is not UTF-8; send binary data in a field that ends in _base64")
 	}
-	values, keys := count(text)
+	values, depth := measure(text)
+	if depth > maxJSONDepth {
+		return invalid("the body's JSON is nested too deeply")
+	}
 	if values > maxJSONValues {
 		return invalid("the body holds more than %d JSON values", maxJSONValues)
 	}
-
-	var loose any
-	if err := json.Unmarshal(text, &loose); err != nil {
-		return explainJSON(err)
+	if !json.Valid(text) {
+		return explainJSON(json.Unmarshal(text, new(struct{})))
 	}
-	// The validator sees only the last of a repeated key, and the decoder merges them all.
-	if keys != countKeys(loose) {
-		return invalid("the body gives a key twice in one object")
-	}
-	var found huma.ValidateResult
 	schema := c.schemas.Schema(reflect.TypeOf(into).Elem(), false, "")
-	huma.Validate(c.schemas, schema, huma.NewPathBuffer(nil, 0), huma.ModeWriteToServer, loose, &found)
-	if len(found.Errors) > 0 {
-		return explainSchema(found.Errors)
+	if err := validate(c.schemas, schema, text, c.Reserve); err != nil {
+		return err
+	}
+	if err := c.Reserve(valueBytes * int64(values)); err != nil {
+		return err
 	}
 	return explainJSON(json.Unmarshal(text, into))
 }
 
-// count looks outside strings: each comma and opening starts a value, and each colon follows a key.
-func count(text []byte) (values, keys int) {
-	quoted := false
-	for i := 0; i < len(text); i++ {
-		switch char := text[i]; {
-		case char == '\\':
-			i++
-		case char == '"':
-			quoted = !quoted
-		case quoted:
-		case char == ',' || char == '[' || char == '{':
-			values++
-		case char == ':':
-			keys++
-		}
-	}
-	return values, keys
-}
-
-func countKeys(decoded any) (keys int) {
-	switch decoded := decoded.(type) {
-	case map[string]any:
-		for _, value := range decoded {
-			keys += 1 + countKeys(value)
-		}
-	case []any:
-		for _, value := range decoded {
-			keys += countKeys(value)
-		}
-	}
-	return keys
-}
-
 func explainJSON(err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		if strings.Contains(syntax.Error(), "max depth") {
-			return invalid("the body's JSON is nested too deeply")
-		}
 		return invalid("the body is not valid JSON: it goes wrong at byte %d", syntax.Offset)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -154,20 +117,4 @@ func explainJSON(err error) error {
 		return invalid("a field that ends in _base64 is not standard, padded base64")
 	}
 	return nil
-}
-
-func explainSchema(found []error) error {
-	var faults []string
-	for _, err := range found {
-		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
-			where := cmp.Or(detail.Location, "the body")
-			if name, _, inEnv := strings.Cut(where, "env."); inEnv {
-				where = name + "env" // a name there may be a misplaced NAME=secret
-			}
-			faults = append(faults, where[:min(len(where), 200)]+": "+strings.Replace(detail.Message, "unexpected property", "unknown field", 1))
-		}
-	}
-	slices.Sort(faults)
-	faults = slices.Compact(faults)
-	return invalid("%s", strings.Join(faults[:min(len(faults), 10)], "; "))
 }

@@ -1,10 +1,11 @@
 package server
 
 import (
-	"encoding/base64"
 	"net/url"
 	"slices"
 	"strconv"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
 
 type paramKind string
@@ -70,17 +71,23 @@ func (c *call) number(name string, fallback int64) int64 {
 	return value
 }
 
-// page reads limit and cursor. A cursor is opaque to callers.
-func (c *call) page(usual, most int64) (limit int, after string, err error) {
-	asked := c.number("limit", usual)
-	if asked < 1 || asked > most {
-		return 0, "", invalid("limit: must be from 1 to %d", most)
+// optional returns nil for a parameter that is left out.
+func (c *call) optional(name string) *string {
+	if !c.query.Has(name) {
+		return nil
 	}
-	cursor, err := base64.RawURLEncoding.DecodeString(c.query.Get("cursor"))
-	if err != nil {
-		return 0, "", invalid("cursor: pass a next_cursor as it was given")
-	}
-	return int(asked), string(cursor), nil
+	return new(c.query.Get(name))
 }
 
-func cursorFor(after string) string { return base64.RawURLEncoding.EncodeToString([]byte(after)) }
+// page reads limit and cursor.
+func (c *call) page(usual, most int64) (service.Page, error) {
+	limit := c.number("limit", usual)
+	if limit < 1 || limit > most {
+		return service.Page{}, invalid("limit: must be from 1 to %d", most)
+	}
+	return service.Page{Limit: int(limit), Cursor: c.query.Get("cursor")}, nil
+}
+
+func (c *call) filter() service.Filter {
+	return service.Filter{Labels: c.query["label"], User: c.optional("user")}
+}

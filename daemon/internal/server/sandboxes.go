@@ -1,130 +1,79 @@
 package server
 
 import (
+	"context"
+	"io"
 	"net/http"
-	"strings"
+	"strconv"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/commands"
-	"github.com/sandboxd/sandboxd/daemon/internal/config"
-	"github.com/sandboxd/sandboxd/daemon/internal/registry"
-	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
 
-func (s *Server) run(c *call) error {
-	var run api.Run
-	if err := c.decode(&run); err != nil {
-		return err
-	}
-	return c.result(run.Command, func(live *commands.Live) (api.Result, error) { return s.Runs.Run(c.ctx, c.caller, run, live) })
-}
-
-func exec(c *call) error {
-	var command api.Command
-	if err := c.decode(&command); err != nil {
-		return err
-	}
-	return c.result(command, func(live *commands.Live) (api.Result, error) { return commands.Run(c.ctx, c.sandbox, command, live) })
-}
-
-func (s *Server) createSandbox(c *call) error {
-	request := sandboxes.Request{Caller: c.caller}
-	if err := c.decode(&request.Spec); err != nil {
-		return err
-	}
-	sandbox, err := s.Runs.Create(c.ctx, request)
-	if err != nil {
+func createSandbox(c *call) error {
+	var spec api.Spec
+	if err := c.decode(&spec); err != nil {
 		return err
 	}
 	if !c.flag("tether", false) {
-		// A caller that hung up never learns the id, and could not delete it.
-		if c.ctx.Err() != nil || !c.send(http.StatusCreated, "application/json", sandbox.Describe()) {
-			sandbox.End(api.EndUntethered)
-		}
-		return nil
+		return c.Create(c.ctx, spec, func(sandbox api.Sandbox) error { return c.reply(http.StatusCreated, sandbox, nil) })
 	}
-	defer sandbox.End(api.EndUntethered)
-	lease, err := sandbox.Use()
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	c.begin(http.StatusCreated, api.NDJSON)
-	if c.line(sandbox.Describe()) == nil {
-		select {
-		case <-c.ctx.Done():
-		case <-sandbox.Context().Done():
-		}
-	}
-	return nil
-}
-
-// hasLabels says whether labels meet every selector: KEY=VALUE, or KEY for any value.
-func hasLabels(labels map[string]string, selectors []string) bool {
-	for _, selector := range selectors {
-		key, want, exact := strings.Cut(selector, "=")
-		if value, found := labels[key]; !found || exact && value != want {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *Server) listSandboxes(c *call) error {
-	limit, after, err := c.page(1000, 10_000)
-	if err != nil {
-		return err
-	}
-	uid, err := config.UserID(c.text("user", "0"))
-	if err != nil {
-		return invalid("user: is neither a user's name nor a uid")
-	}
-	page, more, err := s.Runs.Sandboxes.List(c.ctx, c.caller, sandboxes.Query{
-		All: c.flag("all", false), After: after, Limit: limit,
-		Match: func(sandbox api.Sandbox) bool {
-			return hasLabels(sandbox.Labels, c.query["label"]) && (!c.query.Has("user") || sandbox.UID == uid)
-		},
+	return c.Tether(c.ctx, spec, func(sandbox api.Sandbox) error {
+		c.beginStream(http.StatusCreated, api.NDJSON)
+		return c.lastLine(sandbox)
 	})
-	list := api.SandboxList{Sandboxes: page}
-	if more {
-		list.NextCursor = cursorFor(registry.Key(page[len(page)-1]))
-	}
-	return c.reply(http.StatusOK, list, err)
 }
 
-func getSandbox(c *call) error {
-	usage := c.sandbox.Usage(c.ctx)
-	sandbox := c.sandbox.Describe()
-	sandbox.Usage = usage
-	return c.reply(http.StatusOK, sandbox, nil)
+func listSandboxes(c *call) error {
+	page, err := c.page(1000, 10_000)
+	if err != nil {
+		return err
+	}
+	return c.ok(c.Sandboxes(c.ctx, service.SandboxQuery{Page: page, Filter: c.filter(), All: c.flag("all", false)}))
 }
+
+func getSandbox(c *call, record service.Record) error { return c.ok(record.Describe(c.ctx), nil) }
+
+func deleteSandbox(c *call, record service.Record) error { return c.ok(record.Delete(c.ctx), nil) }
+
+func getAttestation(c *call, record service.Record) error { return c.ok(record.Attestation()) }
 
 // change decodes a request, applies it, and replies with the sandbox.
-func change[T any](c *call, apply func(T) error) error {
+func change[T any](c *call, apply func(T) (api.Sandbox, error)) error {
 	var request T
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	err := apply(request)
-	return c.reply(http.StatusOK, c.sandbox.Describe(), err)
+	return c.ok(apply(request))
 }
 
-func patchSandbox(c *call) error {
-	return change(c, func(patch api.Patch) error { return c.sandbox.Patch(c.ctx, patch) })
+func patchSandbox(c *call, sandbox service.Sandbox) error {
+	return change(c, func(patch api.Patch) (api.Sandbox, error) { return sandbox.Patch(c.ctx, patch) })
 }
 
-func claim(c *call) error { return change(c, c.sandbox.Claim) }
+func claim(c *call, sandbox service.Sandbox) error { return change(c, sandbox.Claim) }
 
-func release(c *call) error {
-	return change(c, func(release api.Release) error { return c.sandbox.Unclaim(release.Claimant) })
-}
+func release(c *call, sandbox service.Sandbox) error { return change(c, sandbox.Release) }
 
-func deleteSandbox(c *call) error {
-	c.sandbox.End(api.EndDeleted)
-	return c.reply(http.StatusOK, c.sandbox.AwaitCleanup(c.ctx), nil)
-}
-
-func getAttestation(c *call) error {
-	attestation, err := c.sandbox.Attestation()
-	return c.reply(http.StatusOK, attestation, err)
+func dialPort(c *call, sandbox service.Sandbox) error {
+	port, err := strconv.ParseUint(c.request.PathValue("port"), 10, 16)
+	if err != nil || port == 0 {
+		return invalid("port: must be from 1 to 65535")
+	}
+	if c.request.Header.Get("Upgrade") == "" {
+		return invalid("this route needs the headers Connection: Upgrade and Upgrade: %s", api.PortUpgrade)
+	}
+	// Not until the request's context ends, which it would when the caller half-closes.
+	return sandbox.Dial(uint16(port), func(alive context.Context, inside link.Conn) error {
+		outside, buffered, err := c.control.Hijack()
+		if err != nil {
+			return err
+		}
+		defer context.AfterFunc(alive, func() { _ = outside.Close() })()
+		c.status = http.StatusSwitchingProtocols
+		_, _ = io.WriteString(outside, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+api.PortUpgrade+"\r\n\r\n")
+		link.Relay(inside, link.PutBack(outside.(link.Conn), link.Unread(buffered.Reader)))
+		return nil
+	})
 }

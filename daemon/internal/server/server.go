@@ -1,80 +1,59 @@
-// Package server is the HTTP API: routes, the caller's identity, and errors as
-// HTTP. It holds no lifecycle logic.
+// Package server is the HTTP transport: it decodes a request, names its principal,
+// calls the service, and encodes the answer. It holds no state of a sandbox.
 package server
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"io"
 	"log"
+	"net"
 	"net/http"
-	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/sirupsen/logrus"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/cells"
-	"github.com/sandboxd/sandboxd/daemon/internal/commands"
-	"github.com/sandboxd/sandboxd/daemon/internal/config"
-	"github.com/sandboxd/sandboxd/daemon/internal/events"
-	"github.com/sandboxd/sandboxd/daemon/internal/health"
-	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
-	"github.com/sandboxd/sandboxd/daemon/internal/runs"
+	"github.com/sandboxd/sandboxd/daemon/internal/service"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
 )
 
-// Services are what the routes call.
-type Services struct {
-	Runs              runs.Service
-	Jobs              *jobs.Queue
-	Events            *events.Log
-	Health            *health.Checker
-	Telemetry         *telemetry.Telemetry
-	Config            func() *config.Config
-	Log               logrus.FieldLogger
-	Version, Instance string
-}
-
 // Server serves the API on Unix sockets.
 type Server struct {
-	Services
 	HTTP *http.Server
 
-	background  commands.Background
-	kernels     cells.Kernels
-	openAPI     *huma.OpenAPI
-	connections connections
-	buffers     buffers
-	// closing ends replies that would otherwise go on for ever.
-	closing context.Context
+	service         *service.Service
+	telemetry       *telemetry.Telemetry
+	schemas         huma.Registry
+	encodedDocument func() []byte
+	connections     connections
 }
 
 // New builds the server from its route table.
-func New(services Services) *Server {
-	// Or a field in another case would be decoded, and not validated.
-	huma.ValidateStrictCasing = true
-	s := &Server{Services: services}
+func New(service *service.Service, telemetry *telemetry.Telemetry, errorLog logrus.FieldLogger) *Server {
+	s := &Server{service: service, telemetry: telemetry}
 	routes := s.routes()
-	s.openAPI = describe(routes, services.Version)
+	document := describe(routes, service.Version())
+	s.schemas = document.Components.Schemas
+	s.encodedDocument = sync.OnceValue(func() []byte { return encode(document) })
+
 	mux := http.NewServeMux()
 	for _, route := range routes {
 		mux.Handle(route.method+" "+route.path, s.handler(route))
 	}
 	mux.Handle("/", s.handler(route{handle: func(c *call) error { return noRoute(c, mux) }, unknown: true}))
-
-	var closed context.CancelFunc
-	s.closing, closed = context.WithCancel(context.Background())
 	s.HTTP = &http.Server{
-		Handler: mux, ConnContext: withPeer,
+		Handler: mux, ConnContext: withPeer, ConnState: noteState,
 		ReadHeaderTimeout: 30 * time.Second, MaxHeaderBytes: 64 << 10,
 		// No IdleTimeout: closing a kept-alive connection races with the client's next POST.
-		ErrorLog: log.New(logWriter{services.Log}, "", 0),
+		ErrorLog: log.New(logWriter{errorLog}, "", 0),
 	}
-	s.HTTP.RegisterOnShutdown(closed)
+	s.HTTP.RegisterOnShutdown(service.Close)
 	return s
 }
 
@@ -106,95 +85,79 @@ func (s *Server) handler(route route) http.HandlerFunc {
 		began := time.Now()
 		ctx, done := untilHangUp(r.Context())
 		defer done()
-		c := &call{ResponseWriter: w, control: http.NewResponseController(w), request: r, ctx: ctx, schemas: s.openAPI.Components.Schemas, buffers: &s.buffers}
+		c := &call{writer: w, control: http.NewResponseController(w), request: r, ctx: ctx, schemas: s.schemas, patience: replyPatience}
 		c.body = &body{source: r.Body, control: c.control, ended: r.Body == http.NoBody}
 		defer func() {
-			for _, release := range c.releases {
-				release()
+			if c.Call != nil {
+				c.End()
 			}
-			s.Telemetry.Request(route.id, c.status, time.Since(began))
+			c.extendDeadline() // for what net/http has yet to write
+			s.telemetry.Request(route.id, c.status, time.Since(began))
 		}()
-		err := s.admit(c, route)
+
+		caller, err := s.principalOf(r)
 		if err == nil {
-			err = route.handle(c)
+			err = s.serve(c, caller, route)
 		}
 		if err != nil {
-			s.fail(c, route, err)
+			s.service.Failed(caller, cmp.Or(route.id, "unknown"), err)
+			s.fail(c, caller, route, err)
 		}
 	}
 }
 
-// admit is the one place where a request is held to its route's access. No
-// handler sees a sandbox or a job that its caller may not.
-func (s *Server) admit(c *call, route route) (err error) {
-	if c.caller, err = callerOf(c.request, s.Config()); err != nil || route.unknown {
+func (s *Server) serve(c *call, caller policy.Principal, route route) (err error) {
+	c.Call, err = s.service.Begin(caller)
+	if err != nil {
 		return err
 	}
-	if err := c.parseQuery(route.query); err != nil {
+	if err := c.Reserve(fair.SizeOf(c.request.Header) + unfoldedHeadBytes*int64(len(c.request.RequestURI))); err != nil {
 		return err
 	}
-	switch route.access {
-	case anyCaller:
-		return nil
-	case sandboxOwner, sandboxWatcher:
-		c.sandbox, err = s.Runs.Sandboxes.Find(c.caller, c.request.PathValue("id"))
-		if err == nil && route.access != sandboxWatcher && c.sandbox.ForJob() {
-			return api.Errorf(api.CodeForbidden, "this sandbox runs a job, and takes nothing else; use the job's routes")
-		}
-		return err
-	case jobOwner:
-		c.job, err = s.Jobs.Find(c.caller, c.request.PathValue("id"))
-		return err
-	case snapshotOwner:
-		if !c.query.Has("user") {
-			return nil
-		}
-		if !c.caller.Admin() {
-			return api.Errorf(api.CodeForbidden, "user: only an admin may name one")
-		}
-		uid, err := config.UserID(strings.TrimPrefix(c.query.Get("user"), "#"))
-		if err != nil {
-			return api.Errorf(api.CodeInvalidRequest, "user: is neither a user's name nor a uid")
-		}
-		c.caller = policy.User(uid).ForTenant(c.caller.Tenant())
-		return nil
-	case admin:
-		if c.caller.SeesAll() {
-			return nil
+	if !route.unknown {
+		if err := c.parseQuery(route.query); err != nil {
+			return err
 		}
 	}
-	return api.Errorf(api.CodeForbidden, "only root and members of admin_group may do this, and not for a tenant")
+	return route.handle(c)
 }
 
-func (s *Server) fail(c *call, route route, err error) {
-	if c.sandbox != nil && c.ctx.Err() == nil {
-		err = c.sandbox.Explain(err)
-	}
+func (s *Server) fail(c *call, caller policy.Principal, route route, err error) {
 	problem, known := errors.AsType[*api.Error](err)
-	if !known && c.ctx.Err() != nil {
+	_, undelivered := errors.AsType[*net.OpError](err)
+	if !known && (c.ctx.Err() != nil || undelivered && c.status != 0) {
 		panic(http.ErrAbortHandler) // the caller has gone; never let that look like success
 	}
 	if !known {
 		problem = api.Errorf(api.CodeInternal, "the daemon failed; its log has the cause")
 	}
 	// An error from a sandbox may quote its files' names, so only the daemon's own are logged.
-	if !known || slices.Contains([]api.Code{api.CodeAttestationFailed, api.CodeUnenforceable}, problem.Code) {
-		s.Log.WithFields(logrus.Fields{"route": route.id, "caller_uid": c.caller.UID()}).WithError(err).Error("request failed")
+	if !known || problem.Code == api.CodeAttestationFailed || problem.Code == api.CodeUnenforceable {
+		s.telemetry.LogFor(caller.Owner()).WithField("route", route.id).WithError(err).Error("request failed")
 	}
 	switch {
 	case c.status == 0:
-		// Answer now, and then take what is still being sent: many clients read nothing until they have sent it all.
-		_ = c.control.EnableFullDuplex()
-		if !c.body.ended {
-			c.Header().Set("Connection", "close")
-		}
-		c.send(problem.Status, "application/problem+json", problem)
-		if !c.body.ended && c.control.Flush() == nil && c.control.SetReadDeadline(time.Now().Add(5*time.Second)) == nil {
-			_, _ = io.Copy(io.Discard, c.request.Body)
-		}
+		c.refuse(problem)
 	case c.Header().Get("Content-Type") == api.NDJSON:
 		_ = c.line(api.Line{Error: problem})
 	default:
 		panic(http.ErrAbortHandler) // part of the bytes has gone out, and only a broken connection can say so
+	}
+}
+
+// refuse answers now, and then takes what is still being sent: many clients read nothing until they have sent it all.
+func (c *call) refuse(problem *api.Error) {
+	if c.Call != nil {
+		_ = c.Settle(problem, true) // never refused
+	}
+	_ = c.control.EnableFullDuplex()
+	if !c.body.ended {
+		c.Header().Set("Connection", "close")
+	}
+	if c.send(problem.Status, "application/problem+json", problem) != nil || c.body.ended {
+		return
+	}
+	if c.control.SetReadDeadline(time.Now().Add(5*time.Second)) == nil {
+		_, _ = io.Copy(io.Discard, c.request.Body)
 	}
 }

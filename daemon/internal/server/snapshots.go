@@ -1,54 +1,39 @@
 package server
 
 import (
-	"io"
 	"net/http"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
-	"github.com/sandboxd/sandboxd/daemon/internal/workspace"
+	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
 
-func (s *Server) saveSnapshot(c *call, files workspace.Workspace) error {
+func saveSnapshot(c *call, files service.Files) error {
 	var spec api.SnapshotSpec
 	if err := c.decode(&spec); err != nil {
 		return err
 	}
-	snapshot, err := files.Save(c.ctx, s.Runs.Snapshots, c.caller, spec)
+	snapshot, err := files.Save(c.ctx, spec)
 	return c.reply(http.StatusCreated, snapshot, err)
 }
 
-func (s *Server) putSnapshot(c *call) error {
-	snapshot, err := s.Runs.Snapshots.Save(c.ctx, c.caller, c.query.Get("pointer"), func() (io.Reader, func() []string, error) {
-		archive, err := workspace.Tar(c.body)
-		return archive, func() []string { return nil }, err
-	})
+func putSnapshot(c *call, snapshots service.Snapshots) error {
+	snapshot, err := snapshots.Put(c.ctx, c.query.Get("pointer"), c.body)
 	return c.reply(http.StatusCreated, snapshot, err)
 }
 
-func (s *Server) getSnapshot(c *call) error {
-	archive, err := s.Runs.Snapshots.Read(c.ctx, c.caller, c.query.Get("pointer"))
+func getSnapshot(c *call, snapshots service.Snapshots) error {
+	archive, err := snapshots.Get(c.ctx, c.query.Get("pointer"))
+	return c.download(rawTar, archive, err)
+}
+
+func deleteSnapshot(c *call, snapshots service.Snapshots) error {
+	return c.done(snapshots.Delete(c.ctx, c.query.Get("pointer")))
+}
+
+func listSnapshots(c *call, snapshots service.Snapshots) error {
+	page, err := c.page(1000, 10_000)
 	if err != nil {
 		return err
 	}
-	defer archive.Close()
-	return c.download(string(rawTar), -1, archive)
-}
-
-func (s *Server) deleteSnapshot(c *call) error {
-	return c.done(s.Runs.Snapshots.Remove(c.ctx, c.caller, c.query.Get("pointer")))
-}
-
-func (s *Server) listSnapshots(c *call) error {
-	limit, after, err := c.page(1000, 10_000)
-	if err != nil {
-		return err
-	}
-	query := snapshots.Query{Scheme: c.query.Get("scheme"), After: after, Limit: limit, Reserve: c.reserve}
-	page, more, err := s.Runs.Snapshots.List(c.ctx, c.caller, query)
-	list := api.SnapshotList{Snapshots: page}
-	if more {
-		list.NextCursor = cursorFor(snapshots.Cursor(page[len(page)-1]))
-	}
-	return c.reply(http.StatusOK, list, err)
+	return c.ok(snapshots.List(c.ctx, c.query.Get("scheme"), page))
 }

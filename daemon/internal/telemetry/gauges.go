@@ -26,3 +26,16 @@ func (t *Telemetry) WatchJobs(stats func() jobs.Stats) {
 			func() float64 { return float64(read()) })
 	}
 }
+
+// WatchDaemon adds gauges of the daemon's own state.
+func (t *Telemetry) WatchDaemon(bufferedBytes func() int64, reloadFault func() error) {
+	t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "buffered_bytes", Help: "The daemon's memory that is counted against its callers."},
+		func() float64 { return float64(bufferedBytes()) })
+	t.metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "config_in_force", Help: "0 while the last reload stands refused, and otherwise 1."},
+		func() float64 {
+			if reloadFault() != nil {
+				return 0
+			}
+			return 1
+		})
+}

@@ -10,7 +10,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
 )
@@ -78,9 +77,9 @@ func gzipError(err error) error {
 
 // Save stores a directory as a snapshot, and leaves the directory as it is.
 func (w Workspace) Save(ctx context.Context, store *snapshots.Store, caller policy.Principal, spec api.SnapshotSpec) (api.Snapshot, error) {
-	var download *link.Download
+	var download Download
 	defer func() {
-		if download != nil {
+		if download.Download != nil {
 			_ = download.Close()
 		}
 	}()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -19,19 +20,43 @@ import (
 // maxBraces bounds a pattern's alternatives, which multiply.
 const maxBraces = 6
 
-// Workspace is the files of one leased sandbox. Errors of the link come out
-// as they are: pass them through the sandbox's Explain.
-type Workspace struct{ lease *sandboxes.Lease }
+// Workspace is the files of one leased sandbox. If that ends under an operation, the error is sandbox_gone.
+type Workspace struct {
+	lease *sandboxes.Lease
+	// reserve pays for listings and artifacts. The link's own buffers are the lease holder's to pay for.
+	reserve fair.Reserve
+}
 
 // Of is valid until the lease is released.
-func Of(lease *sandboxes.Lease) Workspace { return Workspace{lease} }
+func Of(lease *sandboxes.Lease, reserve fair.Reserve) Workspace { return Workspace{lease, reserve} }
 
 // at runs an operation on a caller's path, once that is checked and absolute.
-func at[T any](w Workspace, name string, operate func(absolute string) (T, error)) (none T, err error) {
+func at[T any](ctx context.Context, w Workspace, name string, operate func(absolute string) (T, error)) (value T, err error) {
 	if err := policy.CheckPath("path", name); err != nil {
-		return none, err
+		return value, err
 	}
-	return operate(policy.Absolute(w.lease.Plan.Workdir, name))
+	value, err = operate(policy.Absolute(w.lease.Plan.Workdir, name))
+	return value, w.lease.ExplainTo(ctx, err)
+}
+
+// Download is a file or an archive on its way out of a sandbox. The caller must close it.
+type Download struct {
+	*link.Download
+	explain func(error) error
+}
+
+func (d Download) Read(p []byte) (int, error) {
+	n, err := d.Download.Read(p)
+	return n, d.explain(err)
+}
+
+func (w Workspace) download(ctx context.Context, name string, open func(absolute string) (*link.Download, error)) (Download, error) {
+	opened, err := at(ctx, w, name, open)
+	return Download{opened, func(err error) error { return w.lease.ExplainTo(ctx, err) }}, err
+}
+
+func (w Workspace) listing(after []byte, limit int) link.Listing {
+	return link.Listing{After: after, Limit: limit, Reserve: w.reserve}
 }
 
 // ParseMode reads an octal mode. It returns nil for none.
@@ -47,14 +72,14 @@ func ParseMode(field, text string) (*uint32, error) {
 }
 
 // Read opens a regular file. If beneath is set, the file's real location must be in that directory.
-func (w Workspace) Read(ctx context.Context, name, beneath string, maxBytes *int64) (*link.Download, error) {
+func (w Workspace) Read(ctx context.Context, name, beneath string, maxBytes *int64) (Download, error) {
 	if beneath != "" {
 		if err := policy.CheckPath("beneath", beneath); err != nil {
-			return nil, err
+			return Download{}, err
 		}
 		beneath = policy.Absolute(w.lease.Plan.Workdir, beneath)
 	}
-	return at(w, name, func(name string) (*link.Download, error) { return w.lease.Agent.ReadFile(ctx, name, beneath, maxBytes) })
+	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.ReadFile(ctx, name, beneath, maxBytes) })
 }
 
 // Write replaces a file atomically, and makes its parents.
@@ -63,24 +88,24 @@ func (w Workspace) Write(ctx context.Context, name, mode string, content io.Read
 	if err != nil {
 		return api.Entry{}, err
 	}
-	return at(w, name, func(name string) (api.Entry, error) { return w.lease.Agent.WriteFile(ctx, name, permissions, content) })
+	return at(ctx, w, name, func(name string) (api.Entry, error) { return w.lease.Agent.WriteFile(ctx, name, permissions, content) })
 }
 
 // Remove deletes a path.
 func (w Workspace) Remove(ctx context.Context, name string, recursive bool) error {
-	_, err := at(w, name, func(name string) (any, error) { return nil, w.lease.Agent.Remove(ctx, name, recursive) })
+	_, err := at(ctx, w, name, func(name string) (any, error) { return nil, w.lease.Agent.Remove(ctx, name, recursive) })
 	return err
 }
 
 // Stat describes a path.
 func (w Workspace) Stat(ctx context.Context, name string) (api.Entry, error) {
-	return at(w, name, func(name string) (api.Entry, error) { return w.lease.Agent.Stat(ctx, name) })
+	return at(ctx, w, name, func(name string) (api.Entry, error) { return w.lease.Agent.Stat(ctx, name) })
 }
 
 // List returns a page of a directory.
 func (w Workspace) List(ctx context.Context, name string, after []byte, limit int) (link.Page, error) {
-	return at(w, name, func(name string) (link.Page, error) {
-		return w.lease.Agent.List(ctx, name, link.Listing{After: after, Limit: limit, Reserve: func(int64) error { return nil }})
+	return at(ctx, w, name, func(name string) (link.Page, error) {
+		return w.lease.Agent.List(ctx, name, w.listing(after, limit))
 	})
 }
 
@@ -104,17 +129,18 @@ func (w Workspace) Glob(ctx context.Context, pattern string, after []byte, limit
 	if err := CheckPattern("pattern", pattern); err != nil {
 		return link.Page{}, err
 	}
-	return w.lease.Agent.Glob(ctx, w.lease.Plan.Workdir, pattern, false, link.Listing{After: after, Limit: limit, Reserve: func(int64) error { return nil }})
+	page, err := w.lease.Agent.Glob(ctx, w.lease.Plan.Workdir, pattern, false, w.listing(after, limit))
+	return page, w.lease.ExplainTo(ctx, err)
 }
 
 // Pack streams a directory's contents as tar.
-func (w Workspace) Pack(ctx context.Context, name string) (*link.Download, error) {
-	return at(w, name, func(name string) (*link.Download, error) { return w.lease.Agent.Pack(ctx, name) })
+func (w Workspace) Pack(ctx context.Context, name string) (Download, error) {
+	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.Pack(ctx, name) })
 }
 
 // Unpack unpacks an uploaded archive into a directory, which it makes if need be.
 func (w Workspace) Unpack(ctx context.Context, name string, upload io.Reader) (api.Unpacked, error) {
-	return at(w, name, func(name string) (api.Unpacked, error) {
+	return at(ctx, w, name, func(name string) (api.Unpacked, error) {
 		archive, err := Tar(upload)
 		if err != nil {
 			return api.Unpacked{}, err

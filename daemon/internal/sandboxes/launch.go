@@ -1,0 +1,143 @@
+package sandboxes
+
+import (
+	"context"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/attest"
+	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/seccomp"
+)
+
+// launch gets the sandbox its container, unless it has a warm one, and attests
+// that. It says whether the engine may have made anything.
+func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
+	var image containers.Image
+	warm := box != nil
+	if warm {
+		image = box.image
+		s.adopt(box)
+	} else {
+		image, err = s.manager.Engine.Image(s.ctx, request.Plan.Image)
+		if err != nil {
+			return false, err
+		}
+	}
+	want := policyOf(request.Plan, image)
+	hash := policy.Hash(want)
+	if err := checkPolicy(request, want, hash); err != nil {
+		return warm, err
+	}
+
+	// Record the intent, then create.
+	if err := s.recordIntent(hash, !warm || !request.Brief); err != nil {
+		return warm, err
+	}
+	if !warm {
+		box, err = s.manager.startCold(s.ctx, s.Owner(), s.ID, image, want)
+		if err != nil {
+			return true, err
+		}
+		s.adopt(box)
+	}
+	attestation := box.attest(want)
+	s.update(func() { s.attestation = &attestation })
+	if !attestation.Passed {
+		s.Emit(api.EventSandboxAttestation, attestation)
+	}
+	return true, attest.Failure(attestation)
+}
+
+func policyOf(plan *policy.Plan, image containers.Image) api.Policy {
+	return plan.Policy(image, seccomp.DigestFor(plan.WritesToHost()))
+}
+
+// checkPolicy refuses what could not be known before the image was.
+func checkPolicy(request Request, want api.Policy, hash string) error {
+	for _, place := range want.Writable {
+		// The runtime would make the mount point in the project, as root.
+		if want.Project != nil && policy.Within(api.ProjectDir, place.Path) {
+			return api.Errorf(api.CodeUnenforceable, "the image %s has a VOLUME at %s, inside the project; use another image", request.Plan.Image, place.Path)
+		}
+	}
+	if pinned := request.Spec.ExpectPolicy; pinned != "" && pinned != hash {
+		return api.Errorf(api.CodeAttestationFailed,
+			"expect_policy: the check policy_hash failed, since this request's policy is %s; the image, the profile or the daemon has changed", hash)
+	}
+	return nil
+}
+
+// recordIntent puts the sandbox in the registry, and with durably waits for the disk.
+func (s *Sandbox) recordIntent(hash string, durably bool) error {
+	s.update(func() {
+		s.record.PolicyHash = hash
+		s.recorded = true
+	})
+	if !durably {
+		return nil
+	}
+	err := s.manager.Registry.Flush()
+	if err != nil {
+		s.update(func() { s.recorded = false })
+		s.manager.Registry.Forget(s.ID)
+	}
+	return err
+}
+
+// adopt makes a machine the sandbox's own, to end with it.
+func (s *Sandbox) adopt(box *machine) {
+	s.update(func() {
+		s.machine = box
+		s.record.ContainerID = box.instance.ID()
+		if box.warmed != nil {
+			s.keep(box.warmed)
+		}
+	})
+	box.gate.Store(s.gate)
+	context.AfterFunc(s.ctx, func() { _ = box.link.Close() })
+}
+
+// furnish does what differs between requests that share a kind of container.
+func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.Client) error) error {
+	agent := s.machine.link
+	plan := s.plan
+	if plan.Workdir != policy.Workspace && plan.Project == nil {
+		if err := agent.Mkdir(ctx, plan.Workdir); api.CodeOf(err) != "" {
+			return api.Errorf(api.CodeInvalidPath, "workdir: %q is not a directory and cannot be made; choose one under %s", plan.Workdir, policy.Workspace)
+		} else if err != nil {
+			return err
+		}
+	}
+	if plan.Reach.Mode != api.NetworkNone {
+		if err := s.prepareEgress(ctx, plan); err != nil {
+			return err
+		}
+		s.gate.Update(plan.Reach)
+	}
+	if fill != nil {
+		return fill(ctx, agent)
+	}
+	return nil
+}
+
+// announce makes the sandbox usable, unless it has ended meanwhile.
+func (s *Sandbox) announce(warm bool) (err error) {
+	s.update(func() {
+		if !s.advance(api.StateRunning) {
+			err = s.unusable()
+			return
+		}
+		s.active = time.Now()
+		s.rearm()
+		s.Emit(api.EventSandboxCreated, events.Created{
+			Name: s.name, Profile: s.record.Profile, Image: s.record.Image, ContainerID: s.record.ContainerID,
+			PolicyHash: s.record.PolicyHash, Warm: warm, StartSeconds: time.Since(s.created).Seconds(),
+		})
+		s.Emit(api.EventSandboxAttestation, *s.attestation)
+	})
+	return err
+}

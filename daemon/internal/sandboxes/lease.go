@@ -1,0 +1,79 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+// Lease is the use of a running sandbox. While one is held, it is not idle.
+type Lease struct {
+	*Sandbox
+	Agent *link.Client
+	Plan  *policy.Plan
+	// Release can be repeated.
+	Release func()
+}
+
+// Use leases the sandbox, or says why it cannot be used.
+func (s *Sandbox) Use() (*Lease, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.unusable(); err != nil {
+		return nil, err
+	}
+	s.leases++
+	return &Lease{Sandbox: s, Agent: s.machine.link, Plan: s.plan, Release: sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.leases--
+		s.active = time.Now()
+		s.rearm()
+	})}, nil
+}
+
+// Environment returns the whole environment for a command that adds env.
+func (l *Lease) Environment(env map[string]string, tty bool) []string {
+	return l.Plan.Environment(l.machine.image, env, tty)
+}
+
+// WatchDenials gathers the egress that is denied, as host:port, until stop is called.
+func (l *Lease) WatchDenials() (stop func() []string) { return l.gate.Watch() }
+
+// Context ends when the sandbox begins to stop.
+func (s *Sandbox) Context() context.Context { return s.ctx }
+
+// ExplainTo is Explain for an operation that ends with ctx, after which a failure says nothing about the link.
+func (s *Sandbox) ExplainTo(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	return s.Explain(err)
+}
+
+// Explain turns the failure of a link into sandbox_gone, waiting for the
+// reason if need be. Other errors pass through.
+func (s *Sandbox) Explain(err error) error {
+	linkFailed := errors.Is(err, link.ErrClosed) || errors.Is(err, link.ErrProtocol)
+	if !linkFailed && (!errors.Is(err, context.Canceled) || s.ctx.Err() == nil) {
+		return err
+	}
+	box := s.currentMachine()
+	if box != nil && !isClosed(box.link.Done()) && s.ctx.Err() == nil {
+		// yamux fails its streams a moment before it reports its own end. If it
+		// does not follow, the agent dropped one stream, and cannot be relied on.
+		select {
+		case <-box.link.Done():
+		case <-time.After(time.Second):
+			box.link.Break(err)
+		}
+	}
+	<-s.ctx.Done()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unusable()
+}

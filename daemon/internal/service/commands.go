@@ -1,0 +1,91 @@
+package service
+
+import (
+	"context"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/cells"
+	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/runs"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+	"github.com/sandboxd/sandboxd/daemon/internal/workspace"
+)
+
+// A large output that is not UTF-8 comes with its exact bytes as its text too.
+// A transport mends that text as it writes it: see [commands.Capture.Kept].
+
+// Run runs one command in a new sandbox, and ends that. With a nil live, the result holds the output.
+func (c *Call) Run(ctx context.Context, run api.Run, live *commands.Live) (api.Result, error) {
+	if err := runs.Check(run); err != nil {
+		return api.Result{}, err
+	}
+	if err := c.Reserve(link.StreamBytes + commands.RunBytes(run.Command, live)); err != nil {
+		return api.Result{}, err
+	}
+	// Artifacts are paid for as they are read, since few runs collect much. But a run whose artifacts have no chance is not begun.
+	if len(run.Collect) > 0 {
+		release, err := c.Hold(workspace.MaxArtifactBytes)
+		if err != nil {
+			return api.Result{}, err
+		}
+		release()
+	}
+	return c.service.runner.Run(ctx, c.caller, run, live, c.Reserve)
+}
+
+// Exec runs a command to its end. With a nil live, the result holds the output.
+func (s Sandbox) Exec(ctx context.Context, command api.Command, live *commands.Live) (api.Result, error) {
+	if err := commands.Check(command); err != nil {
+		return api.Result{}, err
+	}
+	lease, err := s.use(commands.RunBytes(command, live))
+	if err != nil {
+		return api.Result{}, err
+	}
+	defer lease.Release()
+	return commands.Run(ctx, lease, command, live)
+}
+
+// RunCell runs one cell in a new sandbox, and ends that.
+func (c *Call) RunCell(ctx context.Context, run api.CellRun) (result api.CellResult, err error) {
+	if err := c.Reserve(link.StreamBytes + cells.Bytes(run.Cell)); err != nil {
+		return result, err
+	}
+	_, err = c.service.runner.Once(ctx, c.caller, run.Sandbox, func(lease *sandboxes.Lease) (err error) {
+		result, err = cells.RunOnce(ctx, lease, run.Cell, c.Reserve)
+		return err
+	})
+	return result, err
+}
+
+// Cell runs a cell in the sandbox's kernel, after those that came before it. live may be nil.
+func (s Sandbox) Cell(ctx context.Context, cell api.Cell, live *cells.Live) (api.KernelResult, error) {
+	lease, err := s.use(cells.Bytes(cell))
+	if err != nil {
+		return api.KernelResult{}, err
+	}
+	defer lease.Release()
+	result, err := cells.RunInKernel(ctx, lease, cell, s.call.Reserve, live)
+	return result, lease.ExplainTo(ctx, err)
+}
+
+// InterruptKernel stops the running cell, and waits for its end.
+func (s Sandbox) InterruptKernel(ctx context.Context) error {
+	lease, err := s.sandbox.Use()
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	return cells.Interrupt(ctx, lease)
+}
+
+// RestartKernel ends the kernel, so that the next cell gets a new one.
+func (s Sandbox) RestartKernel() error {
+	lease, err := s.sandbox.Use()
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	return cells.Restart(lease)
+}

@@ -1,0 +1,163 @@
+package service
+
+import (
+	"context"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
+)
+
+// Create makes a sandbox and passes it to deliver. If that fails the sandbox
+// is ended, since a caller who never learns the id could not delete it.
+func (c *Call) Create(ctx context.Context, spec api.Spec, deliver func(api.Sandbox) error) error {
+	sandbox, err := c.service.runner.Create(ctx, c.caller, spec)
+	if err != nil {
+		return err
+	}
+	err = ctx.Err()
+	if err == nil {
+		err = deliver(sandbox.Describe())
+	}
+	if err != nil {
+		sandbox.End(api.EndUntethered)
+	}
+	return err
+}
+
+// Tether is Create for a sandbox that ends with ctx, and is never idle. It returns once one of the two has ended.
+func (c *Call) Tether(ctx context.Context, spec api.Spec, deliver func(api.Sandbox) error) error {
+	sandbox, err := c.service.runner.Create(ctx, c.caller, spec)
+	if err != nil {
+		return err
+	}
+	defer sandbox.End(api.EndUntethered)
+	lease, err := sandbox.Use()
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	if err := deliver(sandbox.Describe()); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-sandbox.Context().Done():
+	}
+	return nil
+}
+
+// SandboxQuery selects sandboxes.
+type SandboxQuery struct {
+	Page
+	Filter
+	All bool // those that have ended too
+}
+
+// Sandboxes lists the sandboxes that the caller sees, oldest first.
+func (c *Call) Sandboxes(ctx context.Context, query SandboxQuery) (api.SandboxList, error) {
+	after, err := query.after()
+	if err != nil {
+		return api.SandboxList{}, err
+	}
+	match, err := query.matcher()
+	if err != nil {
+		return api.SandboxList{}, err
+	}
+	page, more, err := c.service.options.Sandboxes.List(ctx, c.caller, sandboxes.Query{
+		All: query.All, After: after, Limit: query.Limit, Reserve: c.Reserve,
+		Match: func(sandbox api.Sandbox) bool { return match(sandbox.UID, sandbox.Labels) },
+	})
+	list := api.SandboxList{Sandboxes: page}
+	if more {
+		list.NextCursor = cursorFor(registry.Key(page[len(page)-1]))
+	}
+	return list, err
+}
+
+// Record is a sandbox that the caller may read and end, which may be a job's.
+type Record struct {
+	call    *Call
+	sandbox *sandboxes.Sandbox
+}
+
+// Record finds a sandbox by its id or name, live or ended. Another's is not found.
+func (c *Call) Record(ref string) (Record, error) {
+	sandbox, err := c.service.options.Sandboxes.Find(c.caller, ref)
+	return Record{c, sandbox}, err
+}
+
+// Describe returns the sandbox with its usage.
+func (r Record) Describe(ctx context.Context) api.Sandbox { return r.sandbox.DescribeLive(ctx) }
+
+// Attestation returns the policy and its checks.
+func (r Record) Attestation() (api.Attestation, error) { return r.sandbox.Attestation() }
+
+// Delete destroys the sandbox, and returns what is confirmed within a short wait.
+func (r Record) Delete(ctx context.Context) api.Cleanup {
+	r.sandbox.End(api.EndDeleted)
+	return r.sandbox.AwaitCleanup(ctx)
+}
+
+// Sandbox is a sandbox that the caller may work in.
+type Sandbox struct{ Record }
+
+// Sandbox is Record, but refuses a job's sandbox.
+func (c *Call) Sandbox(ref string) (Sandbox, error) {
+	record, err := c.Record(ref)
+	if err != nil {
+		return Sandbox{}, err
+	}
+	if record.sandbox.ForJob() {
+		return Sandbox{}, api.Errorf(api.CodeForbidden, "this sandbox runs a job, and takes nothing else; use the job's routes")
+	}
+	return Sandbox{record}, nil
+}
+
+// use reserves a stream on the link and bytes more, and leases the sandbox. The caller releases the lease.
+func (s Sandbox) use(bytes int64) (*sandboxes.Lease, error) {
+	lease, err := s.sandbox.Use()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.call.Reserve(link.StreamBytes + bytes); err != nil {
+		lease.Release()
+		return nil, err
+	}
+	return lease, nil
+}
+
+// Patch applies all of a change or none of it.
+func (s Sandbox) Patch(ctx context.Context, patch api.Patch) (api.Sandbox, error) {
+	err := s.sandbox.Patch(ctx, patch)
+	return s.sandbox.Describe(), err
+}
+
+// Claim makes a claimant the sandbox's one claimant.
+func (s Sandbox) Claim(claim api.Claim) (api.Sandbox, error) {
+	err := s.sandbox.Claim(claim)
+	return s.sandbox.Describe(), err
+}
+
+// Release ends a claim.
+func (s Sandbox) Release(release api.Release) (api.Sandbox, error) {
+	err := s.sandbox.Unclaim(release.Claimant)
+	return s.sandbox.Describe(), err
+}
+
+// Dial connects to a port on the sandbox's loopback, and passes the connection to
+// serve. alive ends with the sandbox, which is not idle until serve has returned.
+func (s Sandbox) Dial(port uint16, serve func(alive context.Context, conn link.Conn) error) error {
+	lease, err := s.use(0)
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	conn, err := lease.Agent.Dial(lease.Context(), port)
+	if err != nil {
+		return lease.Explain(err)
+	}
+	defer conn.Close()
+	return serve(lease.Context(), conn)
+}
