@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -101,4 +102,24 @@ func TestATetherOutlivesItsContextAndEndsOnClose(t *testing.T) {
 	}
 	_ = tether.Close()
 	<-hungUp
+}
+
+func TestEachTypeOfEventIsAskedForByItself(t *testing.T) {
+	c := fakeDaemon(t, "sock", func(w http.ResponseWriter, r *http.Request) {
+		for _, name := range r.URL.Query()["type"] {
+			fmt.Fprintf(w, "{\"type\": %q}\n", name)
+		}
+	})
+	for _, want := range [][]api.EventType{nil, {api.EventJobState, "a,b&c"}} {
+		var asked []api.EventType
+		for event, err := range c.Events(t.Context(), client.EventOptions{Types: want}) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			asked = append(asked, event.Type)
+		}
+		if !slices.Equal(asked, want) {
+			t.Errorf("the request asked for %q, want %q", asked, want)
+		}
+	}
 }

@@ -38,6 +38,8 @@ type EventOptions struct {
 	// Follow waits for more, until the context ends.
 	Follow    bool
 	SandboxID string
+	// Types leaves out the events of any other type. If it is empty, none is left out.
+	Types []api.EventType
 }
 
 // Events yields the events that the caller sees, in order. An error is the last thing that it yields.
@@ -47,6 +49,9 @@ func (c *Client) Events(ctx context.Context, options EventOptions) iter.Seq2[api
 		Error *api.Error `json:"error"`
 	}
 	query := values("since", strconv.FormatUint(options.Since, 10), "follow", strconv.FormatBool(options.Follow), "sandbox_id", options.SandboxID)
+	for _, eventType := range options.Types {
+		query.Add("type", string(eventType))
+	}
 	return func(yield func(api.Event, error) bool) {
 		for next, err := range lines[line](ctx, c, request{method: http.MethodGet, path: "/v1/events", query: query}) {
 			if next.Error != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,8 +61,15 @@ func eventsCommand(g *globals) *cobra.Command {
 	var options client.EventOptions
 	cmd.Flags().Uint64Var(&options.Since, "since", 0, "only the events after the number `SEQ`")
 	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "wait for more, until Ctrl-C")
+	types := cmd.Flags().StringSlice("type", nil, "only the events of the `TYPE`, such as request.refused (repeatable)")
 	asJSON := cmd.Flags().Bool("json", false, "print each event as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("type") && len(*types) == 0 || slices.Contains(*types, "") {
+			return misuse(cmd, "--type is empty")
+		}
+		for _, name := range *types {
+			options.Types = append(options.Types, api.EventType(name))
+		}
 		c := g.client()
 		if len(args) > 0 {
 			sandbox, err := c.Get(cmd.Context(), args[0]) // events know ids, not names

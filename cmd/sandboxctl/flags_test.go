@@ -86,6 +86,7 @@ func TestAMistakeIsNamedBeforeTheDaemonIsAsked(t *testing.T) {
 		"forward|box|0":                        "not PORT or LOCAL:PORT",
 		"forward|box|65536:80":                 "not PORT or LOCAL:PORT",
 		"forward|box|0.0.0.0:80:80":            "always 127.0.0.1",
+		"events|--type=":                       "--type is empty",
 		"drain|--wait|--cancel":                "do not go together",
 	} {
 		status, stdout, stderr := invoke(t, filepath.Join(t.TempDir(), "absent"), strings.Split(line, "|")...)

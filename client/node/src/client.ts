@@ -1,4 +1,4 @@
-import { call, hold, pages } from "./calls.js";
+import { call, hold, lines, pages } from "./calls.js";
 import { cellRequest, commandRequest, output, textOrBytes } from "./commands.js";
 import type { CellOptions, Command, CommandOptions, Output } from "./commands.js";
 import type { Abortable, Request, Target } from "./connection.js";
@@ -6,7 +6,7 @@ import { RequestError, SandboxGoneError, unlessLost } from "./errors.js";
 import { Jobs } from "./jobs.js";
 import { Sandbox, sandboxPath } from "./sandbox.js";
 import { Snapshots } from "./snapshots.js";
-import type { CellResult, RunResult, SandboxInfo, Spec } from "./types.js";
+import type { CellResult, LoggedEvent, RunResult, SandboxInfo, Spec } from "./types.js";
 
 export interface ClientOptions {
   /** By default $SANDBOXD_SOCKET, then the user's own daemon, then the system's. */
@@ -29,6 +29,17 @@ export interface SandboxFilter extends Abortable {
   user?: string;
   /** Adds those that have ended. */
   all?: boolean;
+}
+
+export interface EventFilter extends Abortable {
+  /** Leaves out the events up to and including this `seq`. */
+  since?: number;
+  /** Waits for more, until the loop is left. */
+  follow?: boolean;
+  /** If it lists any, all other types are left out. */
+  types?: string[];
+  sandbox_id?: string;
+  limit?: number;
 }
 
 function runRequest(command: Command, { files, ...options }: RunOptions): Request {
@@ -82,6 +93,11 @@ export class Client {
 
   list({ signal, ...query }: SandboxFilter = {}): Promise<SandboxInfo[]> {
     return pages(this.#target, "sandboxes", { path: "/v1/sandboxes", query, signal });
+  }
+
+  /** Yields the events that the caller sees, in order. */
+  events({ signal, types, ...query }: EventFilter = {}): AsyncGenerator<LoggedEvent, void> {
+    return lines(this.#target, { method: "GET", path: "/v1/events", query: { ...query, type: types }, signal });
   }
 
   /** Runs a command in a new sandbox, which ends with it. */

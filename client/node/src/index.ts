@@ -1,4 +1,4 @@
-export { Client, type ClientOptions, type RunOptions, type SandboxFilter } from "./client.js";
+export { Client, type ClientOptions, type EventFilter, type RunOptions, type SandboxFilter } from "./client.js";
 export { rawOutput, type CellOptions, type Command, type CommandOptions, type Output } from "./commands.js";
 export type { Abortable, Content } from "./connection.js";
 export {

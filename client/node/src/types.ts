@@ -214,3 +214,14 @@ export interface Problem {
   size_bytes?: number;
   limit_bytes?: number;
 }
+
+/** One entry of the event log. `seq` only ever grows, and `type` says what `data` holds. */
+export interface LoggedEvent {
+  seq: number;
+  time: string;
+  type: string;
+  uid: number;
+  tenant?: string;
+  sandbox_id: string;
+  data: Record<string, unknown>;
+}

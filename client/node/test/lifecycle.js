@@ -44,6 +44,20 @@ test("a sandbox that ends under a command is the terminal error, with the output
   assert.deepEqual([error.code, error.result.outcome], ["sandbox_gone", "sandbox_lost"]);
 });
 
+test("events can be picked by type, and followed", async () => {
+  const { sandbox_id } = await client.run("true");
+  const types = ["sandbox.created", "command.ended"];
+  const picked = await collect(client.events({ types, sandbox_id }));
+  assert.deepEqual(picked.map(({ type }) => type), types);
+  assert.deepEqual(await collect(client.events({ types, sandbox_id, limit: 1 })), picked.slice(0, 1));
+
+  const followed = client.events({ types: ["command.ended"], since: picked[1].seq, sandbox_id: sandbox.id, follow: true });
+  const next = followed.next();
+  await sandbox.exec("exit 9");
+  assert.equal((await next).value.data.exit_code, 9);
+  await followed.return();
+});
+
 test("a tenant sees only its own, and a full quota is worth a retry", async () => {
   const zoe = client.withTenant("Zoë 山田");
   const hers = await zoe.create();

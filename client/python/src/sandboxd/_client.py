@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from . import _wire
@@ -110,8 +110,18 @@ class ClientCalls:
         return fetch(Job, Request("POST", f"/v1/jobs/{segment(job_id)}/cancel", patient=True))
 
     @streamed
-    def events(self, *, since: int = 0, follow: bool = False, sandbox_id: str | None = None) -> Feed[Event]:
-        request = Request("GET", "/v1/events", {"since": since, "follow": follow, "sandbox_id": sandbox_id})
+    def events(
+        self,
+        *,
+        since: int = 0,
+        follow: bool = False,
+        types: Sequence[str] | None = None,
+        sandbox_id: str | None = None,
+        limit: int | None = None,
+    ) -> Feed[Event]:
+        """Yield the events after the number `since`, in order. With any `types`, it yields only those."""
+        query = {"since": since, "follow": follow, "type": types, "sandbox_id": sandbox_id, "limit": limit}
+        request = Request("GET", "/v1/events", query)
         return _wire.lines(request, lambda line: iter([decode(Event, line)]))
 
     @call

@@ -90,6 +90,15 @@ def test_attach_or_else_create_replaces_a_sandbox_that_has_ended():
     second.destroy()
 
 
+def test_events_can_be_picked_by_type(client):
+    sandbox_id = client.run("true").sandbox_id
+    types = ["sandbox.created", "command.ended"]
+    picked = list(client.events(types=types, sandbox_id=sandbox_id))
+    assert [event.type for event in picked] == types
+    assert list(client.events(types=types, sandbox_id=sandbox_id, limit=1)) == picked[:1]
+    assert list(client.events(types=types, sandbox_id=sandbox_id, since=picked[0].seq)) == picked[1:]
+
+
 def test_a_tenant_sees_only_its_own(sb):
     assert Client(tenant="zoë").sandboxes() == []
     with pytest.raises(NotFoundError):
