@@ -10,15 +10,20 @@
 # Root and this group see and manage everyone's sandboxes.
 #admin_group: sandboxd-admin
 
-# A caller at a quota gets quota_exceeded at once.
-#quotas:
+# A caller at a quota gets quota_exceeded at once. The lines in force keep one user
+# or tenant from taking all. Set "memory" to what this host can spare, and keep the
+# shares below it: "sandboxctl doctor" says if they are not.
+quotas:
 #  sandboxes: 256
 #  sandboxes_per_user: 64
 #  sandboxes_per_tenant: 16
 #  memory: 64GiB                          # the sum of the live sandboxes' limits
-#  memory_per_user: 64GiB
-#  memory_per_tenant: 64GiB
+  memory_per_user: 32GiB
+  memory_per_tenant: 16GiB
+  snapshots: 40GiB                        # in the state directory, for all users
 #  snapshots_per_user: 10GiB
+  snapshots_per_tenant: 5GiB
+  job_logs: 16GiB                         # for all users; whoever holds most loses first
 #  buffers_per_user: 2GiB                 # the daemon's own memory, for requests, replies and output
 #  buffers_per_tenant: 1GiB
 #  #buffers: 6GiB                         # for all; by default a quarter of the host's memory

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/document"
-	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
@@ -21,20 +20,9 @@ type Config struct {
 	Redis       Redis
 	Profiles    map[string]*policy.Profile
 	Kinds       map[string]*kinds.Kind
-	// Warnings are about names that match nobody on this host.
+	// Warnings are about what is valid, and probably a slip.
 	Warnings []string
 }
-
-// Quotas bound what is alive or stored at once.
-type Quotas struct {
-	All, User, Tenant    Quota
-	SnapshotBytesPerUser int64
-	// Buffers bounds the daemon's own memory. If All is zero, it follows from the memory that the daemon has.
-	Buffers fair.Limits
-}
-
-// Quota bounds sandboxes by their number, and by the sum of their memory limits.
-type Quota struct{ Sandboxes, MemoryBytes int64 }
 
 // Redis says where redis-archive snapshots go. The URL may hold a password.
 type Redis struct {
@@ -45,21 +33,10 @@ type Redis struct {
 // file is the configuration as it is written. A zero value was left out: the
 // scalar types refuse a written zero.
 type file struct {
-	AdminGroup string `yaml:"admin_group"`
-	Quotas     struct {
-		Sandboxes          count `yaml:"sandboxes"`
-		SandboxesPerUser   count `yaml:"sandboxes_per_user"`
-		SandboxesPerTenant count `yaml:"sandboxes_per_tenant"`
-		Memory             size  `yaml:"memory"`
-		MemoryPerUser      size  `yaml:"memory_per_user"`
-		MemoryPerTenant    size  `yaml:"memory_per_tenant"`
-		SnapshotsPerUser   size  `yaml:"snapshots_per_user"`
-		Buffers            size  `yaml:"buffers"`
-		BuffersPerUser     size  `yaml:"buffers_per_user"`
-		BuffersPerTenant   size  `yaml:"buffers_per_tenant"`
-	} `yaml:"quotas"`
-	Retention duration `yaml:"retention"`
-	Snapshots struct {
+	AdminGroup string   `yaml:"admin_group"`
+	Quotas     quotas   `yaml:"quotas"`
+	Retention  duration `yaml:"retention"`
+	Snapshots  struct {
 		Redis       redisURL `yaml:"redis"`
 		RedisPrefix string   `yaml:"redis_prefix"`
 		RedisTTL    duration `yaml:"redis_ttl"`
@@ -88,24 +65,8 @@ func Parse(text string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	quotas := written.Quotas
-	for key, bytes := range map[string]size{
-		"memory": quotas.Memory, "memory_per_user": quotas.MemoryPerUser, "memory_per_tenant": quotas.MemoryPerTenant,
-		"buffers": quotas.Buffers, "buffers_per_user": quotas.BuffersPerUser, "buffers_per_tenant": quotas.BuffersPerTenant,
-	} {
-		checkMemory(doc.At("quotas").At(key), bytes)
-	}
-	memory := cmp.Or(quotas.Memory, 64<<30)
 	config := &Config{
-		Quotas: Quotas{
-			All:                  Quota{int64(cmp.Or(quotas.Sandboxes, 256)), int64(memory)},
-			User:                 Quota{int64(cmp.Or(quotas.SandboxesPerUser, 64)), int64(cmp.Or(quotas.MemoryPerUser, memory))},
-			Tenant:               Quota{int64(cmp.Or(quotas.SandboxesPerTenant, 16)), int64(cmp.Or(quotas.MemoryPerTenant, memory))},
-			SnapshotBytesPerUser: int64(cmp.Or(quotas.SnapshotsPerUser, 10<<30)),
-			Buffers: fair.Limits{
-				All: int64(quotas.Buffers), User: int64(cmp.Or(quotas.BuffersPerUser, 2<<30)), Tenant: int64(cmp.Or(quotas.BuffersPerTenant, 1<<30)),
-			},
-		},
+		Quotas:    written.Quotas.resolve(doc.At("quotas")),
 		Retention: written.Retention.or(168 * time.Hour),
 		Redis: Redis{
 			URL: string(written.Snapshots.Redis), Prefix: cmp.Or(written.Snapshots.RedisPrefix, "sandboxd"),
@@ -133,6 +94,7 @@ func Parse(text string) (*Config, error) {
 		config.Profiles[name] = resolved
 	}
 	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.At("kinds"))
+	config.warnOfSlips(doc)
 	config.Warnings = doc.Warnings()
 	return config, doc.Err()
 }

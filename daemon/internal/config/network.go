@@ -36,6 +36,8 @@ func (n network) resolve(out *policy.Profile, at document.Place) {
 			at.At("hosts").At(host).Fail("expected a host name and one IP address")
 		} else if _, twice := out.Hosts[name]; twice {
 			at.At("hosts").At(host).Fail("this host is listed twice")
+		} else {
+			warnIfClosed(out, address.Unmap(), at.At("hosts").At(host))
 		}
 		out.Hosts[name] = address.Unmap()
 	}

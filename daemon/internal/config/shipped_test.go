@@ -17,20 +17,23 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-// uncommented does as the shipped file says. Prose has one space after its "#".
-func uncommented(t *testing.T) string {
-	return regexp.MustCompile(`(?m)^#([a-z]|  )`).ReplaceAllString(read(t, "scripts/package/config.yaml"), "$1")
+// uncomment does as the shipped file says. Prose has one space after its "#".
+func uncomment(text string) string {
+	return regexp.MustCompile(`(?m)^#([a-z]|  )`).ReplaceAllString(text, "$1")
 }
 
-func TestTheShippedFileHoldsTheBuiltInValuesCommentedOrNot(t *testing.T) {
-	builtIn, enabled := mustLoad(t, ""), mustLoad(t, uncommented(t))
+func uncommented(t *testing.T) string { return uncomment(read(t, "scripts/package/config.yaml")) }
 
-	if shipped := mustLoad(t, read(t, "scripts/package/config.yaml")); !reflect.DeepEqual(shipped, builtIn) {
-		t.Errorf("as shipped = %+v, want %+v", shipped, builtIn)
+func TestTheShippedFileAddsOnlyFairSharesToTheBuiltInValues(t *testing.T) {
+	want := mustLoad(t, "quotas: {memory_per_user: 32GiB, memory_per_tenant: 16GiB, snapshots: 40GiB, snapshots_per_tenant: 5GiB, job_logs: 16GiB}")
+	enabled := mustLoad(t, uncommented(t))
+
+	if shipped := mustLoad(t, read(t, "scripts/package/config.yaml")); !reflect.DeepEqual(shipped, want) {
+		t.Errorf("as shipped = %+v, want %+v", shipped, want)
 	}
-	if len(enabled.Profiles) < 2 || enabled.Quotas != builtIn.Quotas || enabled.Retention != builtIn.Retention ||
-		!reflect.DeepEqual(enabled.Profiles["default"], builtIn.Profiles["default"]) {
-		t.Errorf("uncommented = %+v, want an example and %+v", enabled, builtIn)
+	if len(enabled.Profiles) < 2 || enabled.Quotas != want.Quotas || enabled.Retention != want.Retention ||
+		!reflect.DeepEqual(enabled.Profiles["default"], want.Profiles["default"]) {
+		t.Errorf("uncommented = %+v, want an example and %+v", enabled, want)
 	}
 }
 

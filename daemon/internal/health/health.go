@@ -88,6 +88,7 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	f.try("state", c.ProbeState(), "the state directory can be written", "free space on the state directory's disk, or mount it read-write")
 	f.try("draining", unless(!c.Sandboxes.Stats().Draining, "the daemon takes no new sandboxes"), "the daemon takes new sandboxes", "sandboxctl drain --cancel")
 	c.configuration(&f, caller)
+	f.quotas(c.Sandboxes.Config(), c.HostMemoryBytes)
 	engine := c.engine(ctx)
 	f.Findings = append(f.Findings, engine.Checks...)
 	if engine.Reachable {

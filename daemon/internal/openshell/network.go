@@ -250,7 +250,11 @@ func (im *importer) matcher(entry unread) requests {
 	if written.Query.set() {
 		im.refuse(written.Query.Place, "query")
 	}
-	return checkedRequests(entry.Place, []string{written.Method}, written.Path)
+	methods := []string{written.Method}
+	if strings.EqualFold(written.Method, "GET") { // there it matches HEAD too, to allow and to deny
+		methods = append(methods, "HEAD")
+	}
+	return checkedRequests(entry.Place, methods, written.Path)
 }
 
 func checkedRequests(at document.Place, methods []string, glob string) requests {

@@ -38,6 +38,7 @@ network_policies:
           - allow: {method: POST, path: "**/git-upload-pack"}
         deny_rules:
           - {method: "*", path: /admin/**}
+          - {method: get, path: /keys}
       - {host: "**.example.org", port: 5432, protocol: tcp}
   issues:
     endpoints:
@@ -57,11 +58,12 @@ profiles:
         - host: "git.example.com:443"
           name: "forge"
           allow:
-            - {methods: ["GET"], path: "/**"}
+            - {methods: ["GET", "HEAD"], path: "/**"}
             - {methods: ["POST"], path: "/**/git-upload-pack"}
             - {methods: ["*"], path: "/issues/*"}
           deny:
             - {methods: ["*"], path: "/admin/**"}
+            - {methods: ["get", "HEAD"], path: "/keys"}
 `
 	for _, text := range []string{written, "\ufeff" + strings.TrimSpace(strings.ReplaceAll(written, "\n", "\r\n"))} {
 		if got, err := Import(saved(t, text), "p", nil); got != want {

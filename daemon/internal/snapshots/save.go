@@ -79,7 +79,7 @@ func (s *Store) quota(ctx context.Context, place backend, at key) (fits func(siz
 	if count >= maxPerUser {
 		return nil, api.Errorf(api.CodeQuotaExceeded, "you have %d snapshots, which is the most; delete some", maxPerUser)
 	}
-	limit := s.config().Quotas.SnapshotBytesPerUser
+	limit := s.config().Quotas.Snapshots.User
 	return func(size int64) error {
 		if used+size > limit {
 			return api.Errorf(api.CodeQuotaExceeded,

@@ -36,7 +36,7 @@ func check(t *testing.T, err error) {
 func open(t *testing.T, settings config.Redis) *Store {
 	t.Helper()
 	store, err := Open(t.TempDir(), func() *config.Config {
-		return &config.Config{Redis: settings, Quotas: config.Quotas{SnapshotBytesPerUser: 100 << 10}}
+		return &config.Config{Redis: settings, Quotas: config.Quotas{Snapshots: fair.Limits{User: 100 << 10, Tenant: 100 << 10}}}
 	}, fair.NewBudget(func() fair.Limits { return fair.Limits{All: 8 << 30, User: 2 << 30, Tenant: 1 << 30} }))
 	check(t, err)
 	return store

@@ -1,0 +1,65 @@
+package config
+
+import (
+	"cmp"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/document"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+)
+
+// Quotas bound what is alive or stored at once.
+type Quotas struct {
+	All, User, Tenant Quota
+	// Snapshots bounds their compressed bytes. All is for the state directory alone, and zero is no cap.
+	Snapshots fair.Limits
+	// JobLogBytes bounds all users' job logs together. Zero is no cap.
+	JobLogBytes int64
+	// Buffers bounds the daemon's own memory. If All is zero, it follows from the memory that the daemon has.
+	Buffers fair.Limits
+}
+
+// Quota bounds sandboxes by their number, and by the sum of their memory limits.
+type Quota struct{ Sandboxes, MemoryBytes int64 }
+
+type quotas struct {
+	Sandboxes          count `yaml:"sandboxes"`
+	SandboxesPerUser   count `yaml:"sandboxes_per_user"`
+	SandboxesPerTenant count `yaml:"sandboxes_per_tenant"`
+	Memory             size  `yaml:"memory"`
+	MemoryPerUser      size  `yaml:"memory_per_user"`
+	MemoryPerTenant    size  `yaml:"memory_per_tenant"`
+	Snapshots          size  `yaml:"snapshots"`
+	SnapshotsPerUser   size  `yaml:"snapshots_per_user"`
+	SnapshotsPerTenant size  `yaml:"snapshots_per_tenant"`
+	JobLogs            size  `yaml:"job_logs"`
+	Buffers            size  `yaml:"buffers"`
+	BuffersPerUser     size  `yaml:"buffers_per_user"`
+	BuffersPerTenant   size  `yaml:"buffers_per_tenant"`
+}
+
+func (q quotas) resolve(at document.Place) Quotas {
+	for key, bytes := range map[string]size{
+		"memory": q.Memory, "memory_per_user": q.MemoryPerUser, "memory_per_tenant": q.MemoryPerTenant,
+		"buffers": q.Buffers, "buffers_per_user": q.BuffersPerUser, "buffers_per_tenant": q.BuffersPerTenant,
+	} {
+		checkMemory(at.At(key), bytes)
+	}
+	// A cap whose unit was forgotten would delete every log.
+	if q.JobLogs != 0 && q.JobLogs < minLogBytes {
+		at.At("job_logs").Fail("must be at least 128KiB; a number with no unit is bytes")
+	}
+	memory := cmp.Or(q.Memory, 64<<30)
+	usersSnapshots := cmp.Or(q.SnapshotsPerUser, 10<<30)
+	return Quotas{
+		All:    Quota{int64(cmp.Or(q.Sandboxes, 256)), int64(memory)},
+		User:   Quota{int64(cmp.Or(q.SandboxesPerUser, 64)), int64(cmp.Or(q.MemoryPerUser, memory))},
+		Tenant: Quota{int64(cmp.Or(q.SandboxesPerTenant, 16)), int64(cmp.Or(q.MemoryPerTenant, memory))},
+		Snapshots: fair.Limits{
+			All: int64(q.Snapshots), User: int64(usersSnapshots), Tenant: int64(cmp.Or(q.SnapshotsPerTenant, usersSnapshots)),
+		},
+		JobLogBytes: int64(q.JobLogs),
+		Buffers: fair.Limits{
+			All: int64(q.Buffers), User: int64(cmp.Or(q.BuffersPerUser, 2<<30)), Tenant: int64(cmp.Or(q.BuffersPerTenant, 1<<30)),
+		},
+	}
+}

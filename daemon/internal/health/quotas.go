@@ -1,0 +1,63 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/docker/go-units"
+
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+)
+
+// quotas only warns: a host with one caller, or whose sandboxes use little of their limits, is well as it is.
+func (f *findings) quotas(current *config.Config, hostMemoryBytes int64) {
+	quota := units.BytesSize(float64(current.Quotas.All.MemoryBytes))
+	host := units.BytesSize(float64(hostMemoryBytes))
+	if current.Quotas.All.MemoryBytes > hostMemoryBytes {
+		f.Warn("memory quota", fmt.Sprintf("quotas.memory is %s and the host has %s, so sandboxes within their limits can exhaust it", quota, host),
+			"set quotas.memory to what the host can spare")
+	} else {
+		f.Pass("memory quota", fmt.Sprintf("%s of the host's %s", quota, host))
+	}
+	if keys := unfairShares(current); len(keys) > 0 {
+		f.Warn("fair shares", "one user or tenant can take a whole quota, and the others are then refused",
+			"unless there is only one caller, lower "+strings.Join(keys, ", "))
+	} else {
+		f.Pass("fair shares", "no user or tenant can take a whole quota")
+	}
+}
+
+// unfairShares names the keys that let a user have all that the daemon may, or a tenant all that its user may.
+func unfairShares(current *config.Config) (keys []string) {
+	var largestBytes int64
+	for _, profile := range current.Profiles {
+		largestBytes = max(largestBytes, profile.MaxLimits.MemoryBytes)
+	}
+	// A number of sandboxes bounds their memory too.
+	takesMemory := func(part, whole config.Quota) bool {
+		return part.MemoryBytes >= whole.MemoryBytes && float64(part.Sandboxes)*float64(largestBytes) >= float64(whole.MemoryBytes)
+	}
+	all, user, tenant := current.Quotas.All, current.Quotas.User, current.Quotas.Tenant
+	user.Sandboxes = min(user.Sandboxes, all.Sandboxes)
+	user.MemoryBytes = min(user.MemoryBytes, all.MemoryBytes)
+	snapshots := current.Quotas.Snapshots
+	if snapshots.All != 0 {
+		snapshots.User = min(snapshots.User, snapshots.All)
+	}
+	for _, share := range []struct {
+		key      string
+		takesAll bool
+	}{
+		{"sandboxes_per_user", user.Sandboxes == all.Sandboxes},
+		{"sandboxes_per_tenant", tenant.Sandboxes >= user.Sandboxes},
+		{"memory_per_user", takesMemory(user, all)},
+		{"memory_per_tenant", takesMemory(tenant, user)},
+		{"snapshots_per_user", snapshots.User == snapshots.All},
+		{"snapshots_per_tenant", snapshots.Tenant >= snapshots.User},
+	} {
+		if share.takesAll {
+			keys = append(keys, "quotas."+share.key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,53 @@
+package health
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
+)
+
+func TestDoctorNamesEachQuotaThatLetsOneCallerOrAllTakeTooMuch(t *testing.T) {
+	shipped, err := os.ReadFile("../../../scripts/package/config.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	with := func(line string) string {
+		return strings.Replace(string(shipped), "\nquotas:\n", "\nquotas:\n  "+line+"\n", 1)
+	}
+	for text, want := range map[string]string{
+		string(shipped):       "",
+		"":                    "memory_per_user memory_per_tenant snapshots_per_tenant",
+		with("memory: 65GiB"): "memory",
+		with("memory: 32GiB"): "memory_per_user",
+		with("memory: 16GiB"): "memory_per_user memory_per_tenant",
+		with("sandboxes: 64"): "sandboxes_per_user",
+		with("sandboxes: 16"): "sandboxes_per_user sandboxes_per_tenant",
+
+		with("snapshots_per_user: 40GiB"): "snapshots_per_user",
+		with("snapshots_per_user: 5GiB"):  "snapshots_per_tenant",
+
+		"quotas: {snapshots_per_tenant: 1GiB}\nprofiles: {default: {max_limits: {memory: 512MiB}}}": "",
+	} {
+		loaded, err := config.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var f findings
+
+		f.quotas(loaded, 64<<30)
+
+		var named []string
+		for _, check := range f.Findings {
+			if check.Status == api.HealthWarning {
+				named = append(named, regexp.MustCompile(`quotas\.\w+`).FindAllString(check.Fix, -1)...)
+			}
+		}
+		if got := strings.ReplaceAll(strings.Join(named, " "), "quotas.", ""); got != want || !f.healthy() {
+			t.Errorf("quotas %+v: warned of %q, want %q", loaded.Quotas, got, want)
+		}
+	}
+}
