@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path"
+	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -53,8 +54,8 @@ func cgroupLimit(root, membership string) (lowest int64) {
 	return lowest
 }
 
-// bufferBytes is the cap on all callers' buffers where none is configured. Until the
-// collector has run the process can hold twice that, and the host must have room for sandboxes too.
+// bufferBytes is the cap on all callers' buffers where none is configured. With
+// garbage the process can hold up to twice that, and the host must have room for sandboxes too.
 func (m memory) bufferBytes() int64 {
 	if m.unitBytes == 0 {
 		return m.hostBytes / 4
@@ -63,9 +64,33 @@ func (m memory) bufferBytes() int64 {
 }
 
 func (m memory) budget(current func() *config.Config) *fair.Budget {
-	return fair.NewBudget(func() fair.Limits {
+	budget := fair.NewBudget(func() fair.Limits {
 		limits := current().Quotas.Buffers
 		limits.All = cmp.Or(limits.All, m.bufferBytes())
 		return limits
 	})
+	budget.Watch(new(collector).follow)
+	return budget
+}
+
+// collector keeps garbage small beside large buffers. By default Go lets the heap
+// double between collections, which is the quicker way while there is little in it.
+type collector struct {
+	eager bool
+	usual int // the percentage to go back to
+}
+
+func (c *collector) follow(heldBytes int64) {
+	const (
+		eagerAbove, usualBelow = 64 << 20, 32 << 20
+		eagerPercent           = 25
+	)
+	switch {
+	case !c.eager && heldBytes > eagerAbove:
+		c.eager = true
+		c.usual = debug.SetGCPercent(eagerPercent)
+	case c.eager && heldBytes < usualBelow:
+		c.eager = false
+		debug.SetGCPercent(c.usual)
+	}
 }

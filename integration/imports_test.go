@@ -68,9 +68,6 @@ func TestImportsPointDown(t *testing.T) {
 	for name, imports := range list(t, "Imports") {
 		fromLayer, fromIndex, _ := position(name)
 		for _, imported := range imports {
-			if strings.HasPrefix(imported, "github.com/docker/docker") && name != "containers/docker" {
-				t.Errorf("%s imports Docker", name)
-			}
 			if imported, ours := strings.CutPrefix(imported, "./"); ours {
 				layer, index, own := position(imported)
 				if layer < fromLayer || layer == fromLayer && (index > fromIndex || index == fromIndex && own) {
@@ -81,18 +78,60 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
+// engines are the packages that each drive one engine, with the libraries that are theirs alone.
+var engines = map[string][]string{
+	"containers/docker": {"github.com/docker/docker", "github.com/docker/go-connections", "github.com/moby/moby", "github.com/containerd/"},
+	"containers/fake":   {},
+}
+
+func hasAnyPrefix(name string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func TestOnlyTheDaemonNamesAnEngineAndOnlyThatUsesItsLibrary(t *testing.T) {
+	for name, imports := range list(t, "Imports") {
+		for engine, libraries := range engines {
+			supportsTests := strings.HasSuffix(name, "test")
+			if slices.Contains(imports, "./"+engine) && name != "daemon" && !supportsTests {
+				t.Errorf("%s imports %s", name, engine)
+			}
+			for _, imported := range imports {
+				if name != engine && hasAnyPrefix(imported, libraries) {
+					t.Errorf("%s imports %s, which only %s may", name, imported, engine)
+				}
+			}
+		}
+	}
+}
+
+func TestTheServiceKnowsNoTransport(t *testing.T) {
+	imports := list(t, "Imports")
+	transports := []string{"net/http", "github.com/danielgtaylor/huma", "github.com/coder/websocket"}
+	for _, name := range []string{"service", "sandboxes", "runs", "commands", "cells", "workspace", "jobs", "health"} {
+		if len(imports["daemon/internal/"+name]) == 0 {
+			t.Errorf("%s was not found", name)
+		}
+		for _, imported := range imports["daemon/internal/"+name] {
+			if hasAnyPrefix(imported, transports) {
+				t.Errorf("%s imports %s", name, imported)
+			}
+		}
+	}
+}
+
 func TestAgentAndClientsStaySmall(t *testing.T) {
 	deps := list(t, "Deps")
 	for name, banned := range map[string][]string{
 		"cmd/sandbox-agent": {"./daemon", "github.com/docker/docker", "net/http"},
 		"cmd/sandboxctl":    {"./daemon", "./containers", "github.com/docker/docker"},
+		"containers":        {"./daemon", "github.com/docker/docker"},
 		"client":            {"./daemon", "./containers", "github.com/docker"},
 	} {
 		if len(deps[name]) == 0 {
 			t.Errorf("%s was not found", name)
 		}
 		for _, dep := range deps[name] {
-			if slices.ContainsFunc(banned, func(prefix string) bool { return strings.HasPrefix(dep, prefix) }) {
+			if hasAnyPrefix(dep, banned) {
 				t.Errorf("%s depends on %s", name, dep)
 			}
 		}

@@ -79,7 +79,15 @@ func TestPoolIsReplacedAfterAReloadAChangedImageOrADeath(t *testing.T) {
 		rig.Eventually(t, "the old container has gone", func() bool { return !slices.Contains(d.Containers(), old) })
 	}
 
-	replacedAfter(func(string) { d.Reload(config) })
+	before := awaitPool(t, d, 1, 0)[0]
+	d.Reload(config)
+	if box := d.Box(api.Spec{}); box.ContainerID != before {
+		t.Error("a reload that changed nothing replaced the pool")
+	} else {
+		_, err := d.Delete(t.Context(), box.ID)
+		rig.Check(t, err)
+	}
+	replacedAfter(func(string) { d.Reload(strings.Replace(config, "pool: 1", "pool: 1, limits: {pids: 100}", 1)) })
 	replacedAfter(func(pooled string) { rig.Docker(t, "kill", pooled) })
 	replacedAfter(func(string) { importBusyBox(t, image, "ENV BUILD=new") })
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -69,8 +70,8 @@ func TestReadinessComesOnlyAfterTheSweep(t *testing.T) {
 	d.Kill()
 	abandon(t, d)
 	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
-		if r.Method == http.MethodDelete {
-			http.Error(w, "device is busy", http.StatusInternalServerError)
+		if strings.HasSuffix(r.URL.Path, "/containers/json") {
+			http.Error(w, "not now", http.StatusInternalServerError)
 		} else {
 			engine.ServeHTTP(w, r)
 		}
@@ -95,6 +96,45 @@ func TestReadinessComesOnlyAfterTheSweep(t *testing.T) {
 	told.await("STATUS=Sandboxes: 1 live, 0 being removed, 0 warm; reload refused: " + d.ConfigPath + ": line 1")
 	d.Stop()
 	told.await("STOPPING=1")
+}
+
+func TestALeftoverThatWillNotGoStopsNoWorkAndIsNamed(t *testing.T) {
+	t.Parallel()
+	proxy := rig.NewDockerProxy(t)
+	d := rig.Start(t, rig.Options{DockerHost: proxy.Host})
+	d.Kill()
+	abandon(t, d)
+	leftover := d.Containers()[0]
+	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		if r.Method == http.MethodDelete && strings.HasSuffix(r.URL.Path, leftover) {
+			http.Error(w, "device or resource busy", http.StatusInternalServerError)
+		} else {
+			engine.ServeHTTP(w, r)
+		}
+	})
+
+	d.Launch()
+
+	d.Box(api.Spec{}).Want("echo served", "served")
+	_, health := d.Raw("GET", "/v1/health", "")
+	rig.WantText(t, health, leftover[:12], "device or resource busy")
+	proxy.Use(nil)
+	rig.Eventually(t, "the removal is tried again", func() bool { return !slices.Contains(d.Containers(), leftover) })
+}
+
+func TestARefusedReloadShowsInDoctorAndTheMetrics(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	for _, step := range []struct{ config, doctor, metric string }{
+		{"retention: soon", "not in force", "sandboxd_config_in_force 0"},
+		{rig.NoPool, "is in force", "sandboxd_config_in_force 1"},
+	} {
+		d.Reload(step.config)
+		doctor, _ := d.Ctl("doctor").CombinedOutput()
+		rig.WantText(t, string(doctor), step.doctor)
+		_, metrics := d.Raw("GET", "/metrics", "")
+		rig.WantText(t, metrics, step.metric)
+	}
 }
 
 func TestSweepRemovesWhatAKillLeftWhateverTheConfiguration(t *testing.T) {

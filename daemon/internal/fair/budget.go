@@ -22,11 +22,19 @@ type Budget struct {
 	mu    sync.Mutex
 	total int64
 	held  map[policy.Owner]int64 // a user's includes its tenants'
+	watch func(total int64)
 }
 
 // NewBudget returns a budget that asks for its limits at each use, so that they can change.
 func NewBudget(limits func() Limits) *Budget {
 	return &Budget{limits: limits, held: map[policy.Owner]int64{}}
+}
+
+// Watch has each new total passed to watch, under the budget's lock.
+func (b *Budget) Watch(watch func(total int64)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.watch = watch
 }
 
 // Held is what all callers hold now.
@@ -55,6 +63,9 @@ func (b *Budget) add(owner policy.Owner, bytes int64) {
 	b.addTo(owner, bytes)
 	if owner.Tenant != "" {
 		b.addTo(owner.User(), bytes)
+	}
+	if b.watch != nil {
+		b.watch(b.total)
 	}
 }
 

@@ -23,6 +23,8 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
 )
 
+const problemJSON = "application/problem+json"
+
 // Server serves the API on Unix sockets.
 type Server struct {
 	HTTP *http.Server
@@ -111,7 +113,7 @@ func (s *Server) serve(c *call, caller policy.Principal, route route) (err error
 	if err != nil {
 		return err
 	}
-	if err := c.Reserve(fair.SizeOf(c.request.Header) + unfoldedHeadBytes*int64(len(c.request.RequestURI))); err != nil {
+	if err := c.Reserve(fair.SizeOf(c.request.Header) + unfoldedQueryBytes*int64(len(c.request.RequestURI))); err != nil {
 		return err
 	}
 	if !route.unknown {
@@ -154,7 +156,7 @@ func (c *call) refuse(problem *api.Error) {
 	if !c.body.ended {
 		c.Header().Set("Connection", "close")
 	}
-	if c.send(problem.Status, "application/problem+json", problem) != nil || c.body.ended {
+	if c.send(problem.Status, problemJSON, problem) != nil || c.body.ended {
 		return
 	}
 	if c.control.SetReadDeadline(time.Now().Add(5*time.Second)) == nil {
