@@ -28,7 +28,7 @@ type state struct {
 	registry  *registry.Registry
 	events    *events.Log
 	telemetry *telemetry.Telemetry
-	engine    *docker.Engine
+	engine    *engine
 	sandboxes *sandboxes.Manager
 }
 
@@ -74,7 +74,8 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	if s.events, err = events.Open(filepath.Join(s.dir, "events.db"), s.telemetry.Observe); err != nil {
 		return nil, err
 	}
-	if s.engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
+	s.engine = &engine{probeDisk: s.probeDisk, log: options.Log}
+	if s.engine.Engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
 		return nil, err
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
@@ -84,8 +85,16 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	return s, err
 }
 
-// probe tries a write that needs a block of the disk.
+// probe says whether the state directory has room for a new sandbox.
 func (s *state) probe() error {
+	if err := s.probeDisk(); err != nil {
+		return err
+	}
+	return s.engine.catchUp()
+}
+
+// probeDisk tries a write that needs a block of the disk.
+func (s *state) probeDisk() error {
 	file, err := os.OpenFile(s.dir, os.O_WRONLY|unix.O_TMPFILE, 0o600)
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return unix.Access(s.dir, unix.W_OK)
@@ -100,6 +109,7 @@ func (s *state) close() (err error) {
 	if s.events != nil {
 		err = s.events.Close()
 	}
+	s.telemetry.Close()
 	if s.registry != nil {
 		err = errors.Join(err, s.registry.Close())
 	}

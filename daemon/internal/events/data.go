@@ -1,6 +1,10 @@
 package events
 
-import "github.com/sandboxd/sandboxd/api"
+import (
+	"strings"
+
+	"github.com/sandboxd/sandboxd/api"
+)
 
 // The data of each type of event. None has a place for an environment value,
 // a command's text or its output.
@@ -40,7 +44,16 @@ type Egress struct {
 	Address string `json:"address,omitempty"`
 	Rule    string `json:"rule,omitempty"`
 	Reason  string `json:"reason,omitempty"`
+	// Count is how many decisions the event stands for. The log sets it.
+	Count int64 `json:"count"`
 }
+
+func (e Egress) times(count int64) foldable {
+	e.Count = count
+	return e
+}
+
+func (Egress) vague() foldable { return Egress{Host: anything, Reason: tooVaried} }
 
 // JobState is the data of job.state.
 type JobState struct {
@@ -61,6 +74,19 @@ type Refused struct {
 	Route  string   `json:"route"`
 	Code   api.Code `json:"code"`
 	Detail string   `json:"detail"`
-	// Count is how many refusals the event stands for.
+	// Count is how many refusals the event stands for. The log sets it.
 	Count int64 `json:"count"`
 }
+
+// maxDetailBytes bounds a refusal's detail, which may quote a name from the request.
+const maxDetailBytes = 1024
+
+func (r Refused) times(count int64) foldable {
+	r.Count = count
+	if len(r.Detail) > maxDetailBytes {
+		r.Detail = strings.Clone(strings.ToValidUTF8(r.Detail[:maxDetailBytes], ""))
+	}
+	return r
+}
+
+func (r Refused) vague() foldable { return Refused{Route: anything, Code: r.Code, Detail: tooVaried} }

@@ -3,17 +3,17 @@ package events
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -21,9 +21,12 @@ const (
 	version = "1"
 	bucket  = "events" // the sequence number, big-endian → api.Event
 
-	maxBytes   = 512 << 20
-	maxStored  = 200_000
-	maxPending = 20_000 // past this, while the disk fails or lags, events are counted and dropped
+	// At each cap, whoever holds most loses their oldest.
+	maxStored = 200_000
+	maxBytes  = 512 << 20
+	// Past these, while the disk fails or lags, events are counted and dropped.
+	maxPending      = 20_000
+	maxPendingBytes = 64 << 20
 
 	// A batch that is read ends at whichever of these it reaches first.
 	readBatch      = 256
@@ -42,6 +45,9 @@ type Subject struct {
 	SandboxID string
 }
 
+// Owner is whom the event counts against.
+func (s Subject) Owner() policy.Owner { return policy.Owner{UID: s.UID, Tenant: s.Tenant} }
+
 // Entry is an event that has yet to be numbered and written.
 type Entry struct {
 	Subject
@@ -52,54 +58,96 @@ type Entry struct {
 
 // Log is safe for concurrent use.
 type Log struct {
-	db       *bolt.DB
-	pending  *store.Buffer[uint64, Entry] // by the order of emitting
-	observe  func(Entry)
-	maxBytes int64
+	db      *bolt.DB
+	stored  *stored
+	pending *store.Buffer[uint64, Entry] // by the order of emitting
+	observe func(Entry)
 	// observed is the last entry that has been through observe. Only commits use it.
 	observed uint64
 
-	mu      sync.Mutex
-	emitted uint64
-	dropped int64
-	grown   chan struct{} // closed and replaced after each commit
+	mu        sync.Mutex
+	window    *window // nil until there is something to fold
+	windowEnd *time.Timer
+	emitted   uint64
+	waiting   fair.Holdings[uint64] // whose the pending entries are
+	dropped   int64
+	grown     chan struct{} // closed and replaced after each commit
 }
 
-// Open opens the log at path. observe sees each entry once, in order and off
-// the emitter's path, whether or not it can be written.
+// Open opens the log at path. observe sees each entry that is not dropped once,
+// in order and off the emitter's path, whether or not it can be written.
 func Open(path string, observe func(Entry)) (*Log, error) {
 	db, err := store.Open(path, version, bucket)
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{db: db, observe: observe, maxBytes: maxBytes, grown: make(chan struct{})}
+	l := &Log{db: db, stored: &stored{db: db, limit: fair.Amount{Items: maxStored, Bytes: maxBytes}}, observe: observe, grown: make(chan struct{})}
 	l.pending = store.NewBuffer(l.commit)
 	return l, nil
 }
 
-// Close writes what is pending.
-func (l *Log) Close() error { return errors.Join(l.pending.Close(), l.db.Close()) }
+// Close writes what is pending or folded.
+func (l *Log) Close() error {
+	l.endWindow()
+	return errors.Join(l.pending.Close(), l.db.Close())
+}
 
 // Emit queues an event and never waits. data must not be changed afterwards.
+// Repeats of [Egress] and [Refused] are folded.
 func (l *Log) Emit(subject Subject, eventType api.EventType, data any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.pending.Len() >= maxPending {
-		l.dropped++
+	if repeatable, ok := data.(foldable); ok {
+		l.fold(subject, eventType, repeatable)
 		return
+	}
+	// Whoever reads up to an ending should find what came before it.
+	if l.window != nil && eventType == api.EventCommandEnded {
+		l.window.hasten(subject)
+	}
+	if l.window != nil && eventType == api.EventSandboxCleanup {
+		l.window.settle(subject)
 	}
 	l.queue(subject, eventType, data)
 }
 
+// fold needs l.mu.
+func (l *Log) fold(subject Subject, eventType api.EventType, data foldable) {
+	if l.window == nil {
+		l.window = newWindow(l.queue)
+		l.windowEnd = time.AfterFunc(foldWindow, l.endWindow)
+	}
+	l.window.add(subject, eventType, data)
+}
+
+func (l *Log) endWindow() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.window == nil {
+		return
+	}
+	l.windowEnd.Stop()
+	l.window.end()
+	l.window = nil
+}
+
 // queue needs l.mu.
 func (l *Log) queue(subject Subject, eventType api.EventType, data any) {
+	l.put(subject, eventType, data)
+	l.waiting.Add(subject.Owner(), l.emitted, fair.SizeOf(data))
+	for _, key := range l.waiting.Evict(fair.Amount{Items: maxPending, Bytes: maxPendingBytes}) {
+		l.pending.Forget(key)
+		l.dropped++
+	}
+}
+
+// put needs l.mu. What it puts is never dropped, unless l.waiting is told of it.
+func (l *Log) put(subject Subject, eventType api.EventType, data any) {
 	l.emitted++
 	l.pending.Put(l.emitted, Entry{subject, time.Now().UTC(), eventType, data})
 }
 
-func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
-
-// Flush returns once every earlier event is on the disk.
+// Flush returns once every earlier event is on the disk, but for repeats that are being folded.
 func (l *Log) Flush() error { return l.pending.Flush() }
 
 func (l *Log) commit(batch []*store.Change[uint64, Entry]) error {
@@ -109,7 +157,7 @@ func (l *Log) commit(batch []*store.Change[uint64, Entry]) error {
 			l.observed = change.Key
 		}
 	}
-	if err := l.db.Update(func(tx *bolt.Tx) error { return write(tx.Bucket([]byte(bucket)), batch) }); err != nil {
+	if err := l.stored.append(batch); err != nil {
 		return err
 	}
 
@@ -117,35 +165,20 @@ func (l *Log) commit(batch []*store.Change[uint64, Entry]) error {
 	defer l.mu.Unlock()
 	close(l.grown)
 	l.grown = make(chan struct{})
+	for _, change := range batch {
+		if change.Value.Type != api.EventsDropped && !removeEarliest(&l.waiting, change.Value.Owner(), change.Key) {
+			l.dropped-- // it was evicted while it was being written
+		}
+	}
 	if l.dropped > 0 {
-		l.queue(Subject{UID: uint32(os.Getuid())}, api.EventsDropped, Dropped{l.dropped})
+		l.put(Subject{UID: uint32(os.Getuid())}, api.EventsDropped, Dropped{l.dropped})
 		l.dropped = 0
 	}
 	return nil
 }
 
-func write(events *bolt.Bucket, batch []*store.Change[uint64, Entry]) error {
-	events.FillPercent = 1 // keys only ever grow
-	for _, change := range batch {
-		entry := change.Value
-		seq, err := events.NextSequence()
-		if err != nil {
-			return err
-		}
-		event := api.Event{Seq: seq, Time: entry.Time, Type: entry.Type, UID: entry.UID, Tenant: entry.Tenant, SandboxID: entry.SandboxID}
-		if event.Data, err = json.Marshal(entry.Data); err != nil {
-			return err
-		}
-		encoded, err := json.Marshal(event)
-		if err == nil && seq > maxStored {
-			err = events.Delete(seqKey(seq - maxStored))
-		}
-		if err = errors.Join(err, events.Put(seqKey(seq), encoded)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// Prune deletes the events from before the cutoff, and those past the caps.
+func (l *Log) Prune(cutoff time.Time) error { return l.stored.prune(cutoff) }
 
 // Read passes the events after since to visit, in batches, until it returns an
 // error. With follow it then waits for more until ctx ends.
@@ -192,25 +225,4 @@ func (l *Log) after(seq uint64) (batch []api.Event, err error) {
 		return nil
 	})
 	return batch, err
-}
-
-// Prune deletes the events from before the cutoff, and the oldest while the log is too large.
-func (l *Log) Prune(cutoff time.Time) error {
-	for {
-		batch, err := l.after(0)
-		if kept := slices.IndexFunc(batch, func(event api.Event) bool { return !event.Time.Before(cutoff) }); kept >= 0 && store.BytesInUse(l.db) <= l.maxBytes {
-			batch = batch[:kept]
-		}
-		if err != nil || len(batch) == 0 {
-			return err
-		}
-		if err := l.db.Update(func(tx *bolt.Tx) (err error) {
-			for _, event := range batch {
-				err = errors.Join(err, tx.Bucket([]byte(bucket)).Delete(seqKey(event.Seq)))
-			}
-			return err
-		}); err != nil {
-			return err
-		}
-	}
 }

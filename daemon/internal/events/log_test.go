@@ -1,16 +1,18 @@
 package events
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/store/storetest"
@@ -131,49 +133,135 @@ func TestAFollowerGetsEveryEventOnceAndInOrder(t *testing.T) {
 	}
 }
 
-func TestAStuckDiskNeverHoldsUpAnEmitterAndTheLossIsCounted(t *testing.T) {
-	observed := 0
-	log, err := Open(fresh(t), func(Entry) { observed++ })
-	check(t, err)
+var (
+	ann      = Subject{UID: 1000, Tenant: "ann", SandboxID: "sb-ann"}
+	mallory  = Subject{UID: 1000, Tenant: "mallory", SandboxID: "sb-mallory"}
+	stranger = Subject{UID: 1001, SandboxID: "sb-stranger"}
+)
+
+func emitAs(log *Log, subject Subject, count int, data any) {
+	for range count {
+		log.Emit(subject, api.EventCommandEnded, data)
+	}
+}
+
+func wantHeld(t *testing.T, log *Log, want map[string]int) {
+	t.Helper()
+	held := map[string]int{}
+	for _, event := range read(t, log, 0) {
+		held[cmp.Or(event.SandboxID, string(event.Type))]++
+	}
+	if !maps.Equal(held, want) {
+		t.Errorf("events = %v, want %v", held, want)
+	}
+}
+
+func TestAStuckDiskHoldsUpNoEmitterAndCostsWhoeverEmitsMost(t *testing.T) {
+	log := open(t, fresh(t))
 	stuck, err := log.db.Begin(true)
 	check(t, err)
 
-	emit(log, maxPending+7)
+	emitAs(log, ann, 2, nil)
+	emitAs(log, mallory, maxPending+7, nil)
+	emitAs(log, ann, 1, nil)
+	emitAs(log, stranger, 1, nil)
 
-	check(t, errors.Join(stuck.Rollback(), log.Flush()))
-	got := read(t, log, maxPending-1)
-	if len(got) != 2 || got[1].Type != api.EventsDropped || string(got[1].Data) != `{"count":7}` {
-		t.Errorf("the last events = %+v", got)
+	check(t, errors.Join(stuck.Rollback(), log.Flush(), log.Flush()))
+	held := map[string]int{}
+	for _, event := range read(t, log, 0) {
+		var dropped Dropped
+		check(t, json.Unmarshal(event.Data, &dropped))
+		held[event.SandboxID] += int(max(dropped.Count, 1))
 	}
-	if check(t, log.Close()); observed != maxPending+1 {
-		t.Errorf("observed %d events, want %d", observed, maxPending+1)
-	}
-}
-
-func TestTheOldestEventMakesRoomAtTheCap(t *testing.T) {
-	log := open(t, fresh(t))
-	emit(log, 2)
-	check(t, log.Flush())
-	check(t, log.db.Update(func(tx *bolt.Tx) error { return tx.Bucket([]byte(bucket)).SetSequence(maxStored) }))
-
-	emit(log, 1)
-
-	if got := read(t, log, 0); len(got) != 2 || got[0].Seq != 2 || got[1].Seq != maxStored+1 {
-		t.Errorf("events = %+v", got)
+	// Those of a batch that was waiting for the disk are written after all, and are not counted as lost.
+	if held["sb-ann"] != 3 || held["sb-stranger"] != 1 || held["sb-mallory"]+held[""] != maxPending+7 {
+		t.Errorf("events, and the count of those dropped = %v", held)
 	}
 }
 
-func TestLargeEventsPushOutTheOldestAtTheSizeLimit(t *testing.T) {
+func TestAFailingDiskCostsWhoeverHasMostBytesWaiting(t *testing.T) {
 	log := open(t, fresh(t))
-	log.maxBytes = 2 << 20
-	for range 1000 {
-		log.Emit(Subject{}, api.EventEgressDenied, strings.Repeat("x", 4000))
+	check(t, log.db.Close())
+
+	emitAs(log, ann, 300, nil)
+	emitAs(log, mallory, 100, strings.Repeat("x", 1<<20))
+
+	left := map[string]int{}
+	for _, change := range log.pending.Unwritten() {
+		left[change.Value.Tenant]++
 	}
+	if left["ann"] != 300 || left["mallory"] != maxPendingBytes>>20-1 {
+		t.Errorf("waiting = %v", left)
+	}
+}
+
+func TestTheLossOfEventsIsReportedOnceTheDiskWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // so that no batch is taken before the last is emitted
+		observed := 0
+		log, err := Open(fresh(t), func(Entry) { observed++ })
+		check(t, err)
+
+		emit(log, maxPending+7)
+
+		check(t, log.Flush())
+		got := read(t, log, maxPending-1)
+		if len(got) != 2 || got[1].Type != api.EventsDropped || string(got[1].Data) != `{"count":7}` {
+			t.Errorf("the last events = %+v", got)
+		}
+		check(t, log.Close())
+		if observed != maxPending+1 {
+			t.Errorf("observed %d events, want %d", observed, maxPending+1)
+		}
+	})
+}
+
+func TestAtTheCapWhoeverHoldsMostLosesTheirOldestEvenAfterARestart(t *testing.T) {
+	path := fresh(t)
+	log := open(t, path)
+	emitAs(log, ann, 5, nil)
+	emitAs(log, stranger, 5, nil)
+	emitAs(log, mallory, 50, nil)
+	check(t, log.Close())
+	log = open(t, path)
+	log.stored.limit.Items = 40
+
+	for range 5 {
+		emitAs(log, mallory, 100, nil)
+		check(t, log.Flush())
+	}
+
+	if held := len(read(t, log, 0)); held > 140 {
+		t.Errorf("%d events are stored, want no more than the cap and one batch", held)
+	}
+	check(t, log.Prune(time.Time{}))
+	wantHeld(t, log, map[string]int{"sb-ann": 5, "sb-stranger": 5, "sb-mallory": 30})
+	if newest := read(t, log, 10); newest[0].Seq != 531 {
+		t.Errorf("the flood's oldest event is %d, want 531", newest[0].Seq)
+	}
+}
+
+func TestAtTheSizeLimitWhoeverHoldsMostBytesLoses(t *testing.T) {
+	log := open(t, fresh(t))
+	log.stored.limit.Bytes = 1 << 20
+	emitAs(log, ann, 200, nil)
+	emitAs(log, mallory, 30, strings.Repeat("x", 100_000))
 	check(t, log.Flush())
 
 	check(t, log.Prune(time.Time{}))
 
-	if left := read(t, log, 0); len(left) == 0 || len(left)*4000 > 2<<20 || left[len(left)-1].Seq != 1000 {
-		t.Errorf("%d events are left, want the newest 2 MiB at most", len(left))
-	}
+	wantHeld(t, log, map[string]int{"sb-ann": 200, "sb-mallory": 10})
+}
+
+func TestWhatHasExpiredNoLongerCountsAgainstItsOwner(t *testing.T) {
+	log := open(t, fresh(t))
+	log.stored.limit.Items = 10
+	emitAs(log, ann, 9, nil)
+	check(t, log.Flush())
+	check(t, log.Prune(time.Now()))
+
+	emitAs(log, ann, 2, nil)
+	emitAs(log, mallory, 8, nil)
+
+	check(t, errors.Join(log.Flush(), log.Prune(time.Time{})))
+	wantHeld(t, log, map[string]int{"sb-ann": 2, "sb-mallory": 8})
 }

@@ -76,6 +76,15 @@ func (h *Holdings[K]) Remove(owner policy.Owner, key K) {
 	}
 }
 
+// Earliest returns the owner's item that would be evicted first, if it has any.
+func (h *Holdings[K]) Earliest(owner policy.Owner) (key K, found bool) {
+	tenant := h.tenants[owner]
+	if tenant == nil {
+		return key, false
+	}
+	return tenant.items[0].key, true
+}
+
 // Evict stops counting items until the rest are within the limit, and returns them for the caller to delete.
 func (h *Holdings[K]) Evict(limit Amount) (evicted []K) {
 	limits := [measures]int64{byItems: limit.Items, byBytes: limit.Bytes}

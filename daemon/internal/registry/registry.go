@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -29,6 +30,9 @@ const (
 	// These bound the records of ended sandboxes, whatever the retention.
 	maxEnded = 50_000
 	maxBytes = 1 << 30
+
+	// maxBacklog is more records than wait for a disk that works.
+	maxBacklog = 1000
 )
 
 // Record is what is stored of a sandbox.
@@ -50,6 +54,7 @@ func nameKey(uid uint32, tenant, name string) []byte {
 type Registry struct {
 	db       *bolt.DB
 	instance string
+	limit    fair.Amount
 	pending  *store.Buffer[string, Record] // by id
 }
 
@@ -59,19 +64,28 @@ func Open(path string) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{db: db}
-	if err := db.Update(func(tx *bolt.Tx) error {
-		meta := tx.Bucket([]byte("meta"))
-		r.instance = string(meta.Get([]byte("instance")))
-		if r.instance == "" {
-			r.instance = strings.ToLower(rand.Text()[:12])
-		}
-		return meta.Put([]byte("instance"), []byte(r.instance))
-	}); err != nil {
+	instance, err := instanceOf(db)
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	r := &Registry{db: db, instance: instance, limit: fair.Amount{Items: maxEnded, Bytes: maxBytes}}
 	r.pending = store.NewBuffer(r.commit)
 	return r, nil
+}
+
+// instanceOf writes only to a new registry, so that an old one opens on a full disk.
+func instanceOf(db *bolt.DB) (instance string, err error) {
+	err = db.View(func(tx *bolt.Tx) error {
+		instance = string(tx.Bucket([]byte(store.Meta)).Get([]byte("instance")))
+		return nil
+	})
+	if err != nil || instance != "" {
+		return instance, err
+	}
+	instance = strings.ToLower(rand.Text()[:12])
+	return instance, db.Update(func(tx *bolt.Tx) error {
+		return tx.Bucket([]byte(store.Meta)).Put([]byte("instance"), []byte(instance))
+	})
 }
 
 // Instance tells this state directory's containers from those of any other.
@@ -85,6 +99,9 @@ func (r *Registry) Put(record Record) { r.pending.Put(record.Sandbox.ID, record)
 
 // Forget drops a record that has not been written, so that a full disk does not fill memory.
 func (r *Registry) Forget(id string) { r.pending.Forget(id) }
+
+// Backlogged says that records are piling up in memory. A new sandbox should then wait for [Registry.Flush], even if it is brief.
+func (r *Registry) Backlogged() bool { return r.pending.Len() > maxBacklog }
 
 // Flush returns once every earlier Put is on the disk.
 func (r *Registry) Flush() error { return r.pending.Flush() }
@@ -124,40 +141,4 @@ func write(tx *bolt.Tx, record Record) error {
 	}
 	return errors.Join(err, tx.Bucket([]byte(unfinished)).Delete(key),
 		tx.Bucket([]byte(ended)).Put([]byte(timeKey(time.Now(), sandbox.ID)), nil))
-}
-
-// Prune deletes the records of sandboxes that ended before the cutoff, and the oldest past the cap.
-func (r *Registry) Prune(cutoff time.Time) error {
-	var doomed []string
-	tooLarge := store.BytesInUse(r.db) > maxBytes
-	if err := r.db.View(func(tx *bolt.Tx) error {
-		index := tx.Bucket([]byte(ended))
-		excess, oldest, cursor := index.Stats().KeyN-maxEnded, timeKey(cutoff, ""), index.Cursor()
-		if tooLarge {
-			excess = max(excess, 500) // more than can be made between two calls
-		}
-		for key, _ := cursor.First(); key != nil && (len(doomed) < excess || string(key) < oldest); key, _ = cursor.Next() {
-			doomed = append(doomed, string(key))
-		}
-		return nil
-	}); err != nil || doomed == nil {
-		return err
-	}
-	return r.db.Update(func(tx *bolt.Tx) (err error) {
-		drop := func(bucket string, key []byte) { err = errors.Join(err, tx.Bucket([]byte(bucket)).Delete(key)) }
-		for _, key := range doomed {
-			_, id, _ := strings.Cut(key, ".")
-			if record, _ := read(tx, id); record != nil {
-				sandbox := record.Sandbox
-				if name := nameKey(sandbox.UID, sandbox.Tenant, sandbox.Name); string(tx.Bucket([]byte(names)).Get(name)) == id {
-					drop(names, name)
-				}
-				drop(records, []byte(Key(sandbox)))
-			}
-			drop(keys, []byte(id))
-			drop(attestations, []byte(id))
-			drop(ended, []byte(key))
-		}
-		return err
-	})
 }

@@ -89,3 +89,31 @@ func TestAValueThatIsPutDuringACommitIsNotLost(t *testing.T) {
 		t.Errorf("the last value written is %d, %v", last, err)
 	}
 }
+
+func TestOpeningAWholeDatabaseWritesNothing(t *testing.T) {
+	path := storetest.Write(t, map[string]map[string]string{"meta": {"version": "1"}, "things": {}})
+	before, _ := os.ReadFile(path)
+
+	db, err := Open(path, "1", "things")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	if after, err := os.ReadFile(path); errors.Join(err, db.Close()) != nil || !bytes.Equal(before, after) {
+		t.Errorf("the file was changed (%v)", err)
+	}
+}
+
+func TestDecodeBeforeIsNotMisledByTextAndStopsAtTheField(t *testing.T) {
+	for stored, want := range map[string]string{
+		`{"tenant":"a","data":not even JSON`:   "a",
+		`{"tenant":"a,\"data\":","data":null}`: `a,"data":`,
+		`{"tenant":"a"}`:                       "a",
+	} {
+		var head struct{ Tenant string }
+		value := []byte(stored)
+		if err := DecodeBefore("data", value, &head); err != nil || head.Tenant != want || string(value) != stored {
+			t.Errorf("%s gave %q, %v, and became %s", stored, head.Tenant, err, value)
+		}
+	}
+}

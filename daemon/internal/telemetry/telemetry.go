@@ -24,11 +24,12 @@ import (
 type Telemetry struct {
 	http.Handler
 	log     logrus.FieldLogger
+	lines   *lines
 	metrics promauto.Factory
 
-	requests, commands, cleanups, attestations, jobs, egress *prometheus.CounterVec
-	dropped                                                  prometheus.Counter
-	requestSeconds, startSeconds                             *prometheus.HistogramVec
+	requests, commands, cleanups, attestations, jobs, egress, refusals *prometheus.CounterVec
+	dropped                                                            prometheus.Counter
+	requestSeconds, startSeconds                                       *prometheus.HistogramVec
 }
 
 // New registers the metrics.
@@ -42,8 +43,8 @@ func New(log logrus.FieldLogger) *Telemetry {
 	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
 		return metrics.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 4, 9)}, labels)
 	}
-	return &Telemetry{
-		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}), log: log, metrics: metrics,
+	t := &Telemetry{
+		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}), log: log, lines: newLines(log), metrics: metrics,
 		requests:       counter("requests_total", "Requests, by route and status. Status 0 is a caller that hung up.", "route", "status"),
 		requestSeconds: histogram("request_seconds", "How long requests took, commands and streams included.", "route"),
 		startSeconds:   histogram("sandbox_start_seconds", "How long sandboxes took to become usable.", "profile", "warm"),
@@ -51,9 +52,13 @@ func New(log logrus.FieldLogger) *Telemetry {
 		cleanups:       counter("cleanups_total", "Removals of sandboxes, by the reason for the ending and their status.", "end_reason", "status"),
 		attestations:   counter("attestations_total", "Attestations, by whether they passed.", "passed"),
 		egress:         counter("egress_decisions_total", "Decisions on outbound connections.", "decision"),
+		refusals:       counter("refusals_total", "Requests that a profile or a quota refused, by the error's code.", "code"),
 		jobs:           counter("jobs_total", "Jobs that have finished, by kind and state.", "kind", "state"),
 		dropped:        counter("events_dropped_total", "Events that could not be stored.").WithLabelValues(), // from zero, or an alert would miss the first
 	}
+	t.refusals.WithLabelValues(string(api.CodeForbidden))
+	t.refusals.WithLabelValues(string(api.CodeQuotaExceeded))
+	return t
 }
 
 // Request counts a request that has ended.
@@ -65,38 +70,42 @@ func (t *Telemetry) Request(route string, status int, took time.Duration) {
 
 // Observe counts an event, and logs it if an admin would look for it.
 func (t *Telemetry) Observe(event events.Entry) {
-	log := func(fields logrus.Fields) *logrus.Entry {
-		fields["sandbox_id"], fields["caller_uid"] = event.SandboxID, event.UID
-		if event.Tenant != "" {
-			fields["tenant"] = event.Tenant
+	log := func(about topic, fields logrus.Fields) *logrus.Entry {
+		if event.SandboxID != "" {
+			fields["sandbox_id"] = event.SandboxID
 		}
-		return t.log.WithFields(fields).WithTime(event.Time)
+		return t.lines.entry(event.Owner(), about).WithFields(fields).WithTime(event.Time)
 	}
 	switch data := event.Data.(type) {
 	case events.Created:
 		t.startSeconds.WithLabelValues(data.Profile, strconv.FormatBool(data.Warm)).Observe(data.StartSeconds)
-		log(logrus.Fields{"profile": data.Profile, "image": data.Image, "container_id": data.ContainerID, "policy_hash": data.PolicyHash}).Info("sandbox created")
+		fields := logrus.Fields{"profile": data.Profile, "image": data.Image, "container_id": data.ContainerID, "policy_hash": data.PolicyHash}
+		log(lifecycle, fields).Info("sandbox created")
 	case events.Cleanup:
 		t.cleanups.WithLabelValues(string(data.EndReason), string(data.Status)).Inc()
-		if entry := log(logrus.Fields{"end_reason": data.EndReason}); data.Status == api.CleanupSucceeded {
-			entry.Info("sandbox removed")
+		if data.Status == api.CleanupSucceeded {
+			log(lifecycle, logrus.Fields{"end_reason": data.EndReason}).Info("sandbox removed")
 		} else {
-			entry.WithField("reason", data.Reason).Error("cannot remove a sandbox; trying again")
+			log(faults, logrus.Fields{"end_reason": data.EndReason, "reason": data.Reason}).Error("cannot remove a sandbox; trying again")
 		}
 	case api.Attestation:
-		if t.attestations.WithLabelValues(strconv.FormatBool(data.Passed)).Inc(); !data.Passed {
-			log(logrus.Fields{"policy_hash": data.PolicyHash}).Error("attestation failed")
+		t.attestations.WithLabelValues(strconv.FormatBool(data.Passed)).Inc()
+		if !data.Passed {
+			log(faults, logrus.Fields{"policy_hash": data.PolicyHash}).Error("attestation failed")
 		}
 	case events.CommandEnded:
 		t.commands.WithLabelValues(string(data.Outcome)).Inc()
 	case events.Egress:
 		decision := strings.TrimPrefix(string(event.Type), "egress.")
-		t.egress.WithLabelValues(decision).Inc()
-		log(logrus.Fields{"host": data.Host, "port": data.Port, "reason": data.Reason}).Info("egress " + decision)
+		t.egress.WithLabelValues(decision).Add(float64(data.Count))
+		log(decisions, logrus.Fields{"host": data.Host, "port": data.Port, "reason": data.Reason, "count": data.Count}).Info("egress " + decision)
+	case events.Refused:
+		t.refusals.WithLabelValues(string(data.Code)).Add(float64(data.Count))
+		log(decisions, logrus.Fields{"route": data.Route, "code": data.Code, "detail": data.Detail, "count": data.Count}).Info("request refused")
 	case events.JobState:
 		if data.State.Finished() {
 			t.jobs.WithLabelValues(data.Kind, string(data.State)).Inc()
-			log(logrus.Fields{"job_id": data.JobID, "kind": data.Kind, "state": data.State, "reason": data.Reason}).Info("job finished")
+			log(lifecycle, logrus.Fields{"job_id": data.JobID, "kind": data.Kind, "state": data.State, "reason": data.Reason}).Info("job finished")
 		}
 	case events.Dropped:
 		t.dropped.Add(float64(data.Count))
@@ -104,11 +113,8 @@ func (t *Telemetry) Observe(event events.Entry) {
 	}
 }
 
-// LogFor returns the log for a line that an owner's request has caused.
-func (t *Telemetry) LogFor(owner policy.Owner) *logrus.Entry {
-	entry := t.log.WithField("caller_uid", owner.UID)
-	if owner.Tenant != "" {
-		entry = entry.WithField("tenant", owner.Tenant)
-	}
-	return entry
-}
+// LogFor returns the log for one line about a fault that an owner's work has met. Past the owner's rate, the line is only counted.
+func (t *Telemetry) LogFor(owner policy.Owner) *logrus.Entry { return t.lines.entry(owner, faults) }
+
+// Close says how many lines have been left out since that was last said.
+func (t *Telemetry) Close() { t.lines.endWindow() }
