@@ -35,10 +35,8 @@ func (e *Engine) FindImage(ctx context.Context, name string) (found containers.I
 		switch {
 		case errdefs.IsNotFound(callErr):
 			return found, containers.ErrNoImage
-		case callErr == nil && record.Config == nil:
-			return containers.Image{ID: record.ID}, nil
 		case callErr == nil:
-			return containers.Image{ID: record.ID, Env: record.Config.Env, Volumes: slices.Sorted(maps.Keys(record.Config.Volumes))}, nil
+			return imageOf(record), nil
 		}
 		err = e.failed(docker, "look up the image "+name, callErr)
 		if late {
@@ -46,6 +44,16 @@ func (e *Engine) FindImage(ctx context.Context, name string) (found containers.I
 		}
 	}
 	return found, err
+}
+
+func imageOf(record image.InspectResponse) containers.Image {
+	found := containers.Image{ID: record.ID, SizeBytes: record.Size}
+	if config := record.Config; config != nil {
+		found.Env = config.Env
+		found.Volumes = slices.Sorted(maps.Keys(config.Volumes))
+		found.WorkingDir = config.WorkingDir
+	}
+	return found
 }
 
 // Image is part of [containers.Engine].

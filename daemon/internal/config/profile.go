@@ -69,9 +69,7 @@ func (p profile) resolve(name string, at document.Place) *policy.Profile {
 		out.Images = []string{"sandboxd/data"}
 	}
 	checkImage(at.At("image"), out.Image)
-	for i, image := range p.Images {
-		checkImage(at.At("images").Item(i), image)
-	}
+	out.ImagePatterns = resolveImages(at.At("images"), p.Images)
 	if p.Pool != nil {
 		if out.Pool = *p.Pool; out.Pool < 0 || out.Pool > maxPool {
 			at.At("pool").Fail("must be from 0 to %d", maxPool)

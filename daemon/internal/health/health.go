@@ -159,7 +159,7 @@ func (c *Checker) images(ctx context.Context, f *findings, caller policy.Princip
 	defer cancel()
 	var names []string
 	for _, profile := range profiles {
-		names = append(append(names, profile.Image), profile.Images...)
+		names = append(names, profile.NamedImages()...)
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {

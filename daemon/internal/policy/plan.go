@@ -39,6 +39,9 @@ type Plan struct {
 	Workdir   string
 	Env       map[string]string
 	TTL, Idle time.Duration
+
+	// ImageByPattern says that the profile does not list Image by its name.
+	ImageByPattern bool
 }
 
 // Project is a directory of the host, and who a sandbox's user is when it works there.
@@ -70,18 +73,18 @@ func NewPlan(profiles map[string]*Profile, caller Principal, spec api.Spec) (*Pl
 		return nil, err
 	}
 	plan := &Plan{
-		Caller: caller, Profile: profile, Image: cmp.Or(spec.Image, profile.Image), Env: spec.Env,
+		Caller: caller, Profile: profile, Env: spec.Env,
 		Workdir: path.Clean(Absolute(Workspace, spec.Workdir)),
 		Locked:  spec.Network.Locked || spec.ExpectPolicy != "",
 		TTL:     cmp.Or(Seconds(spec.TTLSeconds), profile.TTL), Idle: Seconds(spec.IdleSeconds),
 	}
-	if listed := append([]string{profile.Image}, profile.Images...); !slices.Contains(listed, plan.Image) {
-		return nil, api.Errorf(api.CodeForbidden, "image: the profile %q does not list %q; it lists: %s", name, plan.Image, strings.Join(listed, ", "))
+	var err error
+	if plan.Image, plan.ImageByPattern, err = profile.PermitImage(spec.Image); err != nil {
+		return nil, err
 	}
 	if plan.TTL > profile.MaxTTL {
 		return nil, profile.pastMost("ttl_seconds", spec.TTLSeconds, "max_ttl", profile.MaxTTL.Seconds())
 	}
-	var err error
 	if plan.Limits, err = profile.limits(spec.Limits); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,8 @@ const DefaultProfile = "default"
 type Profile struct {
 	Name              string
 	Image             string
-	Images            []string
+	Images            []string // names and patterns, as they were written
+	ImagePatterns     []ImagePattern
 	Limits, MaxLimits api.Limits
 	TTL, MaxTTL       time.Duration
 	Pool              int

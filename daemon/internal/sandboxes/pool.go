@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -98,7 +99,7 @@ func (s *spare) passTo(profile *policy.Profile) bool {
 		return true
 	}
 	plan := profile.DefaultPlan()
-	same := plan.Image == old.Image &&
+	same := containers.SameImage(plan.Image, old.Image) &&
 		policy.Hash(policyOf(plan, s.image)) == policy.Hash(policyOf(old, s.image)) &&
 		reflect.DeepEqual(profile.Python, old.Profile.Python) &&
 		slices.Equal(plan.Environment(s.image, nil, false), old.Environment(s.image, nil, false))
