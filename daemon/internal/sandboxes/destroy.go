@@ -36,8 +36,9 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 	}
 	<-s.ctx.Done() // after an error, Await ends it
 	s.detachAll()
-	defer s.memory.Close()
-	if !made || s.manager.remove(s.Owner(), s.ID, s.machine, s.noteFailure) {
+	removed := !made || s.manager.remove(s.Owner(), s.ID, s.machine, s.noteFailure)
+	s.memory.Close()
+	if removed {
 		s.finish()
 	}
 }

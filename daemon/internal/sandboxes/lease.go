@@ -63,7 +63,10 @@ func (s *Sandbox) Explain(err error) error {
 		return err
 	}
 	box := s.currentMachine()
-	if box != nil && !isClosed(box.link.Done()) && s.ctx.Err() == nil {
+	if box == nil && s.ctx.Err() == nil {
+		return err // the launch failed, and there is no link whose end would end the sandbox
+	}
+	if s.ctx.Err() == nil {
 		// yamux fails its streams a moment before it reports its own end. If it
 		// does not follow, the agent dropped one stream, and cannot be relied on.
 		select {

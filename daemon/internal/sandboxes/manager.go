@@ -95,12 +95,14 @@ func New(options Options) (*Manager, error) {
 // Another's is not found. Finding one counts as activity.
 func (m *Manager) Find(caller policy.Principal, ref string) (*Sandbox, error) {
 	s := m.findLive(caller, ref)
-	if s == nil {
+	if s == nil || s.ID != ref && s.ctx.Err() != nil {
+		// A name's last sandbox may be gone while an earlier one is still being removed.
 		record, err := m.Registry.Find(caller.UID(), caller.Tenant(), ref)
 		if err != nil {
 			return nil, err
 		}
-		if record != nil && record.Sandbox.State == api.StateGone {
+		gone := record != nil && record.Sandbox.State == api.StateGone
+		if gone && (s == nil || record.Sandbox.CreatedAt.After(s.created)) {
 			s = m.fromRecord(*record)
 		}
 	}
@@ -118,6 +120,9 @@ func (m *Manager) findLive(caller policy.Principal, ref string) *Sandbox {
 	if s := m.live[ref]; s != nil {
 		return s
 	}
+	if s := m.named(caller, ref); s != nil {
+		return s
+	}
 	var last *Sandbox
 	for _, s := range m.live {
 		if s.hasName(caller, ref) && (last == nil || s.created.After(last.created)) {
@@ -128,7 +133,7 @@ func (m *Manager) findLive(caller policy.Principal, ref string) *Sandbox {
 }
 
 func (s *Sandbox) hasName(caller policy.Principal, name string) bool {
-	return s.name == name && s.Owner() == caller.Owner()
+	return name != "" && s.name == name && s.Owner() == caller.Owner()
 }
 
 // named needs m.mu. It returns the sandbox that holds a name now.
@@ -200,7 +205,9 @@ func (m *Manager) Stop(ctx context.Context) error {
 	case <-ctx.Done(): // a call to the engine is stuck, and cannot be called back
 	}
 	m.abandon()
-	if left := m.Stats().Stopping; left > 0 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.live)+len(m.pool.ids) > 0 {
 		return fmt.Errorf("no workload is left running, but %s has not confirmed every removal; the next start or `sandboxd sweep` will", m.engineName)
 	}
 	return nil

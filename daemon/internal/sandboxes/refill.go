@@ -16,6 +16,8 @@ const (
 	refillPause = 20 * time.Millisecond
 	// refillRetry is the pause after a failure. Callers get the error from their own cold start.
 	refillRetry = 5 * time.Second
+	// maxDiscarded stops the refill while that many of the pool's containers await removal, or they could pile up without end.
+	maxDiscarded = 32
 )
 
 // startFilling says false if the manager has stopped already.
@@ -72,7 +74,8 @@ func (m *Manager) noteRefill(profile string, err error, failedAt map[string]time
 func (m *Manager) nextSpare(failedAt map[string]time.Time) (id string, plan *policy.Plan) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 {
+	discarded := len(m.pool.ids) - len(m.pool.ready)
+	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 || discarded >= maxDiscarded {
 		return "", nil
 	}
 	have := map[*policy.Profile]int{}
@@ -109,8 +112,9 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) error {
 		err = attest.Failure(box.attest(want))
 	}
 	discard := func() {
-		m.remove(nobody, id, box, func(error) {})
-		m.unbook(id)
+		if m.remove(nobody, id, box, func(error) {}) {
+			m.unbook(id)
+		}
 	}
 	if err != nil {
 		if box != nil {

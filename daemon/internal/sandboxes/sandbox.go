@@ -59,7 +59,7 @@ type Sandbox struct {
 func (m *Manager) fromRecord(record registry.Record) *Sandbox {
 	sandbox := record.Sandbox
 	s := &Sandbox{
-		ID: sandbox.ID, manager: m, name: sandbox.Name, memoryBytes: sandbox.Limits.MemoryBytes,
+		ID: sandbox.ID, manager: m, name: sandbox.Name, memoryBytes: sandbox.Limits.MemoryBytes, created: sandbox.CreatedAt,
 		subject: events.Subject{UID: sandbox.UID, Tenant: sandbox.Tenant, SandboxID: sandbox.ID},
 		gone:    make(chan struct{}), record: sandbox, attestation: record.Attestation, recorded: true,
 	}

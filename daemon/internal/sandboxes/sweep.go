@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,6 +28,8 @@ const (
 
 // ErrStuck marks the error of a sweep that did all but remove some containers.
 var ErrStuck = errors.New("a container could not be removed")
+
+var errPutOff = errors.New("put off, since the removal of another container hung")
 
 // Stuck is a container whose last removal failed. The manager keeps trying.
 type Stuck struct {
@@ -59,7 +62,7 @@ func (m *Manager) AwaitSweep(ctx context.Context) error {
 // One that will not go holds up no work, since nothing runs in it without its link.
 func (m *Manager) Sweep(ctx context.Context) error { return m.sweep(ctx, nil) }
 
-// sweep does nothing if needless is closed before its turn comes.
+// sweep with a needless is one that work waits for. It does nothing if that is closed before its turn comes.
 func (m *Manager) sweep(ctx context.Context, needless <-chan struct{}) error {
 	select {
 	case m.sweeping <- struct{}{}:
@@ -73,7 +76,7 @@ func (m *Manager) sweep(ctx context.Context, needless <-chan struct{}) error {
 	if err != nil {
 		return err
 	}
-	failures := m.removeStrays(ctx, listed)
+	failures := m.removeStrays(ctx, listed, needless != nil)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -87,7 +90,9 @@ func (m *Manager) sweep(ctx context.Context, needless <-chan struct{}) error {
 	return err
 }
 
-func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed) map[containers.Listed]error {
+// removeStrays, if hurried, leaves the rest to the next sweep once one removal has hung.
+func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed, hurried bool) map[containers.Listed]error {
+	var hung atomic.Bool
 	var mu sync.Mutex
 	failures := map[containers.Listed]error{}
 	var removals errgroup.Group
@@ -97,9 +102,11 @@ func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed) 
 			continue
 		}
 		removals.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, strayPatience)
-			defer cancel()
-			if err := m.Engine.RemoveListed(ctx, container); err != nil {
+			err := errPutOff
+			if !hurried || !hung.Load() {
+				err = m.removeStray(ctx, container, &hung)
+			}
+			if err != nil {
 				mu.Lock()
 				defer mu.Unlock()
 				failures[container] = err
@@ -109,6 +116,16 @@ func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed) 
 	}
 	_ = removals.Wait()
 	return failures
+}
+
+func (m *Manager) removeStray(ctx context.Context, container containers.Listed, hung *atomic.Bool) error {
+	ctx, cancel := context.WithTimeout(ctx, strayPatience)
+	defer cancel()
+	err := m.Engine.RemoveListed(ctx, container)
+	if ctx.Err() != nil {
+		hung.Store(true)
+	}
+	return err
 }
 
 // accountsFor says whether something else will remove the sandbox's container.
@@ -163,7 +180,11 @@ func (m *Manager) Maintain(ctx context.Context) {
 		case <-time.After(pause):
 		}
 		cutoff := time.Now().Add(-m.Config().Retention)
-		sweepErr := m.Sweep(ctx)
+		needless := m.swept
+		if isClosed(needless) {
+			needless = nil
+		}
+		sweepErr := m.sweep(ctx, needless)
 		err := errors.Join(sweepErr, m.Registry.Prune(cutoff), m.Events.Prune(cutoff))
 		switch {
 		case ctx.Err() != nil:
