@@ -26,7 +26,7 @@ func PackDir(dir string, send func(archive io.Reader) error) (skipped []string, 
 		defer close(packed)
 		out := bufio.NewWriterSize(writer, treeBuffer)
 		var err error
-		if skipped, err = tree.Pack(out, root); err == nil {
+		if skipped, err = tree.PackSparse(out, root); err == nil {
 			err = out.Flush()
 		}
 		writer.CloseWithError(err)

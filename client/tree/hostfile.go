@@ -34,7 +34,7 @@ func CopySparse(file *os.File, content io.Reader, buffer []byte) (size int64, er
 }
 
 type sparseWriter struct {
-	file *os.File
+	file io.WriterAt
 	// offset is how much has come, and end is where the last real write ended.
 	offset, end int64
 }
@@ -42,6 +42,9 @@ type sparseWriter struct {
 func (w *sparseWriter) Write(data []byte) (int, error) {
 	for done := 0; done < len(data); {
 		done += w.run(data, done, true)
+		if done == len(data) {
+			break
+		}
 		n, err := w.file.WriteAt(data[done:done+w.run(data, done, false)], w.offset+int64(done))
 		if done += n; err != nil {
 			return done, err

@@ -55,13 +55,22 @@ type packer struct {
 	buffer  []byte
 	linked  map[inode]string
 	skipped skipList
+	// raw is what out writes to, for sparse files.
+	raw         io.Writer
+	keepHoles   bool
+	sparseFiles int
 }
 
 // Pack writes the contents of root to w as a PAX archive, in name order. It
 // follows no link and records no owner. It returns the paths that it left out:
-// sockets, FIFOs and devices.
-func Pack(w io.Writer, root *os.Root) (skipped []string, err error) {
-	p := packer{out: tar.NewWriter(w), buffer: make([]byte, bufferBytes), linked: map[inode]string{}}
+// sockets, FIFOs and devices. Holes are written as zeros, which every reader takes.
+func Pack(w io.Writer, root *os.Root) (skipped []string, err error) { return pack(w, root, false) }
+
+// PackSparse is Pack with holes left out, for a reader that knows GNU tar's sparse files.
+func PackSparse(w io.Writer, root *os.Root) (skipped []string, err error) { return pack(w, root, true) }
+
+func pack(w io.Writer, root *os.Root, keepHoles bool) (skipped []string, err error) {
+	p := packer{out: tar.NewWriter(w), raw: w, keepHoles: keepHoles, buffer: make([]byte, bufferBytes), linked: map[inode]string{}}
 	if err := p.directory(root, ""); err != nil {
 		return nil, err
 	}
@@ -136,7 +145,8 @@ func (p *packer) file(dir *os.Root, name string, header *tar.Header) error {
 	} else if !info.Mode().IsRegular() {
 		return at(header.Name, ErrChanged)
 	}
-	if stat := info.Sys().(*syscall.Stat_t); stat.Nlink > 1 {
+	stat := info.Sys().(*syscall.Stat_t)
+	if stat.Nlink > 1 {
 		id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev's type varies by platform.
 		if first, seen := p.linked[id]; seen {
 			header.Typeflag, header.Linkname = tar.TypeLink, first
@@ -145,14 +155,15 @@ func (p *packer) file(dir *os.Root, name string, header *tar.Header) error {
 		p.linked[id] = header.Name
 	}
 	header.Typeflag, header.Size = tar.TypeReg, info.Size()
+	if p.keepHoles && stat.Blocks*512 < header.Size {
+		if extents := findData(file, header.Size); extents != nil {
+			return p.sparseFile(file, header, extents)
+		}
+	}
 	if err := p.out.WriteHeader(header); err != nil {
 		return err
 	}
-	n, err := io.CopyBuffer(p.out, io.LimitReader(file, header.Size), p.buffer)
-	if err == nil && n < header.Size {
-		return at(header.Name, ErrChanged)
-	}
-	return err
+	return p.copy(p.out, file, header.Name, extent{0, header.Size})
 }
 
 // at puts an entry's whole name on an error, in place of the last element alone.

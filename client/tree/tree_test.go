@@ -232,7 +232,7 @@ func TestHardLinkToNothingIsTheArchivesFault(t *testing.T) {
 
 func TestSurveyAddsSizesAndNamesTheFirstHundredSkipped(t *testing.T) {
 	headers := append(slices.Repeat([]tar.Header{{Name: "q", Typeflag: tar.TypeFifo}}, 103), tar.Header{Name: "a", Size: 5}, tar.Header{Name: "b", Size: 6})
-	size, skipped, err := tree.Survey(bytes.NewReader(archiveOf(t, headers...)))
+	size, skipped, err := tree.Survey(bytes.NewReader(archiveOf(t, headers...)), nil)
 	if check(t, err); size != 11 || !slices.Equal(skipped, append(slices.Repeat([]string{"q"}, 100), "(and 3 more)")) {
 		t.Errorf("Survey() = %d, %q", size, skipped)
 	}

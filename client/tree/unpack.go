@@ -33,14 +33,13 @@ type unpacker struct {
 
 // Unpack writes a tar stream's entries under root, replacing files that are
 // there. Whatever the stream holds, it changes nothing outside root, and makes
-// no device and no setuid or setgid file. It returns the number of entries
-// made, and the names of those skipped.
+// no device and no setuid or setgid file. Holes and blocks of zeros become holes.
+// It returns the number of entries made, and the names of those skipped.
 func Unpack(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
 	return (&unpacker{root: root}).unpack(r)
 }
 
-// UnpackOnHost is Unpack for a user's own disk: it writes files as [CopySparse] does,
-// and the files and directories that are there keep their permissions.
+// UnpackOnHost is Unpack for a user's own disk: the files and directories that are there keep their permissions.
 func UnpackOnHost(r io.Reader, root *os.Root) (entries int64, skipped []string, err error) {
 	return (&unpacker{root: root, onHost: true, parents: map[string]bool{}}).unpack(r)
 }
@@ -48,7 +47,7 @@ func UnpackOnHost(r io.Reader, root *os.Root) (entries int64, skipped []string, 
 func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err error) {
 	root := u.root
 	u.buffer = make([]byte, bufferBytes)
-	err = walk(r, func(header *tar.Header, content io.Reader) error {
+	err = walk(r, nil, func(header *tar.Header, content content) error {
 		if header.Name == "." {
 			return nil // the target keeps its own mode
 		}
@@ -87,7 +86,7 @@ func describe(name string, err error) error {
 	return at(name, err)
 }
 
-func (u *unpacker) entry(header *tar.Header, content io.Reader) (made bool, err error) {
+func (u *unpacker) entry(header *tar.Header, content content) (made bool, err error) {
 	name, mode := header.Name, fs.FileMode(header.Mode).Perm()
 	switch header.Typeflag {
 	case tar.TypeDir:
@@ -128,7 +127,7 @@ func (u *unpacker) directory(dir pendingDir) (err error) {
 
 // file writes beside a name that is in use, and then renames, so that an
 // archive which is cut short or does not fit leaves the old file whole.
-func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader) error {
+func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content content) error {
 	var file *os.File
 	name := header.Name
 	err := u.create(name, func() (err error) {
@@ -142,11 +141,9 @@ func (u *unpacker) file(header *tar.Header, mode fs.FileMode, content io.Reader)
 	if err != nil {
 		return err
 	}
-	if u.onHost {
-		_, err = CopySparse(file, content, u.buffer)
-	} else {
-		// The wrapper hides ReadFrom, which would allocate a buffer for each file.
-		_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
+	end, err := content.writeTo(file, u.buffer)
+	if err == nil && end < header.Size {
+		err = file.Truncate(header.Size)
 	}
 	inherited := false
 	if err == nil && u.onHost && name != header.Name {

@@ -30,10 +30,11 @@ func (e endless) Read(p []byte) (int, error) {
 }
 
 // Survey checks a tar stream without unpacking it. It returns the sum of its
-// files' sizes, and the names that Unpack would skip.
-func Survey(r io.Reader) (contentBytes int64, skipped []string, err error) {
+// files' sizes, and the names that Unpack would skip. reserve, if not nil,
+// is asked for the memory that its headers take, as longer ones come.
+func Survey(r io.Reader, reserve func(bytes int64) error) (contentBytes int64, skipped []string, err error) {
 	var left skipList
-	err = walk(r, func(header *tar.Header, _ io.Reader) error {
+	err = walk(r, reserve, func(header *tar.Header, _ content) error {
 		switch header.Typeflag {
 		case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 			contentBytes += min(header.Size, math.MaxInt64-contentBytes) // a sparse file may claim any size
@@ -46,12 +47,37 @@ func Survey(r io.Reader) (contentBytes int64, skipped []string, err error) {
 	return contentBytes, left.report(), err
 }
 
+// DataBytes returns how much of a tar stream's files Unpack would write, which leaves out holes and blocks of zeros.
+func DataBytes(r io.Reader, reserve func(bytes int64) error) (int64, error) {
+	var written counter
+	buffer := make([]byte, bufferBytes)
+	err := walk(r, reserve, func(header *tar.Header, content content) (err error) {
+		if isFile(header) {
+			_, err = content.writeTo(&written, buffer)
+		}
+		return err
+	})
+	return int64(written), err
+}
+
+type counter int64
+
+func (c *counter) WriteAt(p []byte, _ int64) (int, error) {
+	*c += counter(len(p))
+	return len(p), nil
+}
+
+func isFile(header *tar.Header) bool {
+	return header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeGNUSparse || header.Typeflag == tar.TypeCont
+}
+
 // walk calls visit for each entry of a tar stream, with the entry's name made
 // relative and clean. It fails on a name that leads out of the archive's root.
-func walk(r io.Reader, visit func(header *tar.Header, content io.Reader) error) error {
-	in := tar.NewReader(endless{r})
+func walk(r io.Reader, reserve func(int64) error, visit func(*tar.Header, content) error) error {
+	stream := &tap{source: endless{r}, reserve: reserve}
+	in := tar.NewReader(stream)
 	for {
-		header, err := in.Next()
+		header, err := stream.next(in)
 		if err == io.EOF { //nolint:errorlint // A wrapped one is a broken source, not the end marker.
 			return nil
 		} else if err != nil {
@@ -68,7 +94,15 @@ func walk(r io.Reader, visit func(header *tar.Header, content io.Reader) error) 
 				return err
 			}
 		}
-		if err := visit(header, in); err != nil {
+		content, err := stream.content(header, in)
+		if err != nil {
+			return invalid(err)
+		}
+		if err := visit(header, content); err != nil {
+			return invalid(err)
+		}
+		// Or the tap would take what is left for a part of the next header.
+		if _, err := io.Copy(io.Discard, content.data); err != nil {
 			return invalid(err)
 		}
 	}

@@ -123,7 +123,7 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 	case link.OpList, link.OpGlob:
 		return a.list(request, stream)
 	case link.OpPack:
-		return a.pack(request.Path, stream)
+		return a.pack(request.Path, request.Sparse, stream)
 	case link.OpUnpack:
 		return a.unpack(request.Path, stream)
 	case link.OpDial:

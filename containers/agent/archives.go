@@ -10,7 +10,11 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-func (a *agent) pack(dir string, stream *link.Stream) (skipped []string, err error) {
+func (a *agent) pack(dir string, sparse bool, stream *link.Stream) (skipped []string, err error) {
+	pack := tree.Pack
+	if sparse {
+		pack = tree.PackSparse
+	}
 	err = a.threads.bulk.do(func() error {
 		// The slash makes the kernel refuse a FIFO, where an open would wait.
 		root, err := os.OpenRoot(dir + "/")
@@ -22,7 +26,7 @@ func (a *agent) pack(dir string, stream *link.Stream) (skipped []string, err err
 			return err
 		}
 		out := bufio.NewWriterSize(untilAbandoned(stream), link.ChunkBytes)
-		if skipped, err = tree.Pack(out, root); err != nil {
+		if skipped, err = pack(out, root); err != nil {
 			return err
 		}
 		if err := out.Flush(); err != nil {

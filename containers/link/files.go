@@ -151,12 +151,12 @@ func (c *Client) entries(ctx context.Context, request Request, listing Listing) 
 }
 
 // Pack streams a directory's contents as tar.
-func (c *Client) Pack(ctx context.Context, path string) (*Download, error) {
+func (c *Client) Pack(ctx context.Context, path string, sparse bool) (*Download, error) {
 	release, err := c.archiveTurn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	op, err := c.begin(ctx, Request{Op: OpPack, Path: path}, nil)
+	op, err := c.begin(ctx, Request{Op: OpPack, Path: path, Sparse: sparse}, nil)
 	if err != nil {
 		release()
 		return nil, err

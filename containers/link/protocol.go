@@ -74,7 +74,8 @@ type Request struct {
 	Mode      *uint32 `json:"mode,omitempty"`
 	Recursive bool    `json:"recursive,omitempty"`
 	FilesOnly bool    `json:"files_only,omitempty"`
-	After     []byte  `json:"after,omitempty"` // bytes, since a name need not be UTF-8
+	Sparse    bool    `json:"sparse,omitempty"` // a pack leaves holes out
+	After     []byte  `json:"after,omitempty"`  // bytes, since a name need not be UTF-8
 	Limit     int     `json:"limit,omitempty"`
 
 	Host string `json:"host,omitempty"`

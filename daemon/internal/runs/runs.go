@@ -58,9 +58,16 @@ func (r Runner) openSnapshot(ctx context.Context, plan *policy.Plan, pointer str
 		return nil, err
 	}
 	room := plan.Limits.WorkspaceBytes
-	if archive.ContentBytes > room && policy.Within(policy.Workspace, plan.Workdir) {
+	if archive.ContentBytes <= room || !policy.Within(policy.Workspace, plan.Workdir) {
+		return archive, nil
+	}
+	need, err := archive.DataBytes(ctx)
+	if err == nil && need > room {
+		err = api.TooLarge("the snapshot, for limits.workspace_bytes,", need, room)
+	}
+	if err != nil {
 		_ = archive.Close()
-		return nil, api.TooLarge("the snapshot, for limits.workspace_bytes,", archive.ContentBytes, room)
+		return nil, err
 	}
 	return archive, nil
 }

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -31,10 +32,15 @@ type local struct{ dir string }
 
 func openLocal(dir string) (*local, error) {
 	l := &local{dir}
-	if err := os.RemoveAll(l.drafts()); err != nil {
+	// The directory itself stays, since on a full disk it could not be made again.
+	if err := os.MkdirAll(l.drafts(), 0o700); err != nil {
 		return nil, err
 	}
-	return l, os.MkdirAll(l.drafts(), 0o700)
+	left, err := os.ReadDir(l.drafts())
+	for _, draft := range left {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(l.drafts(), draft.Name())))
+	}
+	return l, err
 }
 
 func (l *local) Close() error   { return nil }
@@ -81,6 +87,9 @@ func (d localDraft) commit(saved meta) error {
 	encoded, err := json.Marshal(saved)
 	if err != nil {
 		return err
+	}
+	if len(encoded) > maxMetaBytes { // it could not be read back
+		return api.TooLarge("the list of what was skipped", int64(len(encoded)), maxMetaBytes)
 	}
 	frame := binary.LittleEndian.AppendUint32(nil, skippableFrame)
 	frame = binary.LittleEndian.AppendUint32(frame, uint32(len(encoded)+4))
@@ -147,7 +156,7 @@ func readMeta(file *os.File) (meta, error) {
 	encoded := make([]byte, parts.metaBytes)
 	_, err := file.ReadAt(encoded, parts.contentBytes+frameHeaderBytes)
 	var saved meta
-	if err != nil || json.Unmarshal(encoded, &saved) != nil {
+	if err != nil || json.Unmarshal(encoded, &saved) != nil || saved.SizeBytes != parts.contentBytes {
 		return meta{}, errCorrupt
 	}
 	return saved, nil

@@ -1,19 +1,25 @@
 package snapshots
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client/tree"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
+
+// turnBytes is how much is compressed in one turn.
+const turnBytes = 128 << 10
 
 // Source gives the archive to save, and after it has been read, what it left out.
 type Source func() (archive io.Reader, skipped func() []string, err error)
@@ -25,17 +31,22 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 		return api.Snapshot{}, err
 	}
 	defer place.Close()
-	entry, _ := s.users.LoadOrStore(caller.UID(), &userLocks{saves: semaphore.NewWeighted(savesPerUser)})
-	locks := entry.(*userLocks)
-	if err := locks.saves.Acquire(ctx, 1); err != nil {
-		return api.Snapshot{}, err
-	}
-	defer locks.saves.Release(1)
-
-	fits, err := s.quota(ctx, place, at)
+	release, err := s.slots.take(ctx, caller.Owner())
 	if err != nil {
 		return api.Snapshot{}, err
 	}
+	defer release()
+	memory, err := s.reserve(caller, place, saveBytes)
+	if err != nil {
+		return api.Snapshot{}, err
+	}
+	defer memory.Close()
+	room := s.ledger.open(place, at, s.config().Quotas.Snapshots)
+	defer room.release(false)
+	if err := room.measure(ctx); err != nil {
+		return api.Snapshot{}, err
+	}
+
 	archive, skipped, err := source()
 	if err != nil {
 		return api.Snapshot{}, err
@@ -45,89 +56,103 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 		return api.Snapshot{}, err
 	}
 	defer out.discard()
-	saved, err := compress(out, archive, fits)
+	saved, err := compress(&compressor{ctx: ctx, turns: s.turns, owner: caller.Owner(), room: room, out: out}, archive, memory.Reserve)
 	if err != nil {
 		return api.Snapshot{}, explain(pointer, err)
 	}
-	saved.Pointer, saved.User, saved.Tenant = pointer, at.owner.name, at.tenant
-	saved.CreatedAt, saved.Skipped = time.Now().UTC(), append(saved.Skipped, skipped()...)
-
-	locks.committing.Lock()
-	defer locks.committing.Unlock()
-	if fits, err = s.quota(ctx, place, at); err != nil {
-		return api.Snapshot{}, err
-	}
-	if err := fits(saved.SizeBytes); err != nil {
-		return api.Snapshot{}, err
-	}
-	return saved.Snapshot, out.commit(saved)
+	saved.Pointer = pointer
+	saved.User = at.owner.name
+	saved.Tenant = at.tenant
+	saved.CreatedAt = time.Now().UTC()
+	saved.Skipped = append(saved.Skipped, skipped()...)
+	return saved.Snapshot, s.commit(ctx, room, out, saved)
 }
 
-// quota returns a check on a snapshot's size. The one that it replaces does not count.
-func (s *Store) quota(ctx context.Context, place backend, at key) (fits func(size int64) error, err error) {
-	var count, used int64
-	err = place.scan(ctx, &at.owner, func(other key, size int64) error {
-		if other != at {
-			count++
-			used += size
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+// commit measures again, since the ledger knows nothing of other daemons that share a Redis.
+func (s *Store) commit(ctx context.Context, room *claim, out draft, saved meta) error {
+	entry, _ := s.committing.LoadOrStore(room.at.owner.uid, new(sync.Mutex))
+	committing := entry.(*sync.Mutex)
+	committing.Lock()
+	defer committing.Unlock()
+	if err := room.measure(ctx); err != nil {
+		return err
 	}
-	if count >= maxPerUser {
-		return nil, api.Errorf(api.CodeQuotaExceeded, "you have %d snapshots, which is the most; delete some", maxPerUser)
+	if err := room.grow(ctx, saved.SizeBytes); err != nil {
+		return err
 	}
-	limit := s.config().Quotas.Snapshots.User
-	return func(size int64) error {
-		if used+size > limit {
-			return api.Errorf(api.CodeQuotaExceeded,
-				"the snapshot does not fit quotas.snapshots_per_user: %d of %d bytes are in use; delete snapshots, or save less", used, limit)
-		}
-		return nil
-	}, nil
+	err := out.commit(saved)
+	room.release(err == nil)
+	return err
 }
 
-// meter counts what passes through it, and stops at what its check refuses.
-type meter struct {
+// compressor writes a draft, in turns with the other saves and within its room.
+type compressor struct {
+	ctx   context.Context
+	turns *fair.Queue
+	owner policy.Owner
+	room  *claim
 	out   io.Writer
-	check func(total int64) error
-	total int64
+
+	encoder *zstd.Encoder
+	// pending is what the encoder has made in this turn. It is stored after the turn.
+	pending                   bytes.Buffer
+	archiveBytes, storedBytes int64
 }
 
-func (m *meter) Write(p []byte) (int, error) {
-	m.total += int64(len(p))
-	if err := m.check(m.total); err != nil {
-		return 0, err
+func (c *compressor) Write(p []byte) (int, error) {
+	c.archiveBytes += int64(len(p))
+	if c.archiveBytes > maxArchiveBytes {
+		return 0, api.TooLarge("the archive", c.archiveBytes, maxArchiveBytes)
 	}
-	return m.out.Write(p)
+	return len(p), c.inTurn(func() error {
+		_, err := c.encoder.Write(p)
+		return err
+	})
 }
 
-func compress(out io.Writer, archive io.Reader, fits func(int64) error) (meta, error) {
+func (c *compressor) inTurn(encode func() error) error {
+	leave, err := c.turns.Enter(c.ctx, c.owner)
+	if err != nil {
+		return err
+	}
+	err = encode()
+	leave()
+	if err != nil {
+		return err
+	}
+	c.storedBytes += int64(c.pending.Len())
+	if err := c.room.grow(c.ctx, c.storedBytes); err != nil {
+		return err
+	}
+	_, err = c.pending.WriteTo(c.out)
+	return err
+}
+
+func compress(c *compressor, archive io.Reader, reserve fair.Reserve) (saved meta, err error) {
 	digest := sha256.New()
-	stored := &meter{out: io.MultiWriter(out, digest), check: fits}
-	encoder, err := zstd.NewWriter(stored, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes))
+	c.encoder, err = zstd.NewWriter(io.MultiWriter(&c.pending, digest),
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes))
 	if err != nil {
 		return meta{}, err
 	}
-	archive = io.TeeReader(archive, &meter{out: encoder, check: func(total int64) error {
-		if total > maxArchiveBytes {
-			return api.TooLarge("the archive", total, maxArchiveBytes)
-		}
-		return nil
-	}})
-	saved := meta{Version: formatVersion}
-	if saved.ContentBytes, saved.Skipped, err = tree.Survey(archive); err != nil {
+	batches := bufio.NewWriterSize(c, turnBytes)
+	archive = io.TeeReader(archive, batches)
+	saved.ContentBytes, saved.Skipped, err = tree.Survey(archive, reserve)
+	if err != nil {
 		return meta{}, err
 	}
 	// The padding, and with it the source's verdict on its own end.
 	if _, err := io.Copy(io.Discard, archive); err != nil {
 		return meta{}, err
 	}
-	if err := encoder.Close(); err != nil {
+	if err := batches.Flush(); err != nil {
 		return meta{}, err
 	}
-	saved.Digest, saved.SizeBytes = fmt.Sprintf("sha256:%x", digest.Sum(nil)), stored.total
+	if err := c.inTurn(c.encoder.Close); err != nil {
+		return meta{}, err
+	}
+	saved.Version = formatVersion
+	saved.Digest = fmt.Sprintf("sha256:%x", digest.Sum(nil))
+	saved.SizeBytes = c.storedBytes
 	return saved, nil
 }

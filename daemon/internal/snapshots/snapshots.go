@@ -4,18 +4,13 @@ package snapshots
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"os/user"
-	"slices"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client/tree"
@@ -32,18 +27,24 @@ const (
 
 const (
 	formatVersion = 1
-	// maxArchiveBytes bounds what compresses to nearly nothing, such as a sparse file.
+	// maxArchiveBytes bounds what compresses to nearly nothing.
 	maxArchiveBytes = 64 << 30
-	maxPerUser      = 10_000
-	savesPerUser    = 4
 	windowBytes     = 2 << 20
+)
+
+// What an operation holds of the daemon's memory, beside the archive's headers.
+const (
+	saveBytes = 8<<20 + scanBytes
+	readBytes = 6 << 20
+	// redisBytes is a chunk on its way, and a connection.
+	redisBytes = 3 * chunkBytes
 )
 
 // meta is stored with each snapshot.
 type meta struct {
 	Version int `json:"version"`
 	api.Snapshot
-	// ContentBytes is the sum of the files' sizes.
+	// ContentBytes is the sum of the files' sizes, holes included.
 	ContentBytes int64 `json:"content_bytes"`
 }
 
@@ -105,18 +106,17 @@ type Store struct {
 	local  *local
 	config func() *config.Config
 	budget *fair.Budget
-	users  sync.Map // uid → *userLocks
-}
-
-type userLocks struct {
-	saves      *semaphore.Weighted
-	committing sync.Mutex // makes checking the quota and publishing one step
+	// turns are for compressing. Nobody holds one while it waits for a caller, a sandbox or a store.
+	turns      *fair.Queue
+	slots      slots
+	ledger     ledger
+	committing sync.Map // uid → *sync.Mutex, which makes checking the quota and publishing one step
 }
 
 // Open keeps local snapshots in dir, and deletes the drafts that a crash left there.
 func Open(dir string, config func() *config.Config, budget *fair.Budget) (*Store, error) {
 	local, err := openLocal(dir)
-	return &Store{local: local, config: config, budget: budget}, err
+	return &Store{local: local, config: config, budget: budget, turns: fair.NewQueue(runtime.GOMAXPROCS(0))}, err
 }
 
 func (s *Store) backend(scheme string) (backend, error) {
@@ -146,6 +146,19 @@ func (s *Store) locate(caller policy.Principal, pointer string) (backend, key, e
 	return place, key{ownerOf(caller.UID()), caller.Tenant(), name}, nil
 }
 
+// reserve opens an account for one operation, which the caller closes.
+func (s *Store) reserve(caller policy.Principal, place backend, bytes int64) (*fair.Account, error) {
+	if place.scheme() == RedisScheme {
+		bytes += redisBytes
+	}
+	account := s.budget.Open(caller.Owner())
+	if err := account.Reserve(bytes); err != nil {
+		account.Close()
+		return nil, err
+	}
+	return account, nil
+}
+
 func explain(pointer string, err error) error {
 	switch {
 	case errors.Is(err, errMissing):
@@ -156,59 +169,6 @@ func explain(pointer string, err error) error {
 		return api.Errorf(api.CodeInvalidArchive, "%v", err)
 	}
 	return err
-}
-
-// Archive is a snapshot's tar stream.
-type Archive struct {
-	io.Reader
-	// ContentBytes is the sum of its files' sizes.
-	ContentBytes int64
-	closers      []io.Closer
-}
-
-// Close releases the snapshot.
-func (a *Archive) Close() (err error) {
-	for _, closer := range slices.Backward(a.closers) {
-		err = errors.Join(err, closer.Close())
-	}
-	return err
-}
-
-// Read opens a snapshot, having checked all of it against its digest.
-func (s *Store) Read(ctx context.Context, caller policy.Principal, pointer string) (_ *Archive, err error) {
-	place, at, err := s.locate(caller, pointer)
-	if err != nil {
-		return nil, err
-	}
-	archive := &Archive{closers: []io.Closer{place}}
-	defer func() {
-		if err != nil {
-			_ = archive.Close()
-			err = explain(pointer, err)
-		}
-	}()
-	saved, stored, err := place.open(ctx, at)
-	if err != nil {
-		return nil, err
-	}
-	archive.closers = append(archive.closers, stored)
-	if saved.Version > formatVersion {
-		return nil, api.Errorf(api.CodeInvalidArchive, "the snapshot %s is of format %d, and this release reads %d; upgrade sandboxd", pointer, saved.Version, formatVersion)
-	}
-	digest := sha256.New()
-	if _, err := io.Copy(digest, stored.reader()); err != nil {
-		return nil, err
-	}
-	if fmt.Sprintf("sha256:%x", digest.Sum(nil)) != saved.Digest || saved.Version < 1 {
-		return nil, errCorrupt
-	}
-	decoder, err := zstd.NewReader(stored.reader(), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8*windowBytes))
-	if err != nil {
-		return nil, err
-	}
-	archive.closers = append(archive.closers, decoder.IOReadCloser())
-	archive.Reader, archive.ContentBytes = decoder, saved.ContentBytes
-	return archive, nil
 }
 
 // Remove deletes a snapshot.

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,14 +66,14 @@ func onlyFile(t *testing.T, archive *Archive) string {
 	return string(content)
 }
 
-func save(t *testing.T, store *Store, pointer string, content []byte, beforeCommit func()) error {
+func save(t *testing.T, store *Store, pointer string, content []byte) error {
 	var archive bytes.Buffer
 	out := tar.NewWriter(&archive)
 	_ = out.WriteHeader(&tar.Header{Name: "file", Size: int64(len(content))})
 	_, _ = out.Write(content)
 	_ = out.Close()
 	_, err := store.Save(t.Context(), caller(), pointer, func() (io.Reader, func() []string, error) {
-		return &archive, func() []string { beforeCommit(); return nil }, nil
+		return &archive, func() []string { return nil }, nil
 	})
 	return err
 }
@@ -160,26 +159,12 @@ func TestDamagedOrNewerSnapshotIsRefusedAndCanStillBeDeleted(t *testing.T) {
 
 func TestRestoreThatHasBegunOutlivesAReplacement(t *testing.T) {
 	store := open(t, config.Redis{})
-	check(t, save(t, store, "local-snapshot://s", []byte("old"), func() {}))
+	check(t, save(t, store, "local-snapshot://s", []byte("old")))
 	begun, err := store.Read(t.Context(), caller(), "local-snapshot://s")
-	check(t, errors.Join(err, save(t, store, "local-snapshot://s", []byte("new"), func() {})))
+	check(t, errors.Join(err, save(t, store, "local-snapshot://s", []byte("new"))))
 	later, err := store.Read(t.Context(), caller(), "local-snapshot://s")
 	check(t, err)
 	if got := onlyFile(t, begun) + " " + onlyFile(t, later); got != "old new" {
 		t.Errorf("the two readers got %q", got)
-	}
-}
-
-func TestSimultaneousSavesCannotPassTheQuotaTogether(t *testing.T) {
-	store, content := open(t, config.Redis{}), make([]byte, 60<<10)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
-	err := save(t, store, "local-snapshot://slow", content, func() {
-		check(t, save(t, store, "local-snapshot://quick", content, func() {}))
-	})
-	if api.CodeOf(err) != api.CodeQuotaExceeded {
-		t.Errorf("the later commit = %v, want quota_exceeded", err)
-	}
-	if drafts, err := os.ReadDir(store.local.drafts()); err != nil || len(drafts) > 0 {
-		t.Errorf("drafts left = %v, %v", drafts, err)
 	}
 }

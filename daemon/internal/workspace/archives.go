@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
 )
@@ -84,7 +85,9 @@ func (w Workspace) Save(ctx context.Context, store *snapshots.Store, caller poli
 		}
 	}()
 	return store.Save(ctx, caller, spec.Pointer, func() (_ io.Reader, _ func() []string, err error) {
-		download, err = w.Pack(ctx, cmp.Or(spec.Path, "."))
+		download, err = w.download(ctx, cmp.Or(spec.Path, "."), func(dir string) (*link.Download, error) {
+			return w.lease.Agent.Pack(ctx, dir, true)
+		})
 		return download, func() []string { return download.Skipped }, err
 	})
 }

@@ -135,7 +135,7 @@ func (w Workspace) Glob(ctx context.Context, pattern string, after []byte, limit
 
 // Pack streams a directory's contents as tar.
 func (w Workspace) Pack(ctx context.Context, name string) (Download, error) {
-	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.Pack(ctx, name) })
+	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.Pack(ctx, name, false) })
 }
 
 // Unpack unpacks an uploaded archive into a directory, which it makes if need be.
