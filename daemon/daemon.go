@@ -110,7 +110,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	}
 	defer socket.release()
 	if d.jobs, err = jobs.Open(jobs.Options{
-		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Budget: d.budget, Config: d.config.Load, Log: d.Log,
+		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Budget: d.budget, Config: d.config.Load, LogFor: d.telemetry.LogFor,
 		Private: []string{d.dir, socket.Addr().String(), cmp.Or(d.Config, DefaultConfig)},
 	}); err != nil {
 		return err

@@ -7,8 +7,11 @@ import (
 	"regexp"
 	"sync/atomic"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
@@ -49,6 +52,9 @@ type work struct {
 	caller policy.Principal
 	spec   api.JobSpec
 	bytes  int64
+	memory *fair.Account
+	// displaced is the job that had its name before, if any.
+	displaced *Job
 	// The kind and invocation are made anew if the configuration is reloaded while the job waits.
 	kind       *kinds.Kind
 	invocation *kinds.Invocation
@@ -70,6 +76,9 @@ func (j *Job) references() []reference {
 	}
 	return []reference{{text: j.ID}, {j.owner, j.record.Name}}
 }
+
+// yieldsName needs q.mu. A name keeps a submit that is retried from running twice, and this job has not run once.
+func (j *Job) yieldsName() bool { return j.record.State == api.JobLost && j.record.StartedAt == nil }
 
 func (j *Job) seenBy(caller policy.Principal) bool {
 	return j.accepted && caller.Sees(j.owner.uid, j.owner.tenant)
@@ -151,4 +160,8 @@ func (q *Queue) settle(j *Job, state api.JobState, reason string) (dependants ma
 	q.publish(j)
 	close(j.done)
 	return dependants
+}
+
+func (q *Queue) logFor(j *Job) *logrus.Entry {
+	return q.LogFor(policy.Owner{UID: j.owner.uid, Tenant: j.owner.tenant}).WithField("job_id", j.ID)
 }

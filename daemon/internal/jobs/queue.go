@@ -29,7 +29,8 @@ type Options struct {
 	Events    *events.Log
 	Budget    *fair.Budget
 	Config    func() *config.Config
-	Log       logrus.FieldLogger
+	// LogFor gives the log for a fault that an owner can cause again and again.
+	LogFor func(policy.Owner) *logrus.Entry
 	// Private are the host's paths that no project may overlap, beside the engine's own.
 	Private []string
 }
@@ -111,7 +112,9 @@ func (q *Queue) index(j *Job) {
 func (q *Queue) forget(doomed map[*Job]bool) {
 	for j := range doomed {
 		for _, ref := range j.references() {
-			delete(q.byRef, ref)
+			if q.byRef[ref] == j { // a later job may have its name
+				delete(q.byRef, ref)
+			}
 		}
 		q.records.put(j.seq, nil)
 	}

@@ -12,12 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
@@ -42,7 +41,8 @@ func open(t *testing.T, dir string) (*Queue, error) {
 	current := func() *config.Config { return loaded }
 	manager, err := sandboxes.New(sandboxes.Options{Engine: emptyEngine{}, Registry: records, Events: log, Config: current})
 	check(t, err, manager.Sweep(t.Context()))
-	q, err := Open(Options{StateDir: dir, Sandboxes: manager, Events: log, Config: current, Log: logrus.New()})
+	budget := fair.NewBudget(func() fair.Limits { return fair.Limits{All: 8 << 30, User: 2 << 30, Tenant: 1 << 30} })
+	q, err := Open(Options{StateDir: dir, Sandboxes: manager, Events: log, Budget: budget, Config: current})
 	if err == nil {
 		t.Cleanup(func() { _ = q.Close() })
 	}
@@ -214,7 +214,7 @@ func TestPruningGoesByAgeAndByEachUsersCaps(t *testing.T) {
 		add(3, 0)
 	}
 
-	if doomed := outdated(finished, began.Add(1)); len(doomed) != 3 || !doomed[old] || !doomed[wordy] || !doomed[first] {
+	if doomed := outdated(finished, nil, began.Add(1), caps{}); len(doomed) != 3 || !doomed[old] || !doomed[wordy] || !doomed[first] {
 		t.Errorf("%d jobs are pruned, want the oldest of each user", len(doomed))
 	}
 }
@@ -236,7 +236,7 @@ func TestPruningTakesFromTheTenantThatHoldsMost(t *testing.T) {
 			finished = append(finished, j)
 		}
 
-		if doomed := outdated(finished, began); len(doomed) != 3 || !doomed[finished[2]] || !doomed[finished[3]] || !doomed[finished[4]] {
+		if doomed := outdated(finished, nil, began, caps{}); len(doomed) != 3 || !doomed[finished[2]] || !doomed[finished[3]] || !doomed[finished[4]] {
 			t.Errorf("%s: %d jobs are pruned, want ben's first three", name, len(doomed))
 		}
 	}
@@ -261,5 +261,32 @@ func TestALogKeepsBothEndsAndCountsWhatItLeavesOut(t *testing.T) {
 		if log.String() != want || log.Len() > limit {
 			t.Errorf("%d bytes gave a log of %d, want %d", size, log.Len(), len(want))
 		}
+	}
+}
+
+func TestARunningJobsLogCountsAgainstItsOwnerAndIsSpared(t *testing.T) {
+	job := func(uid uint32, logBytes int64) *Job {
+		j := newJob(0, api.Job{UID: uid, FinishedAt: now()})
+		j.logBytes.Store(logBytes)
+		return j
+	}
+	others, own, running := job(1, 30), job(2, 10), job(2, 100)
+
+	if doomed := outdated([]*Job{others, own}, []*Job{running}, time.Time{}, caps{logBytes: 100}); len(doomed) != 1 || !doomed[own] {
+		t.Errorf("doomed = %v, want only %p", doomed, own)
+	}
+	if doomed := outdated([]*Job{others, own, running}, nil, time.Time{}, caps{jobs: 2}); len(doomed) != 1 || !doomed[own] {
+		t.Errorf("by count, doomed = %v, want only %p", doomed, own)
+	}
+}
+
+func TestALostJobKeepsItsNameIfTheNextCannotBeStored(t *testing.T) {
+	q := mustOpen(t, stored(t, "1", map[string]string{"0000000000000001": `{"id":"job-00000000000000aa","name":"a","kind":"k","state":"queued"}`}))
+	check(t, q.records.flush(), q.records.db.Close())
+
+	_, err := q.Submit(t.Context(), policy.User(0), api.JobSpec{Kind: "k", Name: "a"})
+
+	if j, findErr := q.Find(policy.User(0), "a"); api.CodeOf(err) != api.CodeStoreUnavailable || findErr != nil || j.ID != "job-00000000000000aa" {
+		t.Errorf("Submit() = %v, and Find() = %v, %v", err, j, findErr)
 	}
 }

@@ -52,6 +52,7 @@ func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
 		}
 		return err
 	})
+	a.input = nil // the attempt may outlive the job, which pays for this
 	dead := a.AwaitExit()
 	if !dead {
 		// The rest of the queue need not wait for this one, but those that are to run after it must.
@@ -71,7 +72,7 @@ func (q *Queue) run(ctx context.Context, j *Job, a *attempt) {
 	if err == nil {
 		if logErr != nil {
 			result.Message = strings.TrimPrefix(result.Message+"; its log is incomplete, because the daemon could not write to its disk", "; ")
-			q.Log.WithField("job_id", j.ID).WithError(logErr).Error("cannot write a job's log")
+			q.logFor(j).WithError(logErr).Error("cannot write a job's log")
 		}
 		q.conclude(j, result, cause)
 		return
@@ -232,6 +233,6 @@ func (q *Queue) explain(j *Job, err error) string {
 	if problem, ok := errors.AsType[*api.Error](err); ok {
 		return problem.Detail
 	}
-	q.Log.WithField("job_id", j.ID).WithError(err).Error("cannot start a job")
+	q.logFor(j).WithError(err).Error("cannot start a job")
 	return "the daemon failed; its log has the cause"
 }

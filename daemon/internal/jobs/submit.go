@@ -41,6 +41,9 @@ func (q *Queue) Submit(ctx context.Context, caller policy.Principal, spec api.Jo
 	if err != nil {
 		q.release(j)
 		q.forget(map[*Job]bool{j: true})
+		if old := w.displaced; old != nil && q.byRef[reference{text: old.ID}] == old {
+			q.byRef[reference{old.owner, spec.Name}] = old
+		}
 		return accepted, err
 	}
 	q.accept(j)
@@ -102,7 +105,8 @@ func (q *Queue) reserve(w *work) (*Job, error) {
 	if q.stopped || q.Sandboxes.Stats().Draining {
 		return nil, api.Errorf(api.CodeDraining, "the daemon is draining and takes no new jobs; try again shortly")
 	}
-	if other := q.byRef[reference{who, spec.Name}]; other != nil {
+	w.displaced = q.byRef[reference{who, spec.Name}]
+	if other := w.displaced; other != nil && !other.yieldsName() {
 		return nil, api.Errorf(api.CodeConflict, "name: %q is in use by your job %s; read that one, or choose another name", spec.Name, other.ID)
 	}
 	listed := map[*Job]bool{}

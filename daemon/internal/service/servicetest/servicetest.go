@@ -23,6 +23,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
@@ -121,7 +122,10 @@ func (d *Daemon) open(options Options) {
 		Config: d.Config, WarmUp: options.WarmUp, Log: d.Log,
 	})
 	d.check(err)
-	d.Jobs, err = jobs.Open(jobs.Options{StateDir: d.Dir, Sandboxes: d.Sandboxes, Events: d.Events, Budget: d.Budget, Config: d.Config, Log: d.Log})
+	d.Jobs, err = jobs.Open(jobs.Options{
+		StateDir: d.Dir, Sandboxes: d.Sandboxes, Events: d.Events, Budget: d.Budget, Config: d.Config,
+		LogFor: func(policy.Owner) *logrus.Entry { return logrus.NewEntry(d.Log) },
+	})
 	d.check(err)
 	d.Health = health.New(health.Options{
 		Engine: d.Engine, Sandboxes: d.Sandboxes, ProbeState: func() error { return nil }, ReloadFault: d.ReloadFault, HostMemoryBytes: hostBytes,
