@@ -80,7 +80,7 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
 		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm,
-		Config: current, Log: options.Log,
+		Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
 	})
 	return s, err
 }

@@ -50,11 +50,14 @@ func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 			// The daemon enforces the network, and the container is as it was. So
 			// the evidence from before any untrusted code ran still stands.
 			attestation := s.machine.attest(policyOf(plan, s.machine.image))
+			changed := attestation.PolicyHash != s.record.PolicyHash || plan.Locked != s.plan.Locked
 			s.plan = plan
 			s.attestation = &attestation
 			s.record.Network = plan.Network()
 			s.record.PolicyHash = attestation.PolicyHash
-			s.Emit(api.EventSandboxAttestation, attestation)
+			if changed {
+				s.Emit(api.EventSandboxAttestation, attestation)
+			}
 		}
 		s.count()
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/fake"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/service/servicetest"
 )
 
 func TestAPatchMovesTheEndEitherWayWithinTheProfilesMost(t *testing.T) {
@@ -48,6 +49,18 @@ func TestAPatchAppliesWholeOrNotAtAll(t *testing.T) {
 			w.Errorf("the patch left %+v, attested as %s (%v)", after, attestation.PolicyHash, err)
 		}
 		w.wantCode(s.Patch(w.Context(), api.Patch{Network: &api.Network{Mode: api.NetworkNone}}), api.CodeConflict)
+	})
+}
+
+func TestAPatchIsAttestedInTheEventsOnlyIfItChangesTheNetwork(t *testing.T) {
+	simulate(t, demandingConfig, func(w world) {
+		s := w.create(alice, api.Spec{})
+		for _, locked := range []bool{false, false, false, true} {
+			w.must(s.Patch(w.Context(), api.Patch{Network: &api.Network{Mode: api.NetworkAllowlist, Allow: []string{"plain.test"}, Locked: locked}}))
+		}
+		if logged := servicetest.EventData[api.Attestation](w.Daemon, s.ID, api.EventSandboxAttestation); len(logged) != 3 {
+			w.Errorf("%d attestations, want the first, the network's and the lock's", len(logged))
+		}
 	})
 }
 

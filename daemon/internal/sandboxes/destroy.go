@@ -49,7 +49,7 @@ func (s *Sandbox) diagnose() api.EndReason {
 	if fault == nil || errors.Is(fault, link.ErrSilent) {
 		return s.machine.instance.Ending(s.ctx)
 	}
-	s.manager.Log.WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
+	s.manager.LogFor(s.Owner()).WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
 	return api.EndFailed
 }
 

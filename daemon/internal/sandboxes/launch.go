@@ -77,7 +77,8 @@ func (s *Sandbox) recordIntent(hash string, durably bool) error {
 		s.record.PolicyHash = hash
 		s.recorded = true
 	})
-	if !durably {
+	// Records that the disk does not take must not pile up in memory.
+	if !durably && !s.manager.Registry.Backlogged() {
 		return nil
 	}
 	err := s.manager.Registry.Flush()

@@ -33,6 +33,8 @@ type Options struct {
 	// WarmUp may be nil, and then the pool starts no Python.
 	WarmUp WarmUp
 	Log    logrus.FieldLogger
+	// LogFor takes the lines that a caller can cause, so that it can limit them. If it is nil, Log does.
+	LogFor func(policy.Owner) *logrus.Entry
 }
 
 // Manager owns every sandbox of one daemon.
@@ -70,6 +72,10 @@ func New(options Options) (*Manager, error) {
 	left, err := options.Registry.Unfinished()
 	if err != nil {
 		return nil, err
+	}
+	if options.LogFor == nil {
+		log := options.Log.WithFields(nil)
+		options.LogFor = func(policy.Owner) *logrus.Entry { return log }
 	}
 	engine := options.Engine.Describe()
 	m := &Manager{

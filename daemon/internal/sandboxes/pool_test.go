@@ -184,8 +184,9 @@ func TestThePoolPilesUpNoContainersThatCannotBeRemoved(t *testing.T) {
 }
 
 func TestThePoolNeverPullsAndKeepsNothingUnattested(t *testing.T) {
-	simulate(t, "profiles: {default: {pool: 1}, absent: {pool: 1, image: absent}}", func(w world) {
+	simulate(t, noPool, func(w world) {
 		w.Engine.Tamper = func(report *link.Report) { report.RootWrite = "ok" }
+		w.must(w.Reload("profiles: {default: {pool: 1}, absent: {pool: 1, image: absent}}"))
 		w.wantPool(0)
 		if w.Engine.Calls(fake.Pull) != 0 || w.LogLines("failed attestation") != 1 || w.LogLines("cannot start a container") != 1 {
 			w.Errorf("there were %d pulls, and %d lines in the log", w.Engine.Calls(fake.Pull), len(w.Logged.AllEntries()))
