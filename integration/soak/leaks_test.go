@@ -18,7 +18,7 @@ import (
 )
 
 // census is what the daemon holds when it has no work.
-type census struct{ descriptors, goroutines, heapBytes float64 }
+type census struct{ descriptors, goroutines, heapBytes, collections float64 }
 
 func (s *soak) records() []api.Sandbox {
 	all, err := s.d.List(s.t.Context(), client.ListOptions{All: true})
@@ -37,13 +37,21 @@ func (s *soak) rest() census {
 	for _, u := range s.users {
 		u.Close()
 	}
-	// The least of several looks, since a sweep or a connection may be under way in any one.
+	s.hostile.Close()
+	// The least of several looks, since a sweep or a connection may be under way in any one. They also
+	// make garbage, and go on until the collector has emptied the pools of buffers, which takes it three rounds.
 	least := s.count()
-	for range 10 {
-		time.Sleep(30 * time.Millisecond)
-		now := s.count()
-		least = census{min(least.descriptors, now.descriptors), min(least.goroutines, now.goroutines), min(least.heapBytes, now.heapBytes)}
-	}
+	rig.Eventually(s.t, "the daemon has collected its garbage", func() bool {
+		var now census
+		for range 20 {
+			time.Sleep(5 * time.Millisecond)
+			now = s.count()
+			least.descriptors = min(least.descriptors, now.descriptors)
+			least.goroutines = min(least.goroutines, now.goroutines)
+			least.heapBytes = min(least.heapBytes, now.heapBytes)
+		}
+		return now.collections >= least.collections+3
+	})
 	_, err := s.d.Undrain(s.t.Context())
 	rig.Check(s.t, err)
 	return least
@@ -53,6 +61,7 @@ func (s *soak) count() (now census) {
 	_, metrics := s.d.Raw("GET", "/metrics", "")
 	for name, value := range map[string]*float64{
 		"process_open_fds": &now.descriptors, "go_goroutines": &now.goroutines, "go_memstats_heap_alloc_bytes": &now.heapBytes,
+		"go_gc_duration_seconds_count": &now.collections,
 	} {
 		_, rest, _ := strings.Cut(metrics, "\n"+name+" ")
 		_, err := fmt.Sscan(rest, value)

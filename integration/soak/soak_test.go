@@ -1,7 +1,7 @@
 //go:build integration
 
-// Package soak_test runs every kind of work while the daemon is killed and
-// Docker fails, checks each answer, and then looks for what is left.
+// Package soak_test runs every kind of work while the daemon is killed, Docker
+// fails and one tenant misbehaves. It checks each answer, and then looks for what is left.
 package soak_test
 
 import (
@@ -32,10 +32,11 @@ kinds: {echo: {command: [cat, "{input}"], concurrency: 2}}`
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 type soak struct {
-	t     *testing.T
-	d     *rig.Daemon
-	proxy *rig.DockerProxy
-	users []*user
+	t       *testing.T
+	d       *rig.Daemon
+	proxy   *rig.DockerProxy
+	users   []*user
+	hostile *hostile
 	// Each counter is odd during a fault, so a piece of work can tell whether one overlapped it.
 	kills, outages         atomic.Int64
 	checked, interruptions atomic.Int64
@@ -43,32 +44,53 @@ type soak struct {
 
 func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
 	s := &soak{t: t, proxy: rig.NewDockerProxy(t)}
-	s.d = rig.Start(t, rig.Options{Config: config, DockerHost: s.proxy.Host})
+	s.d = startRaceChecked(t, rig.Options{Config: config, DockerHost: s.proxy.Host})
 	for i, tenant := range []string{"a", "b", "a", "c"} {
-		caller := s.d.Caller
-		if os.Geteuid() == 0 {
-			caller = s.d.As(61000+i/2, 61000)
-		}
-		s.users = append(s.users, &user{Client: caller.WithTenant(tenant), random: rand.New(rand.NewPCG(*seed, uint64(i))), number: i})
+		random := rand.New(rand.NewPCG(*seed, uint64(i)))
+		s.users = append(s.users, &user{Client: s.caller(i / 2).WithTenant(tenant), random: random, number: i, denied: map[string]string{}})
 	}
+	neighbour := s.caller(0)
+	s.hostile = &hostile{Client: neighbour.WithTenant(hostileTenant), socket: neighbour.SocketPath}
 
 	// A kill also clears what a daemon has leaked inside itself, so the last one lives long.
 	s.phase(*length*2/3, true)
 	before := s.rest()
+	earlier, lastKill := s.events(), time.Now()
+	for _, u := range s.users {
+		clear(u.denied)
+	}
 	s.phase(*length/6, false)
 	between := s.rest()
 	s.phase(*length/6, false)
 	after := s.rest()
 
+	s.wantNoEventLost(earlier, lastKill)
 	s.wantNothingLeaked(before, between, after)
-	if s.checked.Load() == 0 || s.kills.Load() == 0 {
+	refused, trickled, unread := s.hostile.refused.Load(), s.hostile.trickled.Load(), s.hostile.unread.Load()
+	if min(s.checked.Load(), s.kills.Load(), refused, trickled, unread) == 0 {
 		t.Error("the soak was too short to show anything")
 	}
 	t.Logf("seed %d: %d pieces of work checked and %d interrupted, %d sandboxes, %d kills, %d Docker faults; the daemon's heap went from %.1f to %.1f MiB",
 		*seed, s.checked.Load(), s.interruptions.Load(), len(s.records()), s.kills.Load()/2, s.outages.Load()/2, between.heapBytes/(1<<20), after.heapBytes/(1<<20))
+	t.Logf("the hostile tenant was refused %d times, trickled %d bytes and left %d replies unread", refused, trickled, unread)
+}
+
+// caller is the nth user of the host, where the test can act as others.
+func (s *soak) caller(n int) *rig.Caller {
+	if os.Geteuid() != 0 {
+		return s.d.Caller
+	}
+	return s.d.As(61000+n, 61000)
 }
 
 func (s *soak) phase(length time.Duration, kills bool) {
+	// The hostile tenant lets go only after the others have finished, so work that waits for it fails.
+	abuse, relent := context.WithCancel(s.t.Context())
+	var abuser sync.WaitGroup
+	defer abuser.Wait()
+	defer relent()
+	abuser.Go(func() { s.hostile.misbehave(abuse) })
+
 	ctx, stop := context.WithTimeout(s.t.Context(), length)
 	var users sync.WaitGroup
 	defer users.Wait()

@@ -20,6 +20,8 @@ type user struct {
 	*client.Client
 	random *rand.Rand
 	number int
+	// denied has the host that each sandbox was denied.
+	denied map[string]string
 }
 
 // token is text that no other answer holds.
@@ -124,6 +126,9 @@ var pieces = []struct {
 	{"denied egress", func(ctx context.Context, u *user) error {
 		name := u.token() + ".test"
 		result, err := u.Run(ctx, api.Run{Command: api.Command{Argv: []string{"curl", "-s", "http://" + name}}, Sandbox: api.Spec{Network: api.Network{Mode: api.NetworkAllowlist}}})
+		if err == nil {
+			u.denied[result.SandboxID] = name
+		}
 		return same("denied", fmt.Sprint(result.DeniedEgress), "["+name+":80]", err)
 	}},
 	{"cell", func(ctx context.Context, u *user) error {
