@@ -12,8 +12,10 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -21,9 +23,14 @@ import (
 )
 
 type agent struct {
-	session  *link.Session
-	threads  *threads
-	cgroup   *cgroup
+	session *link.Session
+	threads *threads
+	cgroup  *cgroup
+	sizes   link.Sizes
+	// outputBuffers holds a *[]byte of one frame of output each.
+	outputBuffers sync.Pool
+	// unsized is the memory for files that must be read to their end before they can be sent.
+	unsized  *semaphore.Weighted
 	children *children
 	egress   egress
 	// ruleset is the descriptor of the Landlock ruleset, or 0 if there is none.
@@ -41,6 +48,9 @@ func Run() error {
 		return err
 	}
 	a := &agent{cgroup: openCgroup(), children: startReaper()}
+	a.sizes = link.SizesFor(a.cgroup.memoryLimit)
+	a.outputBuffers.New = func() any { return new(make([]byte, link.HeaderBytes+a.sizes.Output)) }
+	a.unsized = semaphore.NewWeighted(max(a.sizes.Memory/16, maxUnsizedBytes+unsizedPiece))
 	a.threads = startThreads()
 
 	dial := func() (net.Conn, error) { return net.Dial("unix", path.Join(link.Dir, link.SocketName)) }
@@ -48,7 +58,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("reach the daemon: %w", err)
 	}
-	a.session, err = link.NewAgentSession(conn, dial)
+	a.session, err = link.NewAgentSession(conn, dial, a.sizes)
 	if err != nil {
 		return fmt.Errorf("open the link: %w", err)
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bufio"
+	"encoding/json"
 	"io"
 	"os"
 
@@ -34,25 +35,42 @@ func (a *agent) pack(dir string, sparse bool, stream *link.Stream) (skipped []st
 		}
 		return stream.CloseWrite()
 	})
-	return skipped, err
+	return fitted(skipped), err
 }
 
 func (a *agent) unpack(dir string, stream *link.Stream) (result api.Unpacked, err error) {
-	err = a.threads.bulk.do(func() error {
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		root, err := os.OpenRoot(dir + "/")
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		if result.Entries, result.Skipped, err = tree.Unpack(stream, root); err != nil {
-			return err
-		}
-		// Wait for the end frame: the daemon sends it only after its own checksums pass.
-		_, err = io.Copy(io.Discard, stream)
+	err = a.threads.bulk.do(func() (err error) {
+		result, err = unpackInto(dir, stream)
 		return err
 	})
 	return result, err
+}
+
+func unpackInto(dir string, archive io.Reader) (api.Unpacked, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return api.Unpacked{}, err
+	}
+	root, err := os.OpenRoot(dir + "/")
+	if err != nil {
+		return api.Unpacked{}, err
+	}
+	defer root.Close()
+	entries, skipped, err := tree.Unpack(archive, root)
+	if err != nil {
+		return api.Unpacked{}, err
+	}
+	// Wait for the end frame: the daemon sends it only after its own checksums pass.
+	_, err = io.Copy(io.Discard, archive)
+	return api.Unpacked{Entries: entries, Skipped: fitted(skipped)}, err
+}
+
+// fitted shortens the names that JSON would make too long for their share of a reply.
+func fitted(names []string) []string {
+	for i, name := range names {
+		share := (link.MaxReplyBytes - 1<<10) / len(names)
+		if encoded, _ := json.Marshal(name); len(encoded) >= share { // a string always encodes
+			names[i] = name[:share/6-1] // one byte takes six at most
+		}
+	}
+	return names
 }

@@ -16,10 +16,10 @@ import (
 
 const (
 	maxNames = 2048
-	// maxRelays is above the daemon's cap on connections, so that the daemon
-	// refuses the excess with a reason, and below the link's cap on streams.
-	maxRelays = 192
-	resolvers = 2
+	// maxWaiting is how many connections wait here for a relay, each for relayPatience. More wait in the kernel.
+	maxWaiting    = 256
+	relayPatience = time.Minute
+	resolvers     = 2
 )
 
 // egress gives programs two ways to the link: a resolver that hands out
@@ -28,6 +28,7 @@ const (
 type egress struct {
 	mu        sync.Mutex
 	relays    chan struct{} // nil until enabled
+	waiting   chan struct{}
 	addresses map[string]netip.Addr
 	listening map[netip.AddrPort]bool
 }
@@ -48,7 +49,10 @@ func (a *agent) enableEgress() error {
 		_ = resolver.Close()
 		return api.Errorf(api.CodeConflict, "the sandbox's proxy cannot start: %v", err)
 	}
-	e.relays, e.addresses, e.listening = make(chan struct{}, maxRelays), map[string]netip.Addr{}, map[netip.AddrPort]bool{}
+	e.relays = make(chan struct{}, a.sizes.Relays())
+	e.waiting = make(chan struct{}, maxWaiting)
+	e.addresses = map[string]netip.Addr{}
+	e.listening = map[netip.AddrPort]bool{}
 	go a.relayFrom(proxy, link.Request{Op: link.OpProxy})
 	for range resolvers {
 		go a.resolve(resolver)
@@ -64,17 +68,40 @@ func (a *agent) relayFrom(listener net.Listener, request link.Request) {
 			time.Sleep(50 * time.Millisecond) // out of descriptors or memory, for now
 			continue
 		}
-		a.egress.relays <- struct{}{}
-		go func() {
-			defer func() { <-a.egress.relays }()
-			stream, err := a.session.Open(request)
-			if err != nil {
-				_ = conn.Close()
-				return
-			}
-			link.Relay(newResetTCP(conn), stream)
-		}()
+		a.egress.waiting <- struct{}{}
+		go a.relay(newResetTCP(conn), &request)
 	}
+}
+
+func (a *agent) relay(conn resetTCP, request *link.Request) {
+	defer conn.Close()
+	if !a.egress.awaitRelay() {
+		return
+	}
+	defer func() { <-a.egress.relays }()
+	stream, err := a.session.Open(*request)
+	if err != nil {
+		return
+	}
+	defer finish(stream)
+	link.RelayUpTo(a.sizes.Relay, conn, stream)
+}
+
+// awaitRelay gives up a place among the waiting, and says whether it got one among the relays.
+func (e *egress) awaitRelay() bool {
+	defer func() { <-e.waiting }()
+	select {
+	case e.relays <- struct{}{}:
+		return true
+	case <-time.After(relayPatience):
+		return false
+	}
+}
+
+// finish returns once a stream no longer counts against link.MaxAgentStreams, past which the daemon ends the sandbox.
+func finish(stream *link.Stream) {
+	_ = stream.Close()
+	<-stream.Gone()
 }
 
 // resetTCP is reset by a close that no CloseWrite came before, so that a program
@@ -93,25 +120,42 @@ func (a *agent) resolve(conn net.PacketConn) {
 	packet := make([]byte, 1500)
 	for {
 		n, client, err := conn.ReadFrom(packet)
-		var query dnsmessage.Message
-		if err != nil || query.Unpack(packet[:n]) != nil || query.Response || len(query.Questions) != 1 {
+		if err != nil {
 			continue
 		}
-		if reply, err := a.answer(query).Pack(); err == nil {
+		if reply := respond(packet[:n], a.addressOf); reply != nil {
 			_, _ = conn.WriteTo(reply, client)
 		}
 	}
 }
 
-func (a *agent) answer(query dnsmessage.Message) *dnsmessage.Message {
-	question := query.Questions[0]
-	reply := &dnsmessage.Message{Questions: query.Questions, Header: dnsmessage.Header{
+// respond returns the answer to a DNS packet, or nil if it is not a query with one question.
+func respond(packet []byte, addressOf func(string) (netip.Addr, error)) []byte {
+	// Not Message.Unpack, which would expand every record that a program put in its query.
+	var parser dnsmessage.Parser
+	header, err := parser.Start(packet)
+	if err != nil || header.Response {
+		return nil
+	}
+	question, err := parser.Question()
+	if err != nil || !errors.Is(parser.SkipQuestion(), dnsmessage.ErrSectionDone) {
+		return nil
+	}
+	reply, err := answer(header, question, addressOf).Pack()
+	if err != nil {
+		return nil
+	}
+	return reply
+}
+
+func answer(query dnsmessage.Header, question dnsmessage.Question, addressOf func(string) (netip.Addr, error)) *dnsmessage.Message {
+	reply := &dnsmessage.Message{Questions: []dnsmessage.Question{question}, Header: dnsmessage.Header{
 		ID: query.ID, Response: true, Authoritative: true, RecursionDesired: query.RecursionDesired, RecursionAvailable: true,
 	}}
 	if question.Type != dnsmessage.TypeA {
 		return reply // no such record; the A query that goes with it gets the verdict
 	}
-	address, err := a.addressOf(strings.ToLower(strings.TrimSuffix(question.Name.String(), ".")))
+	address, err := addressOf(strings.ToLower(strings.TrimSuffix(question.Name.String(), ".")))
 	switch {
 	case err != nil:
 		reply.RCode = dnsmessage.RCodeServerFailure
@@ -133,7 +177,7 @@ func (a *agent) addressOf(name string) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	defer stream.Close()
+	defer finish(stream)
 	var ports []uint16
 	if err := stream.Receive(link.KindReply, &ports); err != nil || len(ports) == 0 {
 		return netip.Addr{}, err

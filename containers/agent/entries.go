@@ -19,11 +19,14 @@ import (
 )
 
 const (
-	globPatience = 20 * time.Second
-	// entriesPerFrame keeps a frame in bounds even if every name is as long as can be, and all escapes.
+	globPatience    = 20 * time.Second
 	entriesPerFrame = 16
-	// pageBytes ends a page early, so that long names cost more pages and not more memory.
-	pageBytes = 16 << 20
+	// frameText ends a frame early. With one more entry, and all of it escaped, the frame is within link.MaxReplyBytes.
+	frameText = 24 << 10
+	// maxPageText ends a page early, for the daemon's sake, when links have long targets.
+	maxPageText = 16 << 20
+	// pathBytes is what a path takes in a page beside its text.
+	pathBytes = 32
 )
 
 func describe(name string) (api.Entry, error) {
@@ -61,27 +64,43 @@ func (a *agent) stat(name string) (entry api.Entry, err error) {
 // page and not the directory.
 type firstPaths struct {
 	after string
-	keep  int
+	// keep and keepBytes bound a page, so that long names cost more pages and not more memory.
+	keep, keepBytes int
+
 	paths []string
+	bytes int
+	// beyond is the lowest path that was left for a later page, or "".
+	beyond string
 }
 
 func (f *firstPaths) add(name string) {
-	if name > f.after {
-		if f.paths = append(f.paths, name); len(f.paths) > 2*f.keep {
-			f.settle()
-		}
+	if name <= f.after || f.beyond != "" && name >= f.beyond {
+		return
+	}
+	f.paths = append(f.paths, name)
+	f.bytes += pathBytes + len(name)
+	if len(f.paths) > 2*f.keep || f.bytes > f.keepBytes*3/2 {
+		f.settle()
 	}
 }
 
 func (f *firstPaths) settle() {
 	slices.Sort(f.paths)
 	f.paths = slices.Compact(f.paths)
-	f.paths = f.paths[:min(len(f.paths), f.keep)]
+	f.bytes = 0
+	for i, name := range f.paths {
+		if i >= f.keep || f.bytes >= f.keepBytes {
+			f.beyond = name
+			f.paths = slices.Delete(f.paths, i, len(f.paths))
+			return
+		}
+		f.bytes += pathBytes + len(name)
+	}
 }
 
 // list sends a page of a directory or of a pattern's matches.
 func (a *agent) list(request link.Request, stream *link.Stream) (link.Page, error) {
-	found := &firstPaths{after: string(request.After), keep: request.Limit + 1}
+	found := &firstPaths{after: string(request.After), keep: request.Limit, keepBytes: a.sizes.Page}
 	gather := readDirectory
 	if request.Op == link.OpGlob {
 		gather = glob
@@ -90,38 +109,52 @@ func (a *agent) list(request link.Request, stream *link.Stream) (link.Page, erro
 		return link.Page{}, err
 	}
 	found.settle()
-	last := link.Page{Last: true}
-	if len(found.paths) > request.Limit {
-		found.paths = found.paths[:request.Limit]
-		last.Next = []byte(found.paths[request.Limit-1])
+	sent, size := 0, 0
+	for sent < len(found.paths) && size < maxPageText {
+		var batch batch
+		if err := a.threads.quick.do(func() error { return batch.fill(found.paths[sent:]) }); err != nil {
+			return link.Page{}, err
+		}
+		sent += batch.taken
+		size += batch.text
+		if len(batch.entries) == 0 {
+			continue
+		}
+		if err := stream.SendJSON(link.KindReply, link.Page{Entries: batch.entries}); err != nil {
+			return link.Page{}, err
+		}
 	}
-	size, sent := 0, ""
-	for names := range slices.Chunk(found.paths, entriesPerFrame) {
-		if size >= pageBytes {
-			last.Next = []byte(sent)
-			break
-		}
-		sent = names[len(names)-1]
-		var batch link.Page
-		err := a.threads.quick.do(func() error {
-			for _, name := range names {
-				if entry, err := describe(name); err == nil {
-					batch.Entries = append(batch.Entries, entry)
-					size += len(entry.Name) + len(entry.Path) + len(entry.Target)
-				} else if !errors.Is(err, fs.ErrNotExist) { // deleted since the listing
-					return classify(name, err)
-				}
-			}
-			return nil
-		})
-		if err == nil && len(batch.Entries) > 0 {
-			err = stream.SendJSON(link.KindReply, batch)
-		}
-		if err != nil {
-			return last, err
-		}
+	last := link.Page{Last: true}
+	if sent > 0 && (sent < len(found.paths) || found.beyond != "") {
+		last.Next = []byte(found.paths[sent-1])
 	}
 	return last, nil
+}
+
+// batch is one frame's entries.
+type batch struct {
+	entries []api.Entry
+	// taken counts the paths that it stands for, those that have been deleted since the listing among them.
+	taken, text int
+}
+
+func (b *batch) fill(paths []string) error {
+	for _, name := range paths {
+		if b.taken == entriesPerFrame || b.text >= frameText {
+			break
+		}
+		b.taken++
+		entry, err := describe(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return classify(name, err)
+		}
+		b.entries = append(b.entries, entry)
+		b.text += len(entry.Name) + len(entry.Path) + len(entry.Target)
+	}
+	return nil
 }
 
 func readDirectory(request link.Request, found *firstPaths) error {
@@ -131,7 +164,7 @@ func readDirectory(request link.Request, found *firstPaths) error {
 	}
 	defer dir.Close()
 	for {
-		names, err := dir.Readdirnames(1024)
+		names, err := dir.Readdirnames(256)
 		for _, name := range names {
 			found.add(request.Path + "/" + name)
 		}

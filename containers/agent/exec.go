@@ -2,8 +2,8 @@ package agent
 
 import (
 	"errors"
-	"io"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +17,7 @@ import (
 func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error) {
 	before, began := a.cgroup.counters(), time.Now()
 	process, err := a.spawn(command)
+	a.dropText(command)
 	if err != nil {
 		err = stream.SendJSON(link.KindReply, link.Started{Failure: err.Error(), NotFound: errors.Is(err, errNotInPath), Counters: before})
 		return link.Exit{Wall: time.Since(began), Counters: a.cgroup.counters()}, err
@@ -24,9 +25,9 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 	// If this fails the stream has ended, and obey cancels the command.
 	_ = stream.SendJSON(link.KindReply, link.Started{Number: process.number, Counters: before})
 
-	pumps := []*pump{startPump(process.stdio.stdout, link.KindData, stream, process.stdio.tty)}
+	pumps := []*pump{a.startPump(process.stdio.stdout, link.KindData, stream, process.stdio.tty)}
 	if process.stdio.stderr != nil {
-		pumps = append(pumps, startPump(process.stdio.stderr, link.KindStderr, stream, false))
+		pumps = append(pumps, a.startPump(process.stdio.stderr, link.KindStderr, stream, false))
 	}
 	cancelled := make(chan struct{})
 	go a.obey(process, stream, cancelled)
@@ -55,6 +56,15 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 		p.finish()
 	}
 	return exit, nil
+}
+
+// dropText lets go of what was needed only to start a command, which may run for hours.
+func (a *agent) dropText(command *link.Exec) {
+	large := int64(len(command.Shell)) > a.sizes.Memory/128
+	command.Shell, command.Argv, command.Env = nil, nil, nil
+	if large {
+		debug.FreeOSMemory() // the shell is about to need as much
+	}
 }
 
 // await returns when the process exits, or with the reason to end it.
@@ -124,7 +134,7 @@ func (a *agent) input(request link.Request, stream *link.Stream) error {
 	process.input.Lock()
 	defer process.input.Unlock()
 	stdin := newRawIO(process.stdio.stdin)
-	_, err := io.Copy(stdin, stream)
+	_, err := link.CopyUpTo(a.sizes.Output, stdin, stream)
 	if err == nil && request.Close {
 		if process.stdio.tty {
 			_, err = stdin.Write([]byte{4}) // Ctrl-D: a terminal has no end of its own

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -19,11 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-const (
-	// maxUnsizedBytes bounds a file that holds more than its size says, as in /proc.
-	maxUnsizedBytes = 4 << 20
-	maxLinkHops     = 40
-)
+const maxLinkHops = 40
 
 // gatedFile does each step on an open file through the gate, so that a slow
 // caller holds no thread between steps. Landlock has judged the file when it
@@ -102,12 +97,12 @@ func (a *agent) readFile(request link.Request, stream *link.Stream) error {
 	var content io.Reader = file
 	if size <= int64(os.Getpagesize()) {
 		// Files in /proc and /sys claim to hold nothing or one page. Only reading tells.
-		// A whole page past the limit, since some refuse a read of an odd length.
-		whole, err := io.ReadAll(io.LimitReader(file, int64(maxUnsizedBytes+os.Getpagesize())))
-		if err != nil {
+		whole := unsizedContent{room: a.unsized}
+		defer whole.release()
+		if err := whole.readFrom(file); err != nil {
 			return err
 		}
-		content, size = bytes.NewReader(whole), int64(len(whole))
+		content, size = &whole.pieces, whole.size
 		if size > maxUnsizedBytes && (request.MaxBytes == nil || *request.MaxBytes > maxUnsizedBytes) {
 			request.MaxBytes = new(int64(maxUnsizedBytes))
 		}
@@ -118,7 +113,7 @@ func (a *agent) readFile(request link.Request, stream *link.Stream) error {
 	if err := stream.SendJSON(link.KindReply, size); err != nil {
 		return err
 	}
-	if n, err := untilAbandoned(stream).SendFrom(io.LimitReader(content, size)); err != nil {
+	if n, err := untilAbandoned(stream).SendFrom(io.LimitReader(content, size), a.sizes.Transfer); err != nil {
 		return err
 	} else if n < size {
 		return tree.ErrChanged
@@ -149,7 +144,7 @@ func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.
 		return entry, err
 	}
 	defer file.Close()
-	if _, err := link.Transfer(file, stream); err != nil {
+	if _, err := link.CopyUpTo(a.sizes.Transfer, file, stream); err != nil {
 		return entry, err
 	}
 	if err := a.threads.quick.do(func() error {

@@ -23,6 +23,21 @@ func newRawTCP(conn net.Conn) rawTCP {
 func (c rawTCP) CloseWrite() error { return c.tcp.CloseWrite() }
 func (c rawTCP) Close() error      { return c.tcp.Close() }
 
+// servedTCP is a connection to a server, which ends when the daemon closes its stream.
+type servedTCP struct {
+	rawTCP
+	stream *link.Stream
+}
+
+// CloseWrite goes on watching the stream, which the relay no longer reads.
+func (c servedTCP) CloseWrite() error {
+	go func() {
+		_, _, _ = c.stream.Next()
+		_ = c.Close()
+	}()
+	return c.rawTCP.CloseWrite()
+}
+
 // dial joins the stream to a server on loopback. Some servers take "localhost" to mean IPv6 alone.
 func (a *agent) dial(port uint16, stream *link.Stream) error {
 	for _, address := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
@@ -31,7 +46,7 @@ func (a *agent) dial(port uint16, stream *link.Stream) error {
 			continue
 		}
 		_ = stream.SendJSON(link.KindReply, done{}) // on failure the relay ends at once
-		link.Relay(newRawTCP(conn), stream)
+		link.RelayUpTo(a.sizes.Relay, servedTCP{newRawTCP(conn), stream}, stream)
 		return nil
 	}
 	return api.Errorf(api.CodeConflict, "nothing in the sandbox accepts connections on port %d; start the server first", port)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -11,25 +12,21 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-const (
-	pumpBytes = 64 << 10
-	// terminalBacklog is more than a terminal can hold. Unlike a pipe, it cannot
-	// be asked for all that is on its way.
-	terminalBacklog = 256 << 10
-)
-
-var pumpBuffers = sync.Pool{New: func() any { return new([pumpBytes]byte) }}
+// terminalBacklog is more than a terminal can hold. Unlike a pipe, it cannot
+// be asked for all that is on its way.
+const terminalBacklog = 256 << 10
 
 // pump moves one of a command's outputs to the link.
 type pump struct {
 	file    *os.File
 	raw     rawIO
+	buffers *sync.Pool
 	flushed chan struct{}
 }
 
-func startPump(file *os.File, kind link.Kind, stream *link.Stream, tty bool) *pump {
-	p := &pump{file: file, raw: newRawIO(file), flushed: make(chan struct{})}
-	send := func(data []byte) { _ = stream.Send(kind, data) } // on failure obey cancels the command
+func (a *agent) startPump(file *os.File, kind link.Kind, stream *link.Stream, tty bool) *pump {
+	p := &pump{file: file, raw: newRawIO(file), buffers: &a.outputBuffers, flushed: make(chan struct{})}
+	send := func(frame []byte) { _ = stream.SendInPlace(kind, frame) } // on failure obey cancels the command
 	go func() {
 		defer file.Close()
 		open := p.forward(send)
@@ -58,7 +55,7 @@ func (p *pump) forward(send func([]byte)) (open bool) {
 		var n int
 		waitErr := p.raw.conn.Read(func(fd uintptr) bool {
 			var err error
-			n, err = move(fd, pumpBytes, send)
+			n, err = p.move(fd, math.MaxInt, send)
 			return !errors.Is(err, unix.EAGAIN)
 		})
 		if waitErr != nil || n == 0 {
@@ -75,18 +72,20 @@ func (p *pump) flush(send func([]byte), tty bool) {
 			waiting, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ)
 		}
 		for n := 1; waiting > 0 && n > 0; waiting -= n {
-			n, _ = move(fd, min(waiting, pumpBytes), send)
+			n, _ = p.move(fd, waiting, send)
 		}
 	})
 }
 
 // move holds a buffer only while there is data, so an idle command costs no memory.
-func move(fd uintptr, most int, send func([]byte)) (int, error) {
-	buffer := pumpBuffers.Get().(*[pumpBytes]byte)
-	defer pumpBuffers.Put(buffer)
-	n, err := rawCall(unix.SYS_READ, fd, buffer[:most])
+// It gives send the data behind room for a frame's header.
+func (p *pump) move(fd uintptr, most int, send func([]byte)) (int, error) {
+	buffer := p.buffers.Get().(*[]byte)
+	defer p.buffers.Put(buffer)
+	data := (*buffer)[link.HeaderBytes:]
+	n, err := rawCall(unix.SYS_READ, fd, data[:min(most, len(data))])
 	if n > 0 {
-		send(buffer[:n])
+		send((*buffer)[:link.HeaderBytes+n])
 	}
 	return n, err
 }

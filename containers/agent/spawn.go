@@ -113,18 +113,11 @@ func (s *spawner) program(command *link.Exec) (program string, argv []string, er
 		program, err = lookPath(command)
 		return program, command.Argv, err
 	}
-	script := string(command.Shell)
-	if len(script) > maxInlineScript {
-		fd, err := unix.MemfdCreate("script", unix.MFD_CLOEXEC)
-		if err == nil {
-			s.give(scriptFD, fd)
-			// On the script's first line, so that line numbers stay true.
-			_, err = unix.Write(fd, []byte("exec 3<&-; "+script))
-		}
-		if err != nil {
-			return "", nil, fmt.Errorf("cannot store the script: %w", err)
-		}
-		script = ". /proc/self/fd/3"
+	script := ". /proc/self/fd/3"
+	if len(command.Shell) <= maxInlineScript {
+		script = string(command.Shell)
+	} else if err := s.store(command.Shell); err != nil {
+		return "", nil, fmt.Errorf("cannot store the script: %w", err)
 	}
 	for _, shell := range []struct{ path, name string }{
 		{"/bin/bash", "bash"}, {"/usr/bin/bash", "bash"}, {"/usr/local/bin/bash", "bash"},
@@ -135,6 +128,24 @@ func (s *spawner) program(command *link.Exec) (program string, argv []string, er
 		}
 	}
 	return "", nil, errors.New("the image has neither bash nor sh; use argv")
+}
+
+// store gives the child a script as a file in memory.
+func (s *spawner) store(script []byte) error {
+	fd, err := unix.MemfdCreate("script", unix.MFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	s.give(scriptFD, fd)
+	// On the script's first line, so that line numbers stay true.
+	for _, part := range [][]byte{[]byte("exec 3<&-; "), script} {
+		if n, err := unix.Write(fd, part); err != nil {
+			return err
+		} else if n < len(part) {
+			return io.ErrShortWrite
+		}
+	}
+	return nil
 }
 
 var errNotInPath = errors.New("no such program in PATH")

@@ -90,7 +90,7 @@ func send(content []byte, maxBytes *int64, stream *link.Stream) error {
 	if err := stream.SendJSON(link.KindReply, size); err != nil {
 		return err
 	}
-	if _, err := stream.SendFrom(bytes.NewReader(content)); err != nil {
+	if _, err := stream.SendFrom(bytes.NewReader(content), link.ChunkBytes); err != nil {
 		return err
 	}
 	return stream.CloseWrite()

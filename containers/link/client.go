@@ -2,9 +2,11 @@ package link
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -23,6 +25,7 @@ type Client struct {
 	Session
 	operations chan struct{}
 	archives   chan struct{}
+	room       atomic.Pointer[room]
 	// bypassing is held by the upload that has the bypass.
 	bypassing sync.Mutex
 }
@@ -30,7 +33,7 @@ type Client struct {
 // NewClient makes conn the daemon's end of a link, and closes conn if it cannot.
 // Call Serve on it, or the streams that the agent opens are never closed.
 func NewClient(conn io.ReadWriteCloser, terms Terms) (*Client, error) {
-	under := &transport{conn: conn}
+	under := &transport{conn: conn, ledger: newLedger()}
 	agreed, err := greetAgent(conn, terms)
 	if err == nil && agreed.Bypass && terms.Bypass != nil {
 		under.bypass, err = terms.Bypass()
@@ -39,17 +42,20 @@ func NewClient(conn io.ReadWriteCloser, terms Terms) (*Client, error) {
 		_ = conn.Close()
 		return nil, err
 	}
-	config := muxConfig(Patience, 512<<10)
+	c := &Client{
+		Session:    Session{transport: under, maxFrame: maxAgentFrame},
+		operations: make(chan struct{}, MaxOperations),
+		archives:   make(chan struct{}, ArchiveWorkers),
+	}
+	c.room.Store(newRoom(SizesFor(0)))
+	// The failed read ends the link.
+	under.input = newIntake(conn, under.ledger, terms.Heartbeat, c.blame)
+	config := muxConfig(Patience, daemonWindow)
 	config.StreamOpenTimeout = Patience
-	mux, err := yamux.Client(under, config)
+	c.mux, err = yamux.Client(under, config)
 	if err != nil {
 		_ = under.Close()
 		return nil, err
-	}
-	c := &Client{
-		Session:    Session{mux: mux, transport: under, maxFrame: maxAgentFrame},
-		operations: make(chan struct{}, MaxOperations),
-		archives:   make(chan struct{}, ArchiveWorkers),
 	}
 	c.keepBeating(terms.Heartbeat)
 	return c, nil
@@ -62,13 +68,33 @@ type Operation struct {
 	release func()
 }
 
-// open starts an operation that is abandoned when ctx ends.
+// open starts an operation, once the sandbox has room for it. It is abandoned when ctx ends.
 func (c *Client) open(ctx context.Context, request Request) (*Operation, error) {
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	return c.openEncoded(ctx, encoded, c.room.Load().needOf(request))
+}
+
+func (c *Client) openEncoded(ctx context.Context, request []byte, need need) (*Operation, error) {
 	free, err := c.takePlace()
 	if err != nil {
 		return nil, err
 	}
-	return c.start(ctx, request, free)
+	giveBack, err := c.await(ctx, need)
+	if err != nil {
+		free()
+		return nil, err
+	}
+	op, err := c.start(ctx, request, free)
+	if err != nil {
+		giveBack()
+		return nil, err
+	}
+	// Not at our own Close: until the agent has closed too, it holds its buffers.
+	op.onGone(giveBack)
+	return op, nil
 }
 
 func (c *Client) takePlace() (free func(), err error) {
@@ -82,8 +108,8 @@ func (c *Client) takePlace() (free func(), err error) {
 }
 
 // start is open for an operation that has its place already, and calls free when it is done with that.
-func (c *Client) start(ctx context.Context, request Request, free func()) (*Operation, error) {
-	stream, err := c.Open(request)
+func (c *Client) start(ctx context.Context, request []byte, free func()) (*Operation, error) {
+	stream, err := c.openStream(request)
 	if err != nil {
 		free()
 		if isTimeout(err) {

@@ -57,15 +57,16 @@ func (s *Stream) Write(p []byte) (int, error) {
 // CloseWrite says that all data has been sent.
 func (s *Stream) CloseWrite() error { return s.Send(KindEnd, nil) }
 
-// SendFrom sends all of r as data, which it reads straight into the frames.
-func (s *Stream) SendFrom(r io.Reader) (int64, error) {
-	return inPieces(r, headerBytes, transferBytes, func(frame []byte) error { return s.sendInPlace(KindData, frame) })
+// SendFrom sends all of r as data, which it reads straight into frames of up to most bytes.
+func (s *Stream) SendFrom(r io.Reader, most int) (int64, error) {
+	return inPieces(r, HeaderBytes, most, func(frame []byte) error { return s.SendInPlace(KindData, frame) })
 }
 
 // Transfer is [io.Copy] for what may be a large file. It calls only Read and Write.
-func Transfer(to io.Writer, from io.Reader) (int64, error) { return copyUpTo(transferBytes, to, from) }
+func Transfer(to io.Writer, from io.Reader) (int64, error) { return CopyUpTo(transferBytes, to, from) }
 
-func copyUpTo(most int, to io.Writer, from io.Reader) (int64, error) {
+// CopyUpTo is [Transfer] in pieces of up to most bytes.
+func CopyUpTo(most int, to io.Writer, from io.Reader) (int64, error) {
 	return inPieces(from, 0, most, func(piece []byte) error {
 		_, err := to.Write(piece)
 		return err

@@ -10,7 +10,7 @@ import (
 )
 
 // maxListingBytes bounds the names in one listing, whatever the agent sends. It
-// ends a page at 16 MiB, which bytes that are not UTF-8 can triple on the way.
+// ends a page at 16 MiB or less, which bytes that are not UTF-8 can triple on the way.
 const maxListingBytes = 64 << 20
 
 // Download is the data of a file or an archive on its way out of a sandbox.

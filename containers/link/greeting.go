@@ -96,7 +96,7 @@ func Pipe(withBypass bool, heartbeat time.Duration) (*Client, *Session, error) {
 	opened := make(chan error)
 	go func() {
 		var err error
-		agent, err = NewAgentSession(far, func() (net.Conn, error) { return farBypass, nil })
+		agent, err = NewAgentSession(far, func() (net.Conn, error) { return farBypass, nil }, SizesFor(0))
 		opened <- err
 	}()
 	client, err := NewClient(near, terms)

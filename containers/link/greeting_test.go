@@ -56,7 +56,7 @@ func TestAnAgentTellsADaemonOfAnotherVersionItsOwnAndStops(t *testing.T) {
 		answered <- answer
 	}()
 
-	_, err := NewAgentSession(far, nil)
+	_, err := NewAgentSession(far, nil, SizesFor(0))
 
 	if answer := <-answered; !errors.Is(err, ErrVersion) || answer.Version != Version {
 		t.Errorf("the agent answered %+v and gave %v", answer, err)
@@ -91,7 +91,7 @@ func connectCuttable(t *testing.T, terms Terms) (client *Client, agent *Session,
 	opened := make(chan error)
 	go func() {
 		var err error
-		agent, err = NewAgentSession(cuttable{far, cut}, nil)
+		agent, err = NewAgentSession(cuttable{far, cut}, nil, SizesFor(0))
 		opened <- err
 	}()
 	client, err := NewClient(cuttable{near, cut}, terms)

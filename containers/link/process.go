@@ -1,8 +1,8 @@
 package link
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"sync"
 	"time"
 
@@ -23,7 +23,22 @@ type Process struct {
 
 // Start starts a command. The caller must call Wait, also after a Failure.
 func (c *Client) Start(command Exec) (*Process, error) {
-	op, err := c.open(context.Background(), Request{Op: OpExec, Exec: &command})
+	request := Request{Op: OpExec, Exec: &command}
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	room, size := c.room.Load(), int64(len(encoded))
+	if size > room.requests.bytes {
+		return nil, room.tooLarge(size)
+	}
+	// The agent has dropped the request by the time that it replies.
+	arrived, err := c.await(context.Background(), need{&room.requests, size})
+	if err != nil {
+		return nil, err
+	}
+	defer arrived()
+	op, err := c.openEncoded(context.Background(), encoded, room.needOf(request))
 	if err != nil {
 		return nil, err
 	}
@@ -162,13 +177,36 @@ func (p *Process) write(input []byte, thenClose bool) error {
 			<-ctx.Done()
 		}
 	}()
+	// Each piece is answered before the next is sent, so a command that does not read leaves only one in the agent.
+	for most := p.client.room.Load().Input; ; {
+		piece := input[:min(len(input), most)]
+		input = input[len(piece):]
+		err := p.writePiece(ctx, piece, thenClose && len(input) == 0)
+		if err != nil && ctx.Err() != nil {
+			return api.Errorf(api.CodeConflict, "the process has ended")
+		}
+		if err != nil || len(input) == 0 {
+			return err
+		}
+	}
+}
+
+func (p *Process) writePiece(ctx context.Context, piece []byte, thenClose bool) error {
+	request, err := json.Marshal(Request{Op: OpStdin, Number: p.Number, Close: thenClose})
+	if err != nil {
+		return err
+	}
 	// It shares the command's place among the operations, or a command could start and then get no input.
-	op, err := p.client.start(ctx, Request{Op: OpStdin, Number: p.Number, Close: thenClose}, func() {})
-	if err == nil {
-		err = op.upload(bytes.NewReader(input), 0, nil)
+	op, err := p.client.start(ctx, request, func() {})
+	if err != nil {
+		return err
 	}
-	if err != nil && ctx.Err() != nil {
-		return api.Errorf(api.CodeConflict, "the process has ended")
+	defer op.Close()
+	if _, err := op.Write(piece); err != nil {
+		return op.explain(err)
 	}
-	return err
+	if err := op.CloseWrite(); err != nil {
+		return op.explain(err)
+	}
+	return op.reply(0, nil)
 }

@@ -13,13 +13,22 @@ type HalfCloser interface {
 
 // Relay copies both ways until both directions have ended or one fails, and
 // then closes both connections.
-func Relay(a, b HalfCloser) {
+func Relay(a, b HalfCloser) { RelayUpTo(ChunkBytes, a, b) }
+
+// RelayUpTo is [Relay] in pieces of up to most bytes.
+func RelayUpTo(most int, a, b HalfCloser) {
 	closeBoth := func() {
 		_ = a.Close()
 		_ = b.Close()
 	}
 	pass := func(to, from HalfCloser) {
-		if _, err := copyUpTo(ChunkBytes, to, from); err != nil || to.CloseWrite() != nil {
+		var err error
+		if stream, direct := to.(*Stream); direct {
+			_, err = stream.SendFrom(from, most)
+		} else {
+			_, err = CopyUpTo(most, to, from)
+		}
+		if err != nil || to.CloseWrite() != nil {
 			closeBoth()
 		}
 	}

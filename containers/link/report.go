@@ -15,8 +15,13 @@ type Setup struct {
 }
 
 // Setup has the agent confine itself, and returns what it then sees.
+// From then on the client lets in only as much at once as the sandbox's memory can take.
 func (c *Client) Setup(ctx context.Context, setup Setup) (Report, error) {
-	return call[Report](ctx, c, Patience, Request{Op: OpSetup, Setup: setup})
+	report, err := call[Report](ctx, c, Patience, Request{Op: OpSetup, Setup: setup})
+	if err == nil {
+		c.room.Store(newRoom(SizesFor(report.MemoryBytes)))
+	}
+	return report, err
 }
 
 // Report is what the agent sees of its own confinement.

@@ -1,6 +1,8 @@
 package link
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -18,6 +20,8 @@ const (
 	MaxOperations = 256
 	// maxStreams counts both sides' streams and those that are still closing.
 	maxStreams = 1024
+	// daemonWindow is how much the agent may send on a stream before it is read.
+	daemonWindow = 512 << 10
 )
 
 // Session is one end of a link.
@@ -30,8 +34,8 @@ type Session struct {
 
 // NewAgentSession makes conn the agent's end of a link, on the daemon's terms, and closes
 // conn if it cannot. dialBypass may be nil. Call both Serve and ServeBypass on the session.
-func NewAgentSession(conn io.ReadWriteCloser, dialBypass func() (net.Conn, error)) (*Session, error) {
-	under := &transport{conn: conn}
+func NewAgentSession(conn io.ReadWriteCloser, dialBypass func() (net.Conn, error), sizes Sizes) (*Session, error) {
+	under := &transport{conn: conn, input: conn}
 	agreed, err := greetDaemon(conn, dialBypass != nil)
 	if err == nil && agreed.Bypass {
 		under.bypass, err = dialBypass()
@@ -41,7 +45,7 @@ func NewAgentSession(conn io.ReadWriteCloser, dialBypass func() (net.Conn, error
 		return nil, err
 	}
 	// Without a heartbeat the agent outwaits a daemon that is stopped: only a close ends its sandbox.
-	mux, err := yamux.Server(under, muxConfig(24*time.Hour, 2*transferBytes))
+	mux, err := yamux.Server(under, muxConfig(24*time.Hour, uint32(sizes.Window)))
 	if err != nil {
 		_ = under.Close()
 		return nil, err
@@ -54,7 +58,7 @@ func NewAgentSession(conn io.ReadWriteCloser, dialBypass func() (net.Conn, error
 // muxConfig lets the other side send window bytes on each stream before they are read.
 func muxConfig(writeTimeout time.Duration, window uint32) *yamux.Config {
 	return &yamux.Config{
-		AcceptBacklog:          MaxOperations,
+		AcceptBacklog:          max(MaxOperations, MaxAgentStreams),
 		KeepAliveInterval:      time.Hour, // must be set, though keepalive is off
 		ConnectionWriteTimeout: writeTimeout,
 		MaxStreamWindowSize:    window,
@@ -66,6 +70,14 @@ func muxConfig(writeTimeout time.Duration, window uint32) *yamux.Config {
 
 // Open starts an operation on the other side.
 func (s *Session) Open(request Request) (*Stream, error) {
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	return s.openStream(encoded)
+}
+
+func (s *Session) openStream(request []byte) (*Stream, error) {
 	if s.mux.NumStreams() >= maxStreams {
 		return nil, s.tooManyStreams()
 	}
@@ -73,9 +85,9 @@ func (s *Session) Open(request Request) (*Stream, error) {
 	if err != nil {
 		return nil, transportError(err)
 	}
-	stream := newStream(s.transport.track(conn), s.maxFrame, s.Break)
+	stream := s.adopt(conn)
 	_ = stream.SetWriteDeadline(time.Now().Add(Patience))
-	if err := stream.SendJSON(KindRequest, request); err != nil {
+	if err := stream.Send(KindRequest, request); err != nil {
 		_ = stream.Close()
 		return nil, err
 	}
@@ -83,11 +95,28 @@ func (s *Session) Open(request Request) (*Stream, error) {
 	return stream, nil
 }
 
+func (s *Session) adopt(conn *yamux.Stream) *Stream {
+	stream := newStream(s.transport.track(conn), s.maxFrame, s.Break)
+	ledger := s.transport.ledger
+	if ledger == nil {
+		return stream
+	}
+	stream.maxWhole = MaxReplyBytes
+	stream.distrusted = true
+	if refused := ledger.attach(conn.StreamID(), stream); refused {
+		_ = stream.Close()
+	}
+	return stream
+}
+
 // Serve calls handle, each time in a new goroutine, for the operations that the
 // other side starts. It closes each stream afterwards, and returns when the link ends.
 func (s *Session) Serve(handle func(Request, *Stream)) {
 	for {
 		conn, err := s.mux.AcceptStream()
+		if errors.Is(err, yamux.ErrConnectionWriteTimeout) {
+			s.Break(ErrUnresponsive)
+		}
 		if err != nil {
 			return
 		}
@@ -96,14 +125,27 @@ func (s *Session) Serve(handle func(Request, *Stream)) {
 			return
 		}
 		go func() {
-			stream := newStream(s.transport.track(conn), s.maxFrame, s.Break)
+			stream := s.adopt(conn)
+			defer stream.tab.served()
 			defer stream.Close()
-			var request Request
-			if stream.Receive(KindRequest, &request) == nil {
+			if request, err := s.receiveRequest(stream); err == nil {
 				handle(request, stream)
 			}
 		}()
 	}
+}
+
+// receiveRequest holds an agent to a small request, which is due at once.
+func (s *Session) receiveRequest(stream *Stream) (request Request, err error) {
+	if stream.distrusted {
+		stream.maxWhole = maxAgentRequest
+		late := time.AfterFunc(Patience, func() {
+			s.Break(fmt.Errorf("%w: a stream with no request after %s", ErrProtocol, Patience))
+		})
+		defer late.Stop()
+	}
+	err = stream.Receive(KindRequest, &request)
+	return request, err
 }
 
 func (s *Session) tooManyStreams() error {
@@ -114,9 +156,11 @@ func (s *Session) tooManyStreams() error {
 
 // Break ends the link because of a fault on the other side.
 func (s *Session) Break(fault error) {
-	s.fault.CompareAndSwap(nil, &fault)
+	s.blame(fault)
 	_ = s.Close()
 }
+
+func (s *Session) blame(fault error) { s.fault.CompareAndSwap(nil, &fault) }
 
 // Fault returns what the link was broken for, or nil.
 func (s *Session) Fault() error {
@@ -135,5 +179,13 @@ func (s *Session) Close() error {
 // Done is closed when the link has ended.
 func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }
 
-// StreamBytes is the most memory that one open stream makes the daemon hold: its window, and a frame each way.
-const StreamBytes = 3 << 19
+// StreamBytes is the most memory that one stream which the daemon opened makes it hold, whatever the agent does:
+//
+//   - yamux's buffer, which is twice the window and 16 KiB
+//   - a whole frame, which is MaxReplyBytes, and as much again for its text when decoded
+//   - the values that it decodes to, 384 KiB
+//   - a piece of a transfer
+//   - its goroutines
+//
+// A command's input has a stream of its own, on which the daemon sends no more than a chunk.
+const StreamBytes = 5 << 19

@@ -18,8 +18,10 @@ import (
 // transport is the byte stream under a session.
 type transport struct {
 	conn    io.ReadWriteCloser
-	bypass  net.Conn // ends with conn, and may be nil
-	streams sync.Map // of *yamux.Stream, until a read finds its end
+	input   io.Reader // conn, which the daemon reads through its intake
+	ledger  *ledger   // nil at the agent's end
+	bypass  net.Conn  // ends with conn, and may be nil
+	streams sync.Map  // of *yamux.Stream, until a read finds its end
 	ended   atomic.Bool
 	heard   atomic.Bool // whether anything has arrived since the heartbeat last looked
 }
@@ -28,6 +30,9 @@ func (t *transport) end() {
 	if !t.ended.Swap(true) {
 		for stream := range t.streams.Range {
 			expire(stream.(*yamux.Stream))
+		}
+		if t.ledger != nil {
+			t.ledger.end()
 		}
 	}
 }
@@ -43,7 +48,7 @@ func (t *transport) endOnError(n int, err error) (int, error) {
 }
 
 func (t *transport) Read(p []byte) (int, error) {
-	n, err := t.conn.Read(p)
+	n, err := t.input.Read(p)
 	t.heard.Store(true)
 	return t.endOnError(n, err)
 }
@@ -71,7 +76,7 @@ type tracked struct {
 
 func (t tracked) Read(p []byte) (int, error) {
 	n, err := t.do(t.Stream.Read, p)
-	if err != nil && !isTimeout(err) {
+	if n == 0 && err != nil && !isTimeout(err) {
 		t.transport.streams.Delete(t.Stream)
 	}
 	return n, err

@@ -1,15 +1,14 @@
 package link
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"slices"
 	"sync"
-	"time"
+	"unicode/utf8"
 
 	"github.com/sandboxd/sandboxd/api"
 )
@@ -31,7 +30,8 @@ const (
 )
 
 const (
-	headerBytes = 5
+	// HeaderBytes is how much of a frame is not payload.
+	HeaderBytes = 5
 	// ChunkBytes is the most data that one frame carries, but for a transfer's.
 	ChunkBytes = 128 << 10
 	// transferBytes is the most that a file's transfer moves in one step.
@@ -39,6 +39,10 @@ const (
 	// maxAgentFrame and maxDaemonFrame bound the frames that each side sends.
 	maxAgentFrame  = 1 << 20
 	maxDaemonFrame = 32 << 20
+	// MaxReplyBytes bounds a frame of the agent's that the daemon holds whole, which is any but a transfer's.
+	MaxReplyBytes = 256 << 10
+	// maxReplyValues bounds the JSON values in one, since three bytes can decode to a hundred.
+	maxReplyValues = 4096
 	maxDetailBytes = 8 << 10
 )
 
@@ -49,13 +53,17 @@ var (
 	ErrClosed = errors.New("the link closed")
 )
 
-var frameBuffers = sync.Pool{New: func() any { return new([headerBytes + ChunkBytes]byte) }}
+var frameBuffers = sync.Pool{New: func() any { return new([HeaderBytes + ChunkBytes]byte) }}
 
 // Stream carries one operation's frames. As a [net.Conn] it carries the data
 // frames alone. One goroutine may read while any number write.
 type Stream struct {
 	net.Conn
-	maxFrame int
+	// maxFrame bounds any frame, and maxWhole one that is not read piece by piece.
+	maxFrame, maxWhole int
+	// distrusted says that the other side is the agent.
+	distrusted bool
+	tab        *tab // nil at the agent's end
 	// violate is told of a protocol error, and ends the whole link.
 	violate func(error)
 
@@ -66,27 +74,32 @@ type Stream struct {
 
 	closing sync.Once
 	closed  chan struct{}
+	// gone ends once both sides have closed the stream, or this one has and the link has ended.
+	gone     context.Context
+	markGone context.CancelFunc
 }
 
 func newStream(conn net.Conn, maxFrame int, violate func(error)) *Stream {
-	return &Stream{Conn: conn, maxFrame: maxFrame, violate: violate, closed: make(chan struct{})}
+	s := &Stream{Conn: conn, maxFrame: maxFrame, maxWhole: maxFrame, violate: violate, closed: make(chan struct{})}
+	s.gone, s.markGone = context.WithCancel(context.Background())
+	return s
 }
 
 // Send writes one frame.
 func (s *Stream) Send(kind Kind, payload []byte) error {
 	var frame []byte
 	if len(payload) > 4096 {
-		buffer := frameBuffers.Get().(*[headerBytes + ChunkBytes]byte)
+		buffer := frameBuffers.Get().(*[HeaderBytes + ChunkBytes]byte)
 		defer frameBuffers.Put(buffer)
 		frame = buffer[:0]
 	}
-	return s.sendInPlace(kind, append(append(frame, make([]byte, headerBytes)...), payload...))
+	return s.SendInPlace(kind, append(append(frame, make([]byte, HeaderBytes)...), payload...))
 }
 
-// sendInPlace writes a frame whose first bytes were left free for its header.
-func (s *Stream) sendInPlace(kind Kind, frame []byte) error {
+// SendInPlace writes a frame whose first bytes were left free for its header.
+func (s *Stream) SendInPlace(kind Kind, frame []byte) error {
 	frame[0] = byte(kind)
-	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headerBytes))
+	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-HeaderBytes))
 	_, err := s.Conn.Write(frame)
 	return transportError(err)
 }
@@ -118,7 +131,7 @@ func (s *Stream) header() (Kind, int, error) {
 	if s.whole {
 		s.frame, s.whole = s.frame[:0], false
 	}
-	if err := s.fill(headerBytes); err != nil {
+	if err := s.fill(HeaderBytes); err != nil {
 		return 0, 0, err
 	}
 	kind, length := Kind(s.frame[0]), int64(binary.BigEndian.Uint32(s.frame[1:]))
@@ -129,19 +142,24 @@ func (s *Stream) header() (Kind, int, error) {
 }
 
 func (s *Stream) payload(kind Kind, length int) ([]byte, error) {
-	if err := s.fill(headerBytes + length); err != nil {
+	if length > s.maxWhole {
+		return nil, s.broken("a frame of kind %d and %d bytes", kind, length)
+	}
+	if err := s.fill(HeaderBytes + length); err != nil {
 		return nil, err
 	}
 	s.whole = true
 	if kind == KindError {
-		return nil, s.peerError(s.frame[headerBytes:])
+		return nil, s.peerError(s.frame[HeaderBytes:])
 	}
-	return s.frame[headerBytes:], nil
+	return s.frame[HeaderBytes:], nil
 }
 
 func (s *Stream) fill(size int) error {
+	if cap(s.frame) < size {
+		s.frame = append(make([]byte, 0, max(size, 256)), s.frame...)
+	}
 	for len(s.frame) < size {
-		s.frame = slices.Grow(s.frame, size-len(s.frame))
 		n, err := s.readSome(s.frame[len(s.frame):size])
 		if err != nil {
 			return err
@@ -160,6 +178,7 @@ func (s *Stream) readSome(p []byte) (int, error) {
 	}
 	n, err := s.Conn.Read(p)
 	if n > 0 {
+		s.tab.read(n)
 		return n, nil
 	}
 	return 0, transportError(err)
@@ -171,6 +190,9 @@ func (s *Stream) Receive(want Kind, value any) error {
 	if err != nil {
 		return err
 	}
+	if len(payload) > 4096 {
+		s.dropFrame() // or a command's script would be held for as long as it runs
+	}
 	if kind != want {
 		return s.broken("a frame of kind %d where %d was due", kind, want)
 	}
@@ -178,10 +200,29 @@ func (s *Stream) Receive(want Kind, value any) error {
 }
 
 func (s *Stream) decode(payload []byte, value any) error {
+	if s.distrusted && !modest(payload) {
+		return s.broken("a message that would decode to far more than its size")
+	}
 	if value != nil && json.Unmarshal(payload, value) != nil {
 		return s.broken("a message that does not decode")
 	}
 	return nil
+}
+
+// modest says that JSON text has few values, and no byte that would be decoded as three.
+func modest(text []byte) bool {
+	values, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ',' || c == '[' || c == '{'):
+			values++
+		}
+	}
+	return values <= maxReplyValues && utf8.Valid(text)
 }
 
 // peerError lets through only the codes that a sandbox has a right to cause, so
@@ -208,37 +249,6 @@ func (s *Stream) broken(format string, args ...any) error {
 	s.violate(err)
 	return err
 }
-
-// Close abandons the operation, and wakes this side's reader and writers.
-func (s *Stream) Close() error {
-	s.closing.Do(func() {
-		close(s.closed)
-		_ = s.SetReadDeadline(time.Unix(1, 0))
-		// yamux can only half-close. Unless we read on, the other side blocks
-		// in a write and never sees the close. This ends with its close or the link.
-		go func() {
-			_ = s.Conn.Close()
-			s.awaitReader()
-			for {
-				_ = s.SetReadDeadline(time.Time{})
-				if _, err := io.Copy(io.Discard, s.Conn); !isTimeout(err) {
-					return
-				}
-			}
-		}()
-	})
-	return nil
-}
-
-// awaitReader returns when no read is under way. A later one must not wait for
-// the other side, so the lock is not kept.
-func (s *Stream) awaitReader() {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-}
-
-// Closed is closed once this side has called Close.
-func (s *Stream) Closed() <-chan struct{} { return s.closed }
 
 func isTimeout(err error) bool {
 	timeout, ok := errors.AsType[net.Error](err)

@@ -48,7 +48,7 @@ func TestAReplyCanFollowDataThatWasReadExactly(t *testing.T) {
 func TestOnlyALongTransferGetsLargePieces(t *testing.T) {
 	for size, want := range map[int]int{100: 8 << 10, 4 << 20: ChunkBytes, 16 << 20: transferBytes} {
 		largest := 0
-		total, err := inPieces(bytes.NewReader(make([]byte, size)), headerBytes, transferBytes, func(piece []byte) error {
+		total, err := inPieces(bytes.NewReader(make([]byte, size)), HeaderBytes, transferBytes, func(piece []byte) error {
 			largest = max(largest, cap(piece))
 			return nil
 		})

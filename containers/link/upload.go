@@ -32,7 +32,7 @@ func (s sending) extend(set func(time.Time) error) {
 
 // data sends body, and returns errAnswered if the agent wants no more of it.
 func (s sending) data(ctx context.Context, body io.Reader) error {
-	_, err := inPieces(body, headerBytes, transferBytes, func(frame []byte) error {
+	_, err := inPieces(body, HeaderBytes, transferBytes, func(frame []byte) error {
 		if err := s.send(KindData, frame); err != nil {
 			return err
 		} else if len(s.replied) > 0 {
@@ -44,11 +44,11 @@ func (s sending) data(ctx context.Context, body io.Reader) error {
 }
 
 // end follows the data with KindEnd or KindCut.
-func (s sending) end(kind Kind) error { return s.send(kind, make([]byte, headerBytes)) }
+func (s sending) end(kind Kind) error { return s.send(kind, make([]byte, HeaderBytes)) }
 
 func (s sending) send(kind Kind, frame []byte) error {
 	s.extend(s.SetWriteDeadline)
-	return s.explain(s.sendInPlace(kind, frame))
+	return s.explain(s.SendInPlace(kind, frame))
 }
 
 func (s sending) answer() error {

@@ -47,24 +47,19 @@ print(s.makefile("rb").read() == bytes(range(256)))
 	rig.WantText(t, box.Exec(python(w.prelude()+`socket.create_server(("0.0.0.0", PORT))`)).Stderr, "Address already in use")
 	rig.WantExit(t, box.Exec(python(w.prelude()+`socket.create_server(("127.0.0.1", PORT))`)), 0)
 
+	// The 129th is greeted only once another has been closed.
 	result := box.Exec(python(w.prelude() + `
-held = []
-for _ in range(300):
-    try:
-        held.append(connect("echo.test"))
-    except ConnectionResetError:
-        pass
-print(len(held))
+import select
+held = [connect("echo.test") for _ in range(128)]
+late = socket.create_connection(("echo.test", PORT))
+print(select.select([late], [], [], 0.3)[0])
 held.pop().close()
-while True:
-    try:
-        connect("echo.test")
-        break
-    except ConnectionResetError:
-        time.sleep(0.01)
+print(late.recv(6))
 `))
-	wantOutput(t, result, "128\n")
-	w.wantDenied(t, result, w.echoRule("echo.test"), "already holds 128 connections")
+	wantOutput(t, result, "[]\nb'hello\\n'\n")
+	if len(result.DeniedEgress) > 0 {
+		t.Errorf("denied_egress = %q", result.DeniedEgress)
+	}
 	rig.Eventually(t, "the connections have ended with their program", func() bool { return w.echo.Open.Load() == 0 })
 }
 

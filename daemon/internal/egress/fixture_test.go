@@ -43,8 +43,9 @@ func (p pipe) Close() error {
 // fixture is a gate between a real link and a made-up network. Nothing in it opens a socket.
 type fixture struct {
 	*Gate
-	t     *testing.T
-	agent *link.Session
+	t      *testing.T
+	agent  *link.Session
+	daemon *link.Client
 	// These may be replaced before the first connection.
 	answer func(ctx context.Context, name string) ([]netip.Addr, error)
 	accept func(ctx context.Context, to netip.AddrPort) error
@@ -90,7 +91,7 @@ func simulate(t *testing.T, test func(*testing.T, *fixture)) {
 		})
 		daemon, agent, err := link.Pipe(false, 0)
 		check(t, err)
-		f.agent = agent
+		f.agent, f.daemon = agent, daemon
 		go daemon.Serve(f.Handle)
 		defer daemon.Close()
 		defer f.agent.Close()

@@ -42,17 +42,20 @@ type forwarder struct {
 	close func()
 }
 
-func (g *Gate) newForwarder() forwarder {
+func (g *Gate) newForwarder(stream *link.Stream) forwarder {
 	transport := &http.Transport{
-		DisableCompression: true, MaxIdleConns: 2, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 1 << 20,
+		DisableCompression: true, MaxIdleConns: 2, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxReplyHeadBytes,
 		DialContext: g.dialRoute, DialTLSContext: g.dialRoute,
 	}
 	return forwarder{gate: g, close: transport.CloseIdleConnections, proxy: &httputil.ReverseProxy{
 		Transport: transport, ErrorLog: silent(), FlushInterval: flushDelay, BufferPool: chunkPool{},
-		Rewrite: rewrite, ModifyResponse: hideKey,
+		Rewrite: rewrite, ModifyResponse: func(response *http.Response) error {
+			hideKey(response)
+			return countHead(stream, response)
+		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			way := routeOf(r.Context())
-			if _, dialling := errors.AsType[dialError](err); !dialling && way.credential != nil {
+			if _, dialling := errors.AsType[dialError](err); !dialling && !isOverload(err) && way.credential != nil {
 				err = errors.New("it gave no valid reply") // net/http quotes a bad one, which may be an echo of the key
 			}
 			fail(w, way.target, err)
@@ -145,16 +148,28 @@ func rewrite(r *httputil.ProxyRequest) {
 }
 
 // hideKey drops the headers in which a host sends the key back. A very short key would match by chance.
-func hideKey(response *http.Response) error {
+func hideKey(response *http.Response) {
 	credential := routeOf(response.Request.Context()).credential
 	if credential == nil || len(credential.Key()) < 8 {
-		return nil
+		return
 	}
 	for name, values := range response.Header {
 		if slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, credential.Key()) }) {
 			delete(response.Header, name)
 		}
 	}
+}
+
+// countHead has a reply's head counted until its request has been served.
+func countHead(stream *link.Stream, response *http.Response) error {
+	bytes := headBytes(response.Header)
+	if bytes <= usualHeadBytes {
+		return nil
+	}
+	if stream.Reserve(bytes) != nil {
+		return errNoMemory
+	}
+	context.AfterFunc(response.Request.Context(), func() { giveBack(stream, bytes) })
 	return nil
 }
 
@@ -166,7 +181,7 @@ func (d dialError) Unwrap() error { return d.error }
 // dialRoute connects to the request's target, whatever its URL says, and verifies it if the route is secure.
 func (g *Gate) dialRoute(ctx context.Context, _, _ string) (net.Conn, error) {
 	way := routeOf(ctx)
-	conn, err := g.dial(way.target, way.rules)
+	conn, err := g.dial(ctx, way.target, way.rules)
 	if err != nil {
 		return nil, dialError{err}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// MaxConnections is how many outbound connections one sandbox may hold.
+	// MaxConnections is how many outbound connections one sandbox may hold. More wait.
 	MaxConnections = 128
 	// Decisions are paced, so that one sandbox cannot flood the event log.
 	decisionsPerSecond = 200
@@ -33,6 +33,7 @@ type Gate struct {
 	network Network
 	emit    func(api.EventType, any)
 	pace    *rate.Limiter
+	places  chan struct{}
 
 	authority atomic.Pointer[authority] // nil until a host with rules is within reach
 	ruled     atomic.Pointer[ruledAddresses]
@@ -47,7 +48,7 @@ type Gate struct {
 func NewGate(ctx context.Context, network Network, emit func(api.EventType, any)) *Gate {
 	g := &Gate{
 		ctx: ctx, network: network, emit: emit, pace: rate.NewLimiter(decisionsPerSecond, decisionBurst),
-		conns: map[*outbound]struct{}{}, watchers: map[*[]string]struct{}{},
+		places: make(chan struct{}, MaxConnections), conns: map[*outbound]struct{}{}, watchers: map[*[]string]struct{}{},
 	}
 	context.AfterFunc(ctx, func() { g.Update(policy.Reach{}) })
 	return g

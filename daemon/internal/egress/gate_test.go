@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -172,26 +171,6 @@ func TestChangeCutsARelayThatTheSandboxIsNotReading(t *testing.T) {
 		f.want("the server was cut off")
 		if _, err := io.Copy(io.Discard, stream); err == nil {
 			t.Error("the cut transfer looks whole")
-		}
-	})
-}
-
-func TestConnectionsAreCappedAndAClosedOneFreesItsPlace(t *testing.T) {
-	simulate(t, func(t *testing.T, f *fixture) {
-		f.set(api.NetworkOpen)
-		var last *link.Stream
-		for i := range MaxConnections {
-			if last = f.open(link.OpConnect, "a.test", 22); !echoes(last) {
-				t.Fatalf("connection %d does not work", i)
-			}
-		}
-		f.taken()
-		f.ask("GET", "http://a.test/")
-		f.want("egress.denied a.test:80 the sandbox already holds 128 connections")
-		check(t, last.Close())
-		synctest.Wait()
-		if !echoes(f.open(link.OpConnect, "a.test", 22)) {
-			t.Error("the place was not freed")
 		}
 	})
 }

@@ -19,15 +19,26 @@ type passage func(stream *link.Stream, ahead []byte)
 
 // admit decides on a connection. One to a host with rules leads to the daemon
 // itself, and nothing is dialled until a request has passed.
-func (g *Gate) admit(target policy.Target) (passage, error) {
+func (g *Gate) admit(stream *link.Stream, target policy.Target) (passage, error) {
 	reach := g.current()
 	rule := reach.Rules.For(target)
-	if rule == nil || !reach.Allows(target) {
-		conn, err := g.dial(target, nil)
+	if !reach.Allows(target) {
+		return nil, g.deny(target, notAllowed)
+	}
+	if rule == nil {
+		if err := g.awaitMemory(stream, connectionBytes); err != nil {
+			g.noteOverload(target, err)
+			return nil, err
+		}
+		conn, err := g.dial(g.ctx, target, nil)
 		return func(stream *link.Stream, ahead []byte) { g.tunnel(conn, stream, ahead) }, err
 	}
 	if refusal := rule.RefusePort(target.Port); refusal != "" {
 		return nil, g.denyBy(rule, target, refusal)
+	}
+	if err := g.awaitMemory(stream, connectionBytes+forwarderBytes); err != nil {
+		g.noteOverload(target, err)
+		return nil, err
 	}
 	return func(stream *link.Stream, ahead []byte) { g.inspect(rule, target, stream, ahead) }, nil
 }
@@ -55,7 +66,7 @@ func (g *Gate) inspect(rule *policy.HostRule, target policy.Target, stream *link
 		return
 	}
 	_ = stream.SetReadDeadline(time.Time{})
-	forwarder := g.newForwarder()
+	forwarder := g.newForwarder(stream)
 	defer forwarder.close()
 	serveHTTP(stream, conn, func(w http.ResponseWriter, r *http.Request) {
 		forwarder.forward(w, r, route{target: target, secure: secure, inspected: true})

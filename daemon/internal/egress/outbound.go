@@ -3,7 +3,6 @@ package egress
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"time"
 
@@ -18,7 +17,7 @@ const (
 	briefLookup = time.Second
 )
 
-// outbound is a connection that counts against the cap, from before it is dialled.
+// outbound is a connection that a change of policy can revoke, from before it has a place.
 type outbound struct {
 	Conn
 	gate    *Gate
@@ -74,21 +73,23 @@ func (o *outbound) standsUnder(reach policy.Reach) bool {
 }
 
 // dial matches the target, resolves it, judges each address, and dials that very address.
-func (g *Gate) dial(target policy.Target, judged *policy.HostRules) (*outbound, error) {
+// ctx ends only the wait for a place.
+func (g *Gate) dial(ctx context.Context, target policy.Target, judged *policy.HostRules) (*outbound, error) {
 	conn := &outbound{gate: g, target: target, judged: judged}
 	conn.revoked, conn.revoke = context.WithCancel(g.ctx)
-	if err := conn.open(); err != nil {
+	if err := conn.open(ctx); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
 	return conn, nil
 }
 
-func (o *outbound) open() error {
+func (o *outbound) open(ctx context.Context) error {
 	g, target := o.gate, o.target
 	g.mu.Lock()
-	reach, full := g.reach, len(g.conns) >= MaxConnections
-	if o.opened = reach.Rules; o.standsUnder(reach) && !full {
+	reach := g.reach
+	o.opened = reach.Rules
+	if o.standsUnder(reach) {
 		g.conns[o] = struct{}{}
 	}
 	g.mu.Unlock()
@@ -96,8 +97,9 @@ func (o *outbound) open() error {
 		return g.deny(target, notAllowed)
 	} else if !o.fitsRules(reach) {
 		return g.deny(target, rulesChanged)
-	} else if full {
-		return g.deny(target, fmt.Sprintf("the sandbox already holds %d connections", MaxConnections))
+	}
+	if err := o.awaitPlace(ctx); err != nil {
+		return err
 	}
 
 	if target.Address.IsValid() {
@@ -135,7 +137,7 @@ func (o *outbound) connect(reach policy.Reach) (conn Conn, address netip.Addr, o
 		return nil, address, nil, o.failed("the name did not resolve", nil) // the resolver's own error names the host's DNS server
 	}
 	if own, err = g.network.OwnAddresses(); err != nil {
-		return nil, address, nil, g.deny(target, "the host's own addresses cannot be listed")
+		return nil, address, nil, o.failed("the host's own addresses cannot be listed", nil)
 	}
 	var admitted []netip.Addr
 	for _, address := range addresses {
@@ -165,11 +167,15 @@ func (o *outbound) failed(reason string, cause error) error {
 	case o.revoked.Err() != nil:
 		return o.gate.deny(o.target, notAllowed)
 	}
-	o.gate.emit(api.EventEgressAllowed, events.Egress{Host: hostOf(o.target), Port: o.target.Port, Reason: reason})
+	o.gate.noteFailure(o.target, reason)
 	if cause == nil {
 		return errors.New(reason)
 	}
 	return cause
+}
+
+func (g *Gate) noteFailure(target policy.Target, reason string) {
+	g.emit(api.EventEgressAllowed, events.Egress{Host: hostOf(target), Port: target.Port, Reason: reason})
 }
 
 func (g *Gate) resolve(ctx context.Context, reach policy.Reach, target policy.Target) []netip.Addr {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
 
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
@@ -14,8 +15,13 @@ import (
 
 // serveProxy speaks the HTTP proxy protocol on one connection from the sandbox.
 func (g *Gate) serveProxy(stream *link.Stream) {
-	forwarder := g.newForwarder()
+	if err := g.awaitMemory(stream, proxyBytes); err != nil {
+		refuse(stream, plainReply(http.StatusServiceUnavailable, "sandboxd's proxy cannot take the connection: "+err.Error()))
+		return
+	}
+	forwarder := g.newForwarder(stream)
 	defer forwarder.close()
+	reserveForwarder := sync.OnceValue(func() error { return g.awaitMemory(stream, connectionBytes+forwarderBytes) })
 	serveHTTP(stream, socket{stream}, func(w http.ResponseWriter, r *http.Request) {
 		target, err := g.targetOf(r)
 		switch {
@@ -25,7 +31,15 @@ func (g *Gate) serveProxy(stream *link.Stream) {
 			g.connect(w, stream, target, err)
 		case err != nil:
 			fail(w, target, err)
+		case !g.current().Allows(target):
+			fail(w, target, g.deny(target, notAllowed))
 		default:
+			if err := reserveForwarder(); err != nil {
+				g.noteOverload(target, err)
+				w.Header().Set("Connection", "close")
+				fail(w, target, err)
+				return
+			}
 			forwarder.forward(w, r, route{target: target, secure: r.URL.Scheme == "https"})
 		}
 	})
@@ -51,7 +65,7 @@ func (g *Gate) connect(w http.ResponseWriter, stream *link.Stream, target policy
 	defer stream.Close()
 	var pass passage
 	if err == nil {
-		pass, err = g.admit(target)
+		pass, err = g.admit(stream, target)
 	}
 	if err != nil {
 		// The reason is in the status line too, since clients show that and drop the body.

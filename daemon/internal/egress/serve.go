@@ -51,10 +51,28 @@ func (o *oneConn) Addr() net.Addr { return o.stream.LocalAddr() }
 // silent takes net/http's own complaints, which would quote what the sandbox sent.
 func silent() *log.Logger { return log.New(io.Discard, "", 0) }
 
+// counted has each request's head counted while it is served.
+func counted(stream *link.Stream, handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		bytes := headBytes(r.Header)
+		if bytes <= usualHeadBytes {
+			handler(w, r)
+			return
+		}
+		if stream.Reserve(bytes) != nil {
+			w.Header().Set("Connection", "close")
+			http.Error(w, "sandboxd cannot take the request: "+errNoMemory.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		defer giveBack(stream, bytes)
+		handler(w, r)
+	}
+}
+
 // serveHTTP serves conn, which runs over stream, until it ends.
 func serveHTTP(stream *link.Stream, conn net.Conn, handler http.HandlerFunc) {
 	server := &http.Server{
-		Handler: handler, ErrorLog: silent(), ReadHeaderTimeout: helloTimeout, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
+		Handler: counted(stream, handler), ErrorLog: silent(), ReadHeaderTimeout: helloTimeout, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
 		DisableGeneralOptionsHandler: true,
 	}
 	_ = server.Serve(&oneConn{stream, conn})

@@ -20,6 +20,8 @@ const (
 	maxHelloBytes = 64 << 10
 	// accessDenied is a fatal TLS alert: the nearest thing to a reason that a TLS client can be given.
 	accessDenied = "\x15\x03\x03\x00\x02\x02\x31"
+	// internalError is the alert for whatever the policy did not cause.
+	internalError = "\x15\x03\x03\x00\x02\x02\x50"
 )
 
 // direct serves a connection that a program made to a name's stand-in address.
@@ -27,18 +29,28 @@ func (g *Gate) direct(request link.Request, stream *link.Stream) {
 	target, err := g.parse(request.Host, request.Port)
 	var pass passage
 	if err == nil {
-		pass, err = g.admit(target)
+		pass, err = g.admit(stream, target)
 	}
 	switch {
 	case err == nil:
 		pass(stream, nil)
 	case request.Port == 80:
-		status, text := explain(target, err)
-		refuse(stream, fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
-			status, http.StatusText(status), len(text)+1, text))
+		refuse(stream, plainReply(explain(target, err)))
 	case request.Port == 443:
-		refuse(stream, accessDenied)
+		refuse(stream, alertFor(err))
 	}
+}
+
+func plainReply(status int, text string) string {
+	return fmt.Sprintf("HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
+		status, http.StatusText(status), len(text)+1, text)
+}
+
+func alertFor(err error) string {
+	if _, denied := errors.AsType[*denial](err); denied {
+		return accessDenied
+	}
+	return internalError
 }
 
 // explain says to the program in the sandbox why it was not connected.
@@ -46,7 +58,11 @@ func explain(target policy.Target, err error) (status int, text string) {
 	if denied, ok := errors.AsType[*denial](err); ok {
 		return http.StatusForbidden, denied.Error()
 	}
-	return http.StatusBadGateway, fmt.Sprintf("sandboxd could not connect to %s: %v", placeOf(target), err)
+	status = http.StatusBadGateway
+	if isOverload(err) {
+		status = http.StatusServiceUnavailable
+	}
+	return status, fmt.Sprintf("sandboxd could not connect to %s: %v", placeOf(target), err)
 }
 
 // refuse sends a last message. It then reads on for a moment, because a close

@@ -98,6 +98,8 @@ func (s *Sandbox) adopt(box *machine) {
 			s.keep(box.warmed)
 		}
 	})
+	owner := s.Owner()
+	box.link.ChargeTo(func() link.Account { return s.manager.Budget.Open(owner) })
 	box.gate.Store(s.gate)
 	context.AfterFunc(s.ctx, func() { _ = box.link.Close() })
 }
