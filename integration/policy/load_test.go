@@ -20,22 +20,26 @@ func TestNpmInstallsManyPackagesFromASlowMirror(t *testing.T) {
 	w := newWebWorld(t)
 	const count = 500
 	mirror := http.NewServeMux()
-	var dependencies []string
+	var dependencies, locked []string
 	for i := range count {
 		name := fmt.Sprint("p", i)
 		web.Registry(t, mirror, "https://pkg.test", "demo", name, "")
 		dependencies = append(dependencies, fmt.Sprintf(`"@demo/%s": "1.0.0"`, name))
+		locked = append(locked, fmt.Sprintf(`"node_modules/@demo/%s": {"version": "1.0.0", "resolved": "https://pkg.test/tarballs/%[1]s.tgz"}`, name))
 	}
 	w.mux.HandleFunc("/", func(out http.ResponseWriter, r *http.Request) {
 		time.Sleep(500 * time.Millisecond)
 		mirror.ServeHTTP(out, r)
 	})
 	box := w.box(t, "sandboxd/toolchains", allowing("pkg.test"))
-	w.put(t, box, "package.json", `{"dependencies": {`+strings.Join(dependencies, ",")+`}}`)
+	manifest := `{"dependencies": {` + strings.Join(dependencies, ",") + `}}`
+	w.put(t, box, "package.json", manifest)
+	// Without a lock file, npm first asks about each package in turn.
+	w.put(t, box, "package-lock.json", `{"lockfileVersion": 3, "packages": {"": `+manifest+","+strings.Join(locked, ",")+`}}`)
 
 	result := box.Exec(api.Command{
 		Shell:          `npm install --no-audit --no-update-notifier --fetch-retries 0 --registry https://pkg.test >&2 && ls node_modules/@demo | wc -l`,
-		TimeoutSeconds: 170,
+		TimeoutSeconds: 120,
 	})
 
 	wantOutput(t, result, fmt.Sprintln(count))
