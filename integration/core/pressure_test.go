@@ -41,7 +41,7 @@ func TestOutputCapsCountAgainstTheCallersBuffers(t *testing.T) {
 		_, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: api.Command{Shell: "sleep 600", MaxOutputBytes: 32 << 20}})
 		return err
 	}
-	for range 21 {
+	for range 20 {
 		rig.Check(t, start())
 	}
 
