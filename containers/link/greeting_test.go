@@ -133,3 +133,24 @@ func TestAnAgentWithNoBypassStillTakesUploads(t *testing.T) {
 		}
 	})
 }
+
+// scripted is a peer that says what it was given, and ignores what it is told.
+type scripted struct{ io.Reader }
+
+func (scripted) Write(p []byte) (int, error) { return len(p), nil }
+func (scripted) Close() error                { return nil }
+
+func FuzzGreetingAcceptsOnlyThisVersion(f *testing.F) {
+	const ours = greetingMagic + "\x00\x01"
+	f.Add([]byte(ours + "\x01\x00\x00\x00\x03\xe8"))
+	f.Add([]byte(greetingMagic + "\x00\x02\x00\x00\x00\x00\x00\x00"))
+	f.Add([]byte("HTTP/1.1 400 Bad Request"))
+	f.Fuzz(func(t *testing.T, said []byte) {
+		want := len(said) >= 16 && strings.HasPrefix(string(said), ours)
+		_, daemonErr := greetAgent(scripted{strings.NewReader(string(said))}, Terms{})
+		agreed, agentErr := greetDaemon(scripted{strings.NewReader(string(said))}, false)
+		if (daemonErr == nil) != want || (agentErr == nil) != want || want && agreed.Bypass {
+			t.Errorf("the daemon said %v and the agent %v, with %+v", daemonErr, agentErr, agreed)
+		}
+	})
+}
