@@ -73,45 +73,47 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 func TestEachFaultIsNamedWithItsLine(t *testing.T) {
 	in := func(text string) string { return "profiles:\n  a:\n    " + strings.ReplaceAll(text, "\n", "\n    ") }
 	for text, want := range map[string]string{
-		"retension: 1h":                                "line 1: retension: unknown key; the keys here are admin_group, ",
-		"retention: 60":                                `line 1: retention: "60" is not a time`,
-		"retention: 1h\nretention: 2h":                 `line 2: mapping key "retention" already defined`,
-		"retention: 1h\n---\nretention: 2h":            "line 3: a second YAML document",
-		"retention: *later\nadmin_group: &later 1":     "line 1: no anchor above",
-		"quotas: &self {<<: *self}":                    "line 1: no anchor above",
-		"retention: !env NAME":                         "line 1: tags are not supported",
-		"just text":                                    "line 1: expected entries",
-		"quotas:\n  sandboxes: 0":                      `line 2: quotas.sandboxes: "0" is not a whole number`,
-		"quotas:\n  memory: 64":                        "line 2: quotas.memory: must be at least 32MiB",
-		"quotas:\n  memory: 1,5GB":                     `line 2: quotas.memory: "1,5GB" is not a size`,
-		"quotas:\n  memory: [1g]":                      "line 2: quotas.memory: takes one value",
-		"quotas:\n  memory:":                           "line 2: quotas.memory: has no value",
-		"quotas:\n\tmemory: 1g":                        "indent with spaces, not tabs",
-		"quotas:\n\u00a0\u00a0memory: 1g":              "no-break spaces",
-		"quotas:\u00a0\n  memory: 1g":                  "no-break spaces",
-		"quotas:\n  memory:\u00a01g":                   "no-break spaces",
-		"a: " + strings.Repeat("[", 100_000):           "line 1: nested more than 32 deep",
-		strings.Repeat("- ", 100_000):                  "line 1: nested more than 32 deep",
-		strings.Repeat("#", document.MaxFileBytes+1):   "larger than the limit",
-		"profiles:\n  a b: {}":                         "line 2: profiles.a b: a profile's name is",
-		in("env: {A: caf\xe9}"):                        "line 3: this is not UTF-8",
-		in("env:\n  A: b\n  C=D: e"):                   "line 5: profiles.a.env: a name is empty, or holds =",
-		in("pool: 1.5"):                                `line 3: profiles.a.pool: "1.5" is not a whole number`,
-		in("python: {imports: [pandas]}"):              "line 3: profiles.a.python.warm: must be interpreter or kernel",
-		in("python: {warm: kernel, imports: [a b]}"):   `line 3: profiles.a.python.imports: "a b" is not a module's name`,
-		in("pool: 257"):                                "line 3: profiles.a.pool: must be from 0 to 256",
-		in("users: bob"):                               "line 3: profiles.a.users: takes a list",
-		in("images:\n- fine\n- Not Fine"):              `line 5: profiles.a.images: "Not Fine" is not an image's name`,
-		in("max_ttl: 1h\nttl: 2h"):                     "line 4: profiles.a.ttl: is above the profile's maximum",
-		in("limits: {cpus: 0.01}"):                     "line 3: profiles.a.limits.cpus: must be at least 0.05",
-		in("limits: {cpus: NaN}"):                      `line 3: profiles.a.limits.cpus: "NaN" is not a number`,
-		in("tmpfs: {/proc/a: 1m}"):                     "line 3: profiles.a.tmpfs./proc/a: the sandbox has its own mounts",
-		in("tmpfs:\n  /a: 1m\n  /a/: 2m"):              "line 5: profiles.a.tmpfs./a/: this place is listed twice",
-		in("network: {allow_open: yes}"):               `line 3: profiles.a.network.allow_open: "yes" is not true or false`,
-		in("network:\n  allow:\n  - a\n  - http://b/"): `line 6: profiles.a.network.allow: "http://b/" is not`,
-		in("network:\n  hosts: {a.test: nowhere}"):     "line 4: profiles.a.network.hosts.a.test: expected a host name",
-		in("filesystem:"):                              "line 3: profiles.a.filesystem: lists no path",
-		in("filesystem: {read_only: [usr]}"):           `line 3: profiles.a.filesystem.read_only: "usr" is not an absolute path`,
+		"retension: 1h":                                    "line 1: retension: unknown key; the keys here are admin_group, ",
+		"retention: 60":                                    `line 1: retention: "60" is not a time`,
+		"retention: 1h\nretention: 2h":                     `line 2: mapping key "retention" already defined`,
+		"retention: 1h\n---\nretention: 2h":                "line 3: a second YAML document",
+		"retention: *later\nadmin_group: &later 1":         "line 1: no anchor above",
+		"quotas: &self {<<: *self}":                        "line 1: no anchor above",
+		"retention: !env NAME":                             "line 1: tags are not supported",
+		"just text":                                        "line 1: expected entries",
+		"quotas:\n  sandboxes: 0":                          `line 2: quotas.sandboxes: "0" is not a whole number`,
+		"quotas:\n  memory: 64":                            "line 2: quotas.memory: must be at least 32MiB",
+		"quotas:\n  memory: 1,5GB":                         `line 2: quotas.memory: "1,5GB" is not a size`,
+		"quotas:\n  memory: [1g]":                          "line 2: quotas.memory: takes one value",
+		"quotas:\n  memory:":                               "line 2: quotas.memory: has no value",
+		"quotas:\n\tmemory: 1g":                            "indent with spaces, not tabs",
+		"quotas:\n\u00a0\u00a0memory: 1g":                  "no-break spaces",
+		"quotas:\u00a0\n  memory: 1g":                      "no-break spaces",
+		"quotas:\n  memory:\u00a01g":                       "no-break spaces",
+		"retention:\u00a01h\n# a\n\nquotas:\n  memory: 1g": "with plain ones, as in line 1",
+		"```yaml\nretention: 1h\n```":                      "line 1: '`' is a reserved character; remove the Markdown fence",
+		"a: " + strings.Repeat("[", 100_000):               "line 1: nested more than 32 deep",
+		strings.Repeat("- ", 100_000):                      "line 1: nested more than 32 deep",
+		strings.Repeat("#", document.MaxFileBytes+1):       "larger than the limit",
+		"profiles:\n  a b: {}":                             "line 2: profiles.a b: a profile's name is",
+		in("env: {A: caf\xe9}"):                            "line 3: this is not UTF-8",
+		in("env:\n  A: b\n  C=D: e"):                       "line 5: profiles.a.env: a name is empty, or holds =",
+		in("pool: 1.5"):                                    `line 3: profiles.a.pool: "1.5" is not a whole number`,
+		in("python: {imports: [pandas]}"):                  "line 3: profiles.a.python.warm: must be interpreter or kernel",
+		in("python: {warm: kernel, imports: [a b]}"):       `line 3: profiles.a.python.imports: "a b" is not a module's name`,
+		in("pool: 257"):                                    "line 3: profiles.a.pool: must be from 0 to 256",
+		in("users: bob"):                                   "line 3: profiles.a.users: takes a list",
+		in("images:\n- fine\n- Not Fine"):                  `line 5: profiles.a.images: "Not Fine" is not an image's name`,
+		in("max_ttl: 1h\nttl: 2h"):                         "line 4: profiles.a.ttl: is above the profile's maximum",
+		in("limits: {cpus: 0.01}"):                         "line 3: profiles.a.limits.cpus: must be at least 0.05",
+		in("limits: {cpus: NaN}"):                          `line 3: profiles.a.limits.cpus: "NaN" is not a number`,
+		in("tmpfs: {/proc/a: 1m}"):                         "line 3: profiles.a.tmpfs./proc/a: the sandbox has its own mounts",
+		in("tmpfs:\n  /a: 1m\n  /a/: 2m"):                  "line 5: profiles.a.tmpfs./a/: this place is listed twice",
+		in("network: {allow_open: yes}"):                   `line 3: profiles.a.network.allow_open: "yes" is not true or false`,
+		in("network:\n  allow:\n  - a\n  - http://b/"):     `line 6: profiles.a.network.allow: "http://b/" is not`,
+		in("network:\n  hosts: {a.test: nowhere}"):         "line 4: profiles.a.network.hosts.a.test: expected a host name",
+		in("filesystem:"):                                  "line 3: profiles.a.filesystem: lists no path",
+		in("filesystem: {read_only: [usr]}"):               `line 3: profiles.a.filesystem.read_only: "usr" is not an absolute path`,
 	} {
 		for _, text := range []string{text, strings.ReplaceAll(text, "\n", "\r\n")} {
 			if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
@@ -186,5 +188,16 @@ func TestALimitThatIsLeftOutGivesWayToOneThatIsWritten(t *testing.T) {
 
 	if p.MaxLimits.MemoryBytes != 16<<30 || p.Limits.CPUs != 0.5 || p.Limits.Pids != 256 {
 		t.Errorf("limits = %+v, up to %+v", p.Limits, p.MaxLimits)
+	}
+}
+
+func TestAliasesCannotMultiplyWithoutEnd(t *testing.T) {
+	thousand := func(first, alias string) string { return "[" + first + strings.Repeat(", "+alias, 1000) + "]" }
+	requests := thousand("&r {methods: "+thousand("GET", "GET")+"}", "*r")
+
+	_, err := Parse("profiles: {a: {network: {rules: " + thousand("&h {allow: "+requests+"}", "*h") + "}}}")
+
+	if err == nil || !strings.Contains(err.Error(), "more than a million values") {
+		t.Errorf("error = %.200v", err)
 	}
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -12,14 +13,18 @@ func FuzzParse(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	f.Add(uncomment(string(shipped)))
+	// In short parts, which are quicker to change and to shrink.
+	comment := regexp.MustCompile(`(?m) *#.*$`)
+	for block := range strings.SplitSeq(uncomment(string(shipped)), "\n\n") {
+		f.Add(strings.TrimSpace(comment.ReplaceAllString(block, "")))
+	}
 	f.Add(clean)
 	f.Add("profiles:\n  a: &a {pool: 1, network: {allow: [a.test], hosts: {a.test: 10.0.0.1}}}\n  b:\n    <<: [*a]\n    ? ttl\n    : !!str 1d")
 	f.Add("kinds: {k: {command: [x, '{module}'], modules: {prefix: a.*, dir: /a}, options: {-a: [b], --c: {pattern: d+}}}}")
-	namesHostFile := regexp.MustCompile(`file|systemd|\\`)
+	namesHostFile := regexp.MustCompile(`(\b|_)file\b|systemd|\\`)
 	located := regexp.MustCompile(`^line \d+: `)
 	f.Fuzz(func(t *testing.T, text string) {
-		if namesHostFile.MatchString(regexp.MustCompile(`filesystem|profile|(?m)^ *#.*`).ReplaceAllString(text, " ")) {
+		if namesHostFile.MatchString(text) {
 			return // made-up paths must not be opened
 		}
 		config, err := Parse(text)

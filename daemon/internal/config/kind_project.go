@@ -118,7 +118,8 @@ func checkProjectNesting(written map[string]kind, all map[string]*kinds.Kind, at
 
 // markCode tells each writable project what any kind's command names in it: one kind's job could replace another's program.
 func markCode(all map[string]*kinds.Kind) {
-	for _, runner := range all {
+	for _, name := range slices.Sorted(maps.Keys(all)) { // so that one file always gives one configuration
+		runner := all[name]
 		if runner.Project == nil {
 			continue
 		}

@@ -13,7 +13,13 @@ import (
 	"github.com/goccy/go-yaml/ast"
 )
 
-// Decode fills in a file by its yaml tags. An error is one of syntax; every
+// maxValues bounds what a few lines of aliases can multiply into.
+const (
+	maxValues     = 1_000_000
+	tooManyValues = "with its aliases written out, the document has more than a million values"
+)
+
+// Decode fills in a file by its yaml tags. An error is one of syntax or size; every
 // other fault is recorded, for the Place's Err.
 //
 // The library's decoder is not used: it stops at the first fault, skips a key
@@ -31,6 +37,9 @@ func Decode[T any](text string, into *T) (Place, error) {
 		root.line = lineOf(body)
 	}
 	root.Fill(into)
+	if root.tree.filled > maxValues {
+		return Place{}, note{line: root.line, text: tooManyValues}
+	}
 	return root, nil
 }
 
@@ -48,7 +57,7 @@ func (p Place) FillExcept(into any, keys []string) {
 
 // fill takes a list or a mapping that has nothing after its key as empty, never as left out.
 func (p Place) fill(target reflect.Value) {
-	if p.node == nil {
+	if p.node == nil || !p.spend() {
 		return
 	}
 	if target.Kind() == reflect.Pointer {
@@ -77,7 +86,7 @@ func (p Place) fill(target reflect.Value) {
 		if !isList && !empty {
 			p.Fail("takes a list, such as [one, two]")
 		}
-		for i := 0; isList && i < len(list.Values); i++ {
+		for i := 0; isList && i < len(list.Values) && p.tree.filled <= maxValues; i++ {
 			target.Set(reflect.Append(target, reflect.Zero(target.Type().Elem())))
 			p.Item(i).fill(target.Index(i))
 		}
@@ -96,6 +105,15 @@ func (p Place) fill(target reflect.Value) {
 	default:
 		p.fillStruct(target, entries)
 	}
+}
+
+// spend counts a value, and says whether it may be decoded.
+func (p Place) spend() bool {
+	p.tree.filled++
+	if p.tree.filled == maxValues+1 {
+		p.Fail(tooManyValues)
+	}
+	return p.tree.filled <= maxValues
 }
 
 func (p Place) fillStruct(target reflect.Value, entries map[string]*ast.MappingValueNode) {

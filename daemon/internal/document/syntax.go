@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -38,7 +39,7 @@ func parse(text string) (body ast.Node, err error) {
 	if located, ok := errors.AsType[yaml.Error](err); ok && located.GetToken() != nil {
 		// Not the library's own text, whose excerpt of the file could show a secret.
 		line := located.GetToken().Position.Line
-		return nil, note{line: line, text: located.GetMessage() + invisibleCause(lines[min(max(line, 1), len(lines))-1])}
+		return nil, note{line: line, text: located.GetMessage() + causeAround(lines[:min(max(line, 1), len(lines))])}
 	} else if err != nil {
 		return nil, err
 	}
@@ -52,6 +53,23 @@ func parse(text string) (body ast.Node, err error) {
 		body = doc.Body
 	}
 	return body, nil
+}
+
+// causeAround explains a fault in the last of some lines. A key that the parser took for text makes it stumble only at the next.
+func causeAround(lines []string) string {
+	last := len(lines) - 1
+	if strings.HasPrefix(lines[last], "```") {
+		return "; remove the Markdown fence around the YAML"
+	}
+	if cause := invisibleCause(lines[last]); cause != "" {
+		return cause
+	}
+	for i, line := range slices.Backward(lines[:last]) {
+		if strings.Contains(line, ":\u00a0") {
+			return fmt.Sprintf("%s, as in line %d", invisibleCause(line), i+1)
+		}
+	}
+	return ""
 }
 
 // invisibleCause names what an editor does not show, and YAML does not take for a space.
@@ -91,10 +109,14 @@ type tree struct {
 	aliases  map[*ast.AliasNode]ast.Node
 	mappings map[ast.Node]map[string]*ast.MappingValueNode
 	notes    *notes
+	// filled counts the values that have been decoded, an anchor's once for each alias.
+	filled int
 }
 
 func newTree(body ast.Node, notes *notes) *tree {
-	t := &tree{map[string]ast.Node{}, map[*ast.AliasNode]ast.Node{}, map[ast.Node]map[string]*ast.MappingValueNode{}, notes}
+	t := &tree{
+		anchors: map[string]ast.Node{}, aliases: map[*ast.AliasNode]ast.Node{}, mappings: map[ast.Node]map[string]*ast.MappingValueNode{}, notes: notes,
+	}
 	if body != nil {
 		ast.Walk(t, body)
 	}

@@ -87,6 +87,8 @@ func (im *importer) printRule(rule *hostRule) {
 	im.printf("    - host: %s", flow(rule.Host))
 	if policy.ValidName(rule.Name) {
 		im.printf("      name: %s", flow(rule.Name))
+	} else {
+		im.printf("      # Named after its host, since %+.200q cannot be a rule's name.", rule.Name)
 	}
 	if rule.Access != "" {
 		im.printf("      access: %s", rule.Access)

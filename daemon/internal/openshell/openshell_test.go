@@ -125,3 +125,11 @@ func TestAFaultyPolicyIsRefusedWithItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestANameThatARuleCannotHaveIsLeftOutWithAWord(t *testing.T) {
+	text := policyHead + `network_policies: {one: {name: "Bücher\nx: y", endpoints: [{host: a.test, port: 1, access: full, enforcement: enforce}]}}`
+
+	if got, err := Import(saved(t, text), "p", nil); !strings.Contains(got, `# Named after its host, since "B\u00fccher\nx: y" cannot`) {
+		t.Errorf("got %v\n%s", err, got)
+	}
+}
