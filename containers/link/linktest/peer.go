@@ -44,8 +44,13 @@ func (p *Peer) Close() error { return p.conn.Close() }
 
 // The kinds of yamux's frames, and their flags.
 const (
-	Data, Window, Ping = 0, 1, 2
-	SYN, ACK, FIN, RST = 1, 2, 4, 8
+	Data   = 0
+	Window = 1
+	Ping   = 2
+
+	SYN = 1
+	FIN = 4
+	RST = 8
 )
 
 // Frame returns one of yamux's frames.
