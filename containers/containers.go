@@ -27,10 +27,7 @@ type Engine interface {
 	// PrivatePaths are the host's paths through which the engine can be controlled, as far as they are known by now.
 	PrivatePaths() []string
 
-	// FindImage looks an image up without pulling it. One that is not there is [ErrNoImage].
-	FindImage(ctx context.Context, name string) (Image, error)
-	// Image is FindImage, but pulls an image that is missing. Pass only names that the operator listed.
-	Image(ctx context.Context, name string) (Image, error)
+	ImageStore
 
 	// Start returns a container in which only the agent has run. After a failure
 	// the caller must call Remove, since a part may have been made. The end of ctx

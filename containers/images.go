@@ -18,12 +18,21 @@ type Image struct {
 	WorkingDir string
 	// SizeBytes includes the layers that it shares with other images.
 	SizeBytes int64
+	// Names are all that it has, by tag and by digest.
+	Names []ImageName
 }
 
 // CheckImageName says whether name could name an image.
 func CheckImageName(name string) error {
 	_, err := reference.ParseAnyReference(name)
 	return err
+}
+
+// IsImageID says whether text is an image's whole id, which no registry can be asked for.
+func IsImageID(text string) bool {
+	parsed, err := reference.ParseAnyReference(text)
+	_, named := parsed.(reference.Named)
+	return err == nil && !named
 }
 
 // ImageName is a name in its parts, as Docker normalises it. All spellings of one name give equal values.

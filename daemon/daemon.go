@@ -132,6 +132,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	workers.Go(func() { stop(api.HTTP.Serve(api.Listen(socket))) })
 	workers.Go(func() { d.sandboxes.Maintain(ctx) })
 	workers.Go(func() { d.jobs.Maintain(ctx) })
+	workers.Go(func() { d.images.Maintain(ctx) })
 	workers.Go(func() { systemd.Watchdog(ctx, func(ctx context.Context) error { return answers(ctx, socket.Addr()) }) })
 	d.Log.WithFields(logrus.Fields{"socket": socket.Addr().String(), "instance": d.registry.Instance(), "version": d.Version}).Info("listening")
 	d.supervise(ctx, reloads)
@@ -176,7 +177,7 @@ func (d *daemon) newServer() (*server.Server, error) {
 		Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe, ReloadFault: d.reloadFault, HostMemoryBytes: d.memory.hostBytes,
 	})
 	calls := service.New(service.Options{
-		Sandboxes: d.sandboxes, Snapshots: store, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
+		Sandboxes: d.sandboxes, Snapshots: store, Images: d.images, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
 		Config: d.config.Load, Version: d.Version, Instance: d.registry.Instance(),
 	})
 	return server.New(calls, d.telemetry, d.Log), nil

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/images"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
@@ -29,6 +30,7 @@ type state struct {
 	events    *events.Log
 	telemetry *telemetry.Telemetry
 	engine    *engine
+	images    *images.Store
 	sandboxes *sandboxes.Manager
 }
 
@@ -78,8 +80,11 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	if s.engine.Engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
 		return nil, err
 	}
+	if s.images, err = images.Open(filepath.Join(s.dir, "images.db"), images.Options{Engine: s.engine, Config: current, Log: options.Log}); err != nil {
+		return nil, err
+	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
-		Engine: s.engine, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm,
+		Engine: s.engine, Images: s.images, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm,
 		Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
 	})
 	return s, err
@@ -110,6 +115,9 @@ func (s *state) close() (err error) {
 		err = s.events.Close()
 	}
 	s.telemetry.Close()
+	if s.images != nil {
+		err = errors.Join(err, s.images.Close())
+	}
 	if s.registry != nil {
 		err = errors.Join(err, s.registry.Close())
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/pulls"
 )
 
 // run is one program in a sandbox of its own, with the files that go in and come out.
@@ -45,15 +46,17 @@ func runCommand(g *globals) *cobra.Command {
 		var result api.Result
 		c := g.client()
 		whole := api.Run{Command: r.Command, Sandbox: spec}
-		switch {
-		case r.interactive || r.tty || r.copyDir != "" || r.outDir != "":
+		if r.interactive || r.tty || r.copyDir != "" || r.outDir != "" {
 			return r.inSteps(cmd, c, spec)
-		case r.json:
-			result, err = c.Run(cmd.Context(), whole)
-		default:
-			stdout, stderr := r.outputs(cmd)
-			result, err = c.RunStream(cmd.Context(), whole, stdout, stderr)
 		}
+		pull := pulls.Watch(cmd.Context(), c, spec, cmd.ErrOrStderr())
+		if r.json {
+			result, err = c.Run(cmd.Context(), whole)
+		} else {
+			stdout, stderr := r.outputs(cmd)
+			result, err = c.RunStream(cmd.Context(), whole, pull.Until(stdout), pull.Until(stderr))
+		}
+		pull.Stop()
 		if err != nil {
 			return err
 		}
@@ -70,7 +73,9 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 			return fmt.Errorf("--copy: %w", err)
 		}
 	}
+	pull := pulls.Watch(ctx, c, spec, stderr)
 	sandbox, err := c.CreateTethered(ctx, spec)
+	pull.Stop()
 	if err != nil {
 		return err
 	}

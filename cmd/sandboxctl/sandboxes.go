@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/pulls"
 )
 
 // labelsWidth keeps a long label, such as a JSON document, from swamping a table.
@@ -31,7 +32,10 @@ func createCommand(g *globals) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		sandbox, err := g.client().Create(cmd.Context(), spec)
+		c := g.client()
+		pull := pulls.Watch(cmd.Context(), c, spec, cmd.ErrOrStderr())
+		sandbox, err := c.Create(cmd.Context(), spec)
+		pull.Stop()
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	spec := &f.given
 	flags.StringVar(&spec.Name, "name", "", "a `NAME` that serves as the sandbox's id")
 	flags.StringVar(&spec.Profile, "profile", "", "the `PROFILE` that gives defaults and ceilings")
-	flags.StringVar(&spec.Image, "image", "", "an `IMAGE` that the profile lists")
+	flags.StringVar(&spec.Image, "image", "", "an `IMAGE` that the profile permits")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, envUsage)
 	flags.StringArrayVarP(&f.labels, "label", "l", nil, "label the sandbox `KEY=VALUE` (repeatable)")
 	flags.StringVarP(&spec.Workdir, "workdir", "w", "", "the working directory `DIR` (default /workspace)")

@@ -2,22 +2,17 @@ package docker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/image"
 
-	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 )
-
-const pullTimeout = 15 * time.Minute
 
 // FindImage is part of [containers.Engine].
 func (e *Engine) FindImage(ctx context.Context, name string) (found containers.Image, err error) {
@@ -48,6 +43,12 @@ func (e *Engine) FindImage(ctx context.Context, name string) (found containers.I
 
 func imageOf(record image.InspectResponse) containers.Image {
 	found := containers.Image{ID: record.ID, SizeBytes: record.Size}
+	for _, text := range slices.Concat(record.RepoTags, record.RepoDigests) {
+		// With containerd's store, a name by digest is in both lists.
+		if name, ok := containers.ParseImageName(text); ok && !slices.Contains(found.Names, name) {
+			found.Names = append(found.Names, name)
+		}
+	}
 	if config := record.Config; config != nil {
 		found.Env = config.Env
 		found.Volumes = slices.Sorted(maps.Keys(config.Volumes))
@@ -56,49 +57,50 @@ func imageOf(record image.InspectResponse) containers.Image {
 	return found
 }
 
-// Image is part of [containers.Engine].
-func (e *Engine) Image(ctx context.Context, name string) (containers.Image, error) {
-	found, err := e.FindImage(ctx, name)
-	if !errors.Is(err, containers.ErrNoImage) {
-		return found, err
+// RemoveImage is part of [containers.Engine]. Nothing is forced, so Docker itself
+// refuses if a container or a name has come since the checks here.
+func (e *Engine) RemoveImage(ctx context.Context, seen containers.Image) error {
+	now, err := e.FindImage(ctx, seen.ID)
+	if errors.Is(err, containers.ErrNoImage) {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	if recipe, ours := containers.BuiltLocally(name); ours {
-		return found, missing(
-			"the image %s is not on this host; build it with `sandboxd-build-image %s` (in a checkout: scripts/dev-env %[2]s)", name, recipe)
+	if slices.ContainsFunc(now.Names, func(name containers.ImageName) bool { return !slices.Contains(seen.Names, name) }) {
+		return containers.ErrImageInUse
 	}
-	return shared(ctx, &e.calls, "pull "+name, func() (containers.Image, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), pullTimeout)
-		defer cancel()
-		if err := e.pull(ctx, name); err != nil {
-			return containers.Image{}, missing(
-				"the image %s is not on this host and could not be pulled (%v); pull or load it with docker", name, err)
-		}
-		return e.FindImage(ctx, name)
-	})
-}
-
-func missing(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", containers.ErrNoImage, api.Errorf(api.CodeEngineUnavailable, format, args...))
-}
-
-func (e *Engine) pull(ctx context.Context, name string) error {
 	docker, err := e.connect(ctx)
 	if err != nil {
 		return err
 	}
-	progress, err := docker.ImagePull(ctx, name, image.PullOptions{})
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	// Docker would take all names but the last from an image that is in use.
+	users, err := docker.ContainerList(ctx, container.ListOptions{All: true, Limit: 1, Filters: filters.NewArgs(filters.Arg("ancestor", now.ID))})
 	if err != nil {
-		return err
+		return e.failed(docker, "list an image's containers", err)
+	} else if len(users) > 0 {
+		return containers.ErrImageInUse
 	}
-	defer progress.Close()
-	for messages := json.NewDecoder(progress); ; {
-		var message struct{ ErrorDetail *struct{ Message string } }
-		if err := messages.Decode(&message); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		} else if message.ErrorDetail != nil {
-			return errors.New(message.ErrorDetail.Message)
+	for _, target := range append(spareNames(now.Names), now.ID) {
+		_, err := docker.ImageRemove(ctx, target, image.RemoveOptions{})
+		if errdefs.IsConflict(err) {
+			return containers.ErrImageInUse
+		} else if err != nil && !errdefs.IsNotFound(err) {
+			return e.failed(docker, "remove an image", err)
 		}
 	}
+	docker.imageEnvs.Delete(now.ID)
+	return nil
+}
+
+// spareNames returns the names that must go before Docker removes an image by its
+// id: all but the first, and the digests in its repository.
+func spareNames(names []containers.ImageName) (spare []string) {
+	for i, name := range names {
+		if i > 0 && (name.Digest == "" || name.Repository() != names[0].Repository()) {
+			spare = append(spare, name.String())
+		}
+	}
+	return spare
 }

@@ -71,7 +71,7 @@ func (s *suite) await(signal <-chan struct{}, what string) {
 }
 
 func (s *suite) policy() api.Policy {
-	image, err := s.engine.Image(s.Context(), "sandboxd/base")
+	image, err := s.engine.FindImage(s.Context(), "sandboxd/base")
 	s.check(err)
 	return api.Policy{
 		ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccomp.DigestFor(false),
@@ -125,11 +125,6 @@ func (s *suite) images() {
 	}
 	if _, err := s.engine.FindImage(s.Context(), "sandboxd/absent"); !errors.Is(err, containers.ErrNoImage) {
 		s.Errorf("FindImage() of a missing image = %v", err)
-	}
-	// One of ours, which is never pulled.
-	_, err = s.engine.Image(s.Context(), "sandboxd/absent")
-	if !errors.Is(err, containers.ErrNoImage) || api.CodeOf(err) == "" || containers.Temporary(err) {
-		s.Errorf("Image() of a missing image = %v", err)
 	}
 }
 

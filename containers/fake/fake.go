@@ -5,7 +5,6 @@ package fake
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,13 +20,14 @@ type Call string
 
 // The engine's steps. [Agent] names those of an agent.
 const (
-	Health    Call = "health"
-	FindImage Call = "find image"
-	Pull      Call = "pull"
-	Create    Call = "create" // before the container exists
-	Start     Call = "start"  // once it does
-	Remove    Call = "remove"
-	List      Call = "list"
+	Health      Call = "health"
+	FindImage   Call = "find image"
+	Pull        Call = "pull"
+	RemoveImage Call = "remove image"
+	Create      Call = "create" // before the container exists
+	Start       Call = "start"  // once it does
+	Remove      Call = "remove"
+	List        Call = "list"
 )
 
 // Agent is the step before an agent acts on an operation. An [*api.Error] is
@@ -57,25 +57,18 @@ type Engine struct {
 	mu         sync.Mutex
 	hook       Hook
 	calls      map[Call]int
-	images     map[string]containers.Image
+	images     imageStore
 	containers map[string]*Container // by the sandbox's id
 	made       int
 }
 
 // New returns an engine that has the stock images, and no container.
 func New() *Engine {
-	e := &Engine{Programs: stockPrograms(), calls: map[Call]int{}, images: map[string]containers.Image{}, containers: map[string]*Container{}}
+	e := &Engine{Programs: stockPrograms(), calls: map[Call]int{}, images: newImageStore(), containers: map[string]*Container{}}
 	for _, name := range []string{"sandboxd/base", "sandboxd/data"} {
 		e.Tag(name, containers.Image{ID: "sha256:" + name})
 	}
 	return e
-}
-
-// Tag makes a name stand for an image, or with the zero Image for none.
-func (e *Engine) Tag(name string, image containers.Image) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.images[name] = image
 }
 
 // Use replaces the hook. Nil lets every step through.
@@ -174,37 +167,6 @@ func (e *Engine) Health(ctx context.Context) containers.Health {
 
 // PrivatePaths is part of [containers.Engine].
 func (e *Engine) PrivatePaths() []string { return nil }
-
-// FindImage is part of [containers.Engine].
-func (e *Engine) FindImage(ctx context.Context, name string) (containers.Image, error) {
-	if err := e.step(ctx, FindImage, name); err != nil {
-		return containers.Image{}, err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	image := e.images[name]
-	if image.ID == "" {
-		return image, containers.ErrNoImage
-	}
-	return image, nil
-}
-
-// Image is part of [containers.Engine]. Every pull succeeds, but for that of an image of ours.
-func (e *Engine) Image(ctx context.Context, name string) (containers.Image, error) {
-	image, err := e.FindImage(ctx, name)
-	if !errors.Is(err, containers.ErrNoImage) {
-		return image, err
-	}
-	if _, ours := containers.BuiltLocally(name); ours {
-		return image, fmt.Errorf("%w: %w", err, api.Errorf(api.CodeEngineUnavailable, "the image %s is not on this host", name))
-	}
-	if err := e.step(ctx, Pull, name); err != nil {
-		return image, err
-	}
-	image = containers.Image{ID: "sha256:" + name}
-	e.Tag(name, image)
-	return image, nil
-}
 
 // Start is part of [containers.Engine].
 func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.Instance, error) {

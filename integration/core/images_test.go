@@ -123,7 +123,7 @@ func TestOnlyAConfiguredImageIsPulled(t *testing.T) {
 	_, err := d.Create(t.Context(), api.Spec{Image: unlisted})
 	rig.WantError(t, err, api.CodeForbidden, "image", unlisted)
 	_, err = d.Create(t.Context(), api.Spec{Image: repository + ":absent"})
-	rig.WantError(t, err, api.CodeEngineUnavailable, "could not be pulled")
+	rig.WantError(t, err, api.CodeImageNotFound, "absent")
 	_, err = d.Create(t.Context(), api.Spec{Image: "sandboxd/absent"})
 	rig.WantError(t, err, api.CodeEngineUnavailable, "sandboxd-build-image")
 	d.Box(api.Spec{Image: listed}).Want("readlink /bin/sh", "busybox")

@@ -201,6 +201,7 @@ func recordStage() stage {
 		reads("job_log", "").times(500),
 		reads("cancel_job", ""),
 		reads("list_kinds", ""),
+		reads("list_pulls", "?image="+strings.Repeat("a/", 500)+"a"),
 		reads("events", "?follow=true").times(500),
 		tether,
 		reads("get_sandbox", "").times(500),

@@ -24,6 +24,7 @@ quotas:
 #  snapshots_per_user: 10GiB
   snapshots_per_tenant: 5GiB
   job_logs: 16GiB                         # for all users; whoever holds most loses first
+#  pulled_images: 50GiB                   # past it, unused images that were pulled by a pattern are removed
 #  buffers_per_user: 2GiB                 # the daemon's own memory, for requests, replies and output
 #  buffers_per_tenant: 1GiB
 #  #buffers: 6GiB                         # for all; by default a quarter of the host's memory
@@ -36,6 +37,10 @@ quotas:
 #  redis: "redis://127.0.0.1:6379/0"
 #  redis_prefix: sandboxd
 #  redis_ttl: 24h
+
+# Accounts for pulls from private registries. The file holds the password alone.
+#registries:
+#  #registry.example.com: {username: ci, password_file: /etc/sandboxd/registry.token}
 
 # A proxy for the sandboxes' connections, if this host has no other way out.
 #upstream_proxy:
@@ -50,7 +55,7 @@ quotas:
 #  # The built-in values. They permit no network.
 #  default:
 #    image: sandboxd/base
-#    images: [sandboxd/data]              # others that a request may name
+#    images: [sandboxd/data]              # others that a request may name, or patterns such as "acme/*"
 #    limits: {memory: 1GiB, cpus: 1, pids: 256}
 #    max_limits: {memory: 8GiB, cpus: 4, pids: 2048}
 #    ttl: 1h

@@ -81,6 +81,7 @@ export function errorOf(problem: Problem): SandboxdError {
       return new FileError(code, detail);
     case "not_found":
     case "snapshot_not_found":
+    case "image_not_found":
       return new NotFoundError(code, detail);
     case "too_large":
       return new TooLargeError(problem);

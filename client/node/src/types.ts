@@ -204,6 +204,17 @@ export interface Kind extends Record<string, unknown> {
   concurrency: number;
 }
 
+/** An image on its way from a registry. `total_bytes` counts the layers whose download has begun, so it can grow. */
+export interface Pull {
+  image: string;
+  state: "queued" | "pulling";
+  layers: number;
+  layers_done: number;
+  downloaded_bytes: number;
+  total_bytes: number;
+  created_at: string;
+}
+
 /** The body of an error reply. */
 export interface Problem {
   status: number;

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/document"
 	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
@@ -20,6 +21,8 @@ type Config struct {
 	Redis       Redis
 	Profiles    map[string]*policy.Profile
 	Kinds       map[string]*kinds.Kind
+	// Registries has the accounts for pulls, by the registry's normalised name.
+	Registries map[string]*containers.Login
 	// Warnings are about what is valid, and probably a slip.
 	Warnings []string
 }
@@ -41,6 +44,7 @@ type file struct {
 		RedisPrefix string   `yaml:"redis_prefix"`
 		RedisTTL    duration `yaml:"redis_ttl"`
 	} `yaml:"snapshots"`
+	Registries    registries         `yaml:"registries"`
 	UpstreamProxy *upstreamProxy     `yaml:"upstream_proxy"`
 	Profiles      map[string]profile `yaml:"profiles"`
 	Kinds         map[string]kind    `yaml:"kinds"`
@@ -94,6 +98,7 @@ func Parse(text string) (*Config, error) {
 		config.Profiles[name] = resolved
 	}
 	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.At("kinds"))
+	config.Registries = written.Registries.resolve(doc.At("registries"))
 	config.warnOfSlips(doc)
 	config.Warnings = doc.Warnings()
 	return config, doc.Err()

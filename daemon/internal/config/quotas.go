@@ -14,6 +14,8 @@ type Quotas struct {
 	Snapshots fair.Limits
 	// JobLogBytes bounds all users' job logs together. Zero is no cap.
 	JobLogBytes int64
+	// PulledImageBytes bounds the unused images that were pulled by a pattern.
+	PulledImageBytes int64
 	// Buffers bounds the daemon's own memory. If All is zero, it follows from the memory that the daemon has.
 	Buffers fair.Limits
 }
@@ -32,6 +34,7 @@ type quotas struct {
 	SnapshotsPerUser   size  `yaml:"snapshots_per_user"`
 	SnapshotsPerTenant size  `yaml:"snapshots_per_tenant"`
 	JobLogs            size  `yaml:"job_logs"`
+	PulledImages       size  `yaml:"pulled_images"`
 	Buffers            size  `yaml:"buffers"`
 	BuffersPerUser     size  `yaml:"buffers_per_user"`
 	BuffersPerTenant   size  `yaml:"buffers_per_tenant"`
@@ -57,7 +60,8 @@ func (q quotas) resolve(at document.Place) Quotas {
 		Snapshots: fair.Limits{
 			All: int64(q.Snapshots), User: int64(usersSnapshots), Tenant: int64(cmp.Or(q.SnapshotsPerTenant, usersSnapshots)),
 		},
-		JobLogBytes: int64(q.JobLogs),
+		JobLogBytes:      int64(q.JobLogs),
+		PulledImageBytes: resolvePulledImages(at.At("pulled_images"), q.PulledImages),
 		Buffers: fair.Limits{
 			All: int64(q.Buffers), User: int64(cmp.Or(q.BuffersPerUser, 2<<30)), Tenant: int64(cmp.Or(q.BuffersPerTenant, 1<<30)),
 		},

@@ -22,10 +22,12 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		image = box.image
 		s.adopt(box)
 	} else {
-		image, err = s.manager.Engine.Image(s.ctx, request.Plan.Image)
+		var release func()
+		image, release, err = s.manager.Images.Get(s.ctx, request.Plan)
 		if err != nil {
 			return false, err
 		}
+		defer release() // from then on, its container keeps the image
 	}
 	want := policyOf(request.Plan, image)
 	hash := policy.Hash(want)

@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/images"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 )
@@ -25,6 +26,7 @@ import (
 // Options are a Manager's collaborators.
 type Options struct {
 	Engine   containers.Engine
+	Images   *images.Store
 	Registry *registry.Registry
 	Events   *events.Log
 	Network  egress.Network

@@ -127,6 +127,10 @@ func (s *Server) routes() []route {
 		{method: "PUT", path: "/v1/snapshots/content", id: "put_snapshot", summary: "Save a tar as a snapshot",
 			query: []param{pointer, user}, body: rawTar, status: http.StatusCreated, reply: api.Snapshot{}, handle: onSnapshots(putSnapshot)},
 
+		{method: "GET", path: "/v1/pulls", id: "list_pulls", summary: "List the pulls of images that the caller waits for",
+			query: []param{{name: "image", kind: textParam, doc: "Only this image, in any spelling."}},
+			reply: api.PullList{}, handle: listPulls},
+
 		{method: "GET", path: "/v1/kinds", id: "list_kinds", summary: "List the kinds of job that the caller may submit",
 			reply: api.KindList{}, handle: listKinds},
 		{method: "POST", path: "/v1/jobs", id: "submit_job", summary: "Queue a job",

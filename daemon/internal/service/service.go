@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
+	"github.com/sandboxd/sandboxd/daemon/internal/images"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
@@ -32,6 +33,7 @@ const (
 type Options struct {
 	Sandboxes *sandboxes.Manager
 	Snapshots *snapshots.Store
+	Images    *images.Store
 	Jobs      *jobs.Queue
 	Events    *events.Log
 	Health    *health.Checker

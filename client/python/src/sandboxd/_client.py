@@ -9,7 +9,7 @@ from . import _wire
 from ._drivers import Awaiting, Blocking, call, streamed
 from ._http import Endpoint
 from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, unless_lost
-from .models import CellResult, Event, Job, Output, Result, SandboxInfo, Snapshot
+from .models import CellResult, Event, Job, Output, Pull, Result, SandboxInfo, Snapshot
 from .options import CellOptions, Command, Content, JobOptions, Path, RunOptions, Spec
 
 _PAST_ANY_LOG = 2**63 - 1
@@ -71,6 +71,11 @@ class ClientCalls:
     @call
     def delete_snapshot(self, pointer: str) -> Steps[None]:
         yield Request("DELETE", "/v1/snapshots", {"pointer": pointer})
+
+    @call
+    def pulls(self, *, image: str | None = None) -> Steps[list[Pull]]:
+        """List the images on their way from a registry that the caller's sandboxes wait for."""
+        return fetch_all(Pull, "pulls", "/v1/pulls", {"image": image})
 
     @call
     def kinds(self) -> Steps[list[dict[str, Any]]]:

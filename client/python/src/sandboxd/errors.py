@@ -70,6 +70,7 @@ _CLASSES: Mapping[str, type[SandboxdError]] = {
     "too_large": TooLargeError,
     "not_found": NotFoundError,
     "snapshot_not_found": NotFoundError,
+    "image_not_found": NotFoundError,
     "sandbox_gone": SandboxGoneError,
 }
 

@@ -196,6 +196,17 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Pull:
+    image: str
+    state: str
+    layers: int
+    layers_done: int
+    downloaded_bytes: int
+    total_bytes: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
 class Job:
     id: str
     name: str

@@ -22,6 +22,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
+	"github.com/sandboxd/sandboxd/daemon/internal/images"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
@@ -88,6 +89,7 @@ func Start(t testing.TB, options Options) *Daemon {
 	_ = d.Sandboxes.AwaitSweep(ctx) // a test may have the engine down
 	d.workers.Go(func() { d.Sandboxes.Maintain(ctx) })
 	d.workers.Go(func() { d.Jobs.Maintain(ctx) })
+	d.workers.Go(func() { d.Images.Maintain(ctx) })
 	t.Cleanup(d.finish)
 	return d
 }
@@ -117,8 +119,10 @@ func (d *Daemon) open(options Options) {
 	d.check(err)
 	d.Snapshots, err = snapshots.Open(filepath.Join(d.Dir, "snapshots"), d.Config, d.Budget)
 	d.check(err)
+	d.Images, err = images.Open(filepath.Join(d.Dir, "images.db"), images.Options{Engine: d.Engine, Config: d.Config, Log: d.Log})
+	d.check(err)
 	d.Sandboxes, err = sandboxes.New(sandboxes.Options{
-		Engine: d.Engine, Registry: d.Registry, Events: d.Events, Network: noNetwork(), Budget: d.Budget,
+		Engine: d.Engine, Images: d.Images, Registry: d.Registry, Events: d.Events, Network: noNetwork(), Budget: d.Budget,
 		Config: d.Config, WarmUp: options.WarmUp, Log: d.Log,
 	})
 	d.check(err)
@@ -175,7 +179,7 @@ func (d *Daemon) Stop() error {
 	defer cancel()
 	err := d.Sandboxes.Stop(ctx)
 	d.workers.Wait()
-	return errors.Join(err, d.Jobs.Close(), d.Events.Close(), d.Registry.Close())
+	return errors.Join(err, d.Jobs.Close(), d.Images.Close(), d.Events.Close(), d.Registry.Close())
 }
 
 func (d *Daemon) finish() {

@@ -1,0 +1,3 @@
+package server
+
+func listPulls(c *call) error { return c.ok(c.Pulls(c.query.Get("image")), nil) }
