@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
@@ -39,7 +41,7 @@ func open(t *testing.T, dir string) (*Queue, error) {
 	check(t, configErr, registryErr, eventsErr)
 	t.Cleanup(func() { check(t, records.Close(), log.Close()) })
 	current := func() *config.Config { return loaded }
-	manager, err := sandboxes.New(sandboxes.Options{Engine: emptyEngine{}, Registry: records, Events: log, Config: current})
+	manager, err := sandboxes.New(sandboxes.Options{Engine: emptyEngine{}, Registry: records, Events: log, Config: current, Log: logrus.New()})
 	check(t, err, manager.Sweep(t.Context()))
 	budget := fair.NewBudget(func() fair.Limits { return fair.Limits{All: 8 << 30, User: 2 << 30, Tenant: 1 << 30} })
 	q, err := Open(Options{StateDir: dir, Sandboxes: manager, Events: log, Budget: budget, Config: current})
