@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -267,6 +268,19 @@ func TestOnTheHostOnlyWhatIsNewTakesTheArchivesMode(t *testing.T) {
 		info, err := root.Lstat(name)
 		if check(t, err); info.Mode().Perm() != want {
 			t.Errorf("%s has the mode %v, want %v", name, info.Mode(), want)
+		}
+	}
+}
+
+func TestADirectoryThatIsNamedAgainAndAgainGetsItsMode(t *testing.T) {
+	archive := archiveOf(t, slices.Repeat([]tar.Header{{Name: "d", Typeflag: tar.TypeDir, Mode: 0o555}}, 3)...)
+	for _, unpack := range []func(io.Reader, *os.Root) (int64, []string, error){tree.Unpack, tree.UnpackOnHost} {
+		root := scratch(t)
+		_, _, err := unpack(bytes.NewReader(archive), root)
+		check(t, err)
+		info, err := root.Lstat("d")
+		if check(t, err); info.Mode().Perm() != 0o555 {
+			t.Errorf("the mode is %v", info.Mode())
 		}
 	}
 }

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -24,7 +24,7 @@ type pendingDir struct {
 type unpacker struct {
 	root    *os.Root
 	buffer  []byte
-	dirs    []pendingDir
+	dirs    map[string]pendingDir // by name, since an archive may repeat one without end
 	skipped skipList
 	onHost  bool
 	// parents are the directories that were made on the host for an entry that came before their own.
@@ -47,6 +47,7 @@ func UnpackOnHost(r io.Reader, root *os.Root) (entries int64, skipped []string, 
 func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err error) {
 	root := u.root
 	u.buffer = make([]byte, bufferBytes)
+	u.dirs = map[string]pendingDir{}
 	err = walk(r, nil, func(header *tar.Header, content content) error {
 		if header.Name == "." {
 			return nil // the target keeps its own mode
@@ -61,8 +62,8 @@ func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err err
 		return entries, nil, err
 	}
 	// Last, and children first: a directory may be read-only, and filling one changes its time.
-	slices.SortStableFunc(u.dirs, func(a, b pendingDir) int { return strings.Compare(b.name, a.name) })
-	for _, dir := range u.dirs {
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.dirs))) {
+		dir := u.dirs[name]
 		if info, err := root.Lstat(dir.name); err != nil || !info.IsDir() {
 			continue // a later entry took its place
 		}
@@ -114,14 +115,16 @@ func (u *unpacker) directory(dir pendingDir) (err error) {
 	if info, statErr := u.root.Lstat(dir.name); statErr != nil || !info.IsDir() {
 		err = u.create(dir.name, func() error { return u.root.Mkdir(dir.name, 0o700) })
 	} else {
-		if u.onHost && !u.parents[dir.name] {
+		if earlier, repeated := u.dirs[dir.name]; u.onHost && repeated {
+			dir.mode = earlier.mode // what it has now is only for filling it
+		} else if u.onHost && !u.parents[dir.name] {
 			dir.mode = info.Mode()
 		}
 		if info.Mode().Perm()&0o700 != 0o700 {
 			err = u.root.Chmod(dir.name, info.Mode().Perm()|0o700)
 		}
 	}
-	u.dirs = append(u.dirs, dir)
+	u.dirs[dir.name] = dir
 	return err
 }
 
