@@ -25,6 +25,8 @@ type Subject struct {
 	containers.Engine
 	// Kill ends a started container from outside, and not for lack of memory.
 	Kill func(instance containers.Instance)
+	// NewRegistry starts an empty one.
+	NewRegistry func() Registry
 }
 
 // Run holds an engine to its contract. Each call of open returns one that shares no containers with another.
@@ -32,6 +34,9 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 	for name, test := range map[string]func(*suite){
 		"it says who it is and that it is well":     (*suite).health,
 		"an image is found or known to be missing":  (*suite).images,
+		"a pull says what it brought":               (*suite).pulls,
+		"a failed or cancelled pull leaves nothing": (*suite).failedPulls,
+		"only an image that nobody uses is removed": (*suite).imageRemoval,
 		"a container is as its spec says":           (*suite).evidence,
 		"the link runs commands and moves files":    (*suite).work,
 		"closing the link ends the container":       (*suite).closing,

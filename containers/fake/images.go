@@ -62,8 +62,8 @@ func (e *Engine) Tag(name string, image containers.Image) {
 	e.images.tag(name, image)
 }
 
-// Publish says what a pull of name gets, and which login it needs, if any. With the zero Image, the
-// registry does not have it. A name that was never published gives an image of its own.
+// Publish says what a pull of name gets, and which login it needs, if any. With the zero Image, the registry
+// does not have it. A name that was never published is missing too, but in the default registry gives an image of its own.
 func (e *Engine) Publish(name string, image containers.Image, login *containers.Login) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -89,7 +89,7 @@ func (e *Engine) PullImage(ctx context.Context, pull containers.Pull) (container
 	e.mu.Lock()
 	source, known := e.images.published[nameOf(pull.Name)]
 	e.mu.Unlock()
-	if !known {
+	if !known && nameOf(pull.Name).Registry == containers.DefaultRegistry {
 		source.image = containers.Image{ID: "sha256:" + pull.Name, SizeBytes: 1 << 20}
 	}
 	refuse := func(code api.Code) (containers.Pulled, error) {

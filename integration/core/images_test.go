@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -94,25 +93,9 @@ func TestTheTestsNeverPullAMissingImage(t *testing.T) {
 	}
 }
 
-func startRegistry(t *testing.T) (address string) {
-	rig.NeedTool(t, "docker-registry")
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	address, dir := free.Addr().String(), t.TempDir()
-	rig.Check(t, free.Close())
-	config := fmt.Sprintf("{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: %q}}", dir, address)
-	rig.Check(t, os.WriteFile(dir+"/config.yml", []byte(config), 0o600))
-	rig.Background(t, exec.Command("docker-registry", "serve", dir+"/config.yml"))
-	rig.Eventually(t, "the registry listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
-	return address
-}
-
 func TestOnlyAConfiguredImageIsPulled(t *testing.T) {
 	t.Parallel()
-	repository := startRegistry(t) + "/" + newImageName()
+	repository := rig.StartRegistry(t, false).Host + "/" + newImageName()
 	listed, unlisted := repository+":listed", repository+":unlisted"
 	importBusyBox(t, listed)
 	rig.Docker(t, "tag", listed, unlisted)

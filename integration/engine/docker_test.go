@@ -22,6 +22,17 @@ func TestDockerKeepsTheContract(t *testing.T) {
 		engine, err := docker.New(strings.ToLower(rand.Text()), rig.Dir(t)+"/mounts")
 		rig.Check(t, err)
 		rig.Check(t, engine.Prepare(rig.Program("sandbox-agent")))
-		return enginetest.Subject{Engine: engine, Kill: func(instance containers.Instance) { rig.Docker(t, "kill", instance.ID()) }}
+		return enginetest.Subject{
+			Engine: engine, Kill: func(instance containers.Instance) { rig.Docker(t, "kill", instance.ID()) },
+			NewRegistry: func() enginetest.Registry { return startRegistry(t) },
+		}
 	})
+}
+
+func startRegistry(t *testing.T) enginetest.Registry {
+	registry := rig.StartRegistry(t, true)
+	return enginetest.Registry{
+		Host: registry.Host, Publish: func(names ...string) { registry.Publish(names...) }, Stall: func() { registry.Stall() },
+		Login: &containers.Login{Username: rig.RegistryUser, Password: func() string { return rig.RegistryPassword }},
+	}
 }
