@@ -177,7 +177,7 @@ func (p *Process) write(input []byte, thenClose bool) error {
 			<-ctx.Done()
 		}
 	}()
-	// Each piece is answered before the next is sent, so a command that does not read leaves only one in the agent.
+	// Each piece is answered before the next is sent, so a command that does not read leaves at most one in the agent.
 	for most := p.client.room.Load().Input; ; {
 		piece := input[:min(len(input), most)]
 		input = input[len(piece):]

@@ -36,7 +36,7 @@ func newRoom(sizes Sizes) *room {
 		Sizes: sizes,
 		// A request is there three times over: encoded, decoded, and where the command reads it.
 		requests:  newPool(sizes.Memory/10, "large commands", Patience),
-		commands:  newPool(sizes.Memory/8, "commands", Patience),
+		commands:  newPool(sizes.commands, "commands", Patience),
 		transfers: newPool(sizes.Memory/8, "transfers and listings", stall),
 		ports:     newPool(sizes.connections, "connections to its ports", Patience),
 	}
@@ -56,7 +56,7 @@ func (r *room) needOf(request Request) need {
 	case OpExec:
 		bytes := agentStreamBytes + 2*int64(r.Output)
 		if request.Exec.Stdin || request.Exec.TTY != nil {
-			bytes += agentStreamBytes + bufferFor(r.Input)
+			bytes += agentStreamBytes + bufferFor(min(r.Input, r.Window))
 		}
 		return need{&r.commands, bytes}
 	case OpRead:

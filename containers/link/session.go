@@ -187,5 +187,5 @@ func (s *Session) Done() <-chan struct{} { return s.mux.CloseChan() }
 //   - a piece of a transfer
 //   - its goroutines
 //
-// A command's input has a stream of its own, on which the daemon sends no more than a chunk.
+// A command's input has a stream of its own, while it is being written.
 const StreamBytes = 5 << 19

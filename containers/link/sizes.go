@@ -1,5 +1,7 @@
 package link
 
+import "math"
+
 const (
 	// roomyBytes is the least memory in which the agent uses its largest buffers.
 	roomyBytes = 512 << 20
@@ -19,11 +21,14 @@ type Sizes struct {
 	// Window is how much the daemon may send on a stream before it is read.
 	Window int
 	// The most that moves in one step, of a file, a connection, a command's output and its input.
+	// Each step of input costs a round trip, so where memory allows, only the window bounds it.
 	Transfer, Relay, Output, Input int
 	// Page is about how many bytes of names a page of a listing holds.
 	Page int
 	// connections is the memory for connections to ports, and as much again for outbound ones.
 	connections int64
+	// commands is the memory for their input and output.
+	commands int64
 }
 
 // SizesFor returns the sizes for a memory limit. One that is not positive stands for plenty.
@@ -35,12 +40,12 @@ func SizesFor(memory int64) Sizes {
 	page := int(min(memory/64, 16<<20))
 	if memory >= roomyBytes {
 		return Sizes{
-			Memory: memory, Window: 2 * transferBytes, Page: page, connections: memory / 5 * 3,
-			Transfer: transferBytes, Relay: ChunkBytes, Output: 64 << 10, Input: ChunkBytes,
+			Memory: memory, Window: 2 * transferBytes, Page: page, connections: memory / 5 * 3, commands: memory / 5 * 3,
+			Transfer: transferBytes, Relay: ChunkBytes, Output: 64 << 10, Input: math.MaxInt,
 		}
 	}
 	return Sizes{
-		Memory: memory, Window: leastWindow, Page: page, connections: (memory - 12<<20) / 4,
+		Memory: memory, Window: leastWindow, Page: page, connections: (memory - 12<<20) / 4, commands: memory / 8,
 		Transfer: int(min(memory/512, transferBytes)), Relay: 32 << 10, Output: 16 << 10, Input: 32 << 10,
 	}
 }
