@@ -25,6 +25,7 @@ type Command struct {
 	MaxOutputBytes int64             `json:"max_output_bytes,omitempty" minimum:"1" maximum:"33554432" doc:"For each stream; 1 MiB by default."`
 	Keep           Keep              `json:"keep,omitempty" enum:"head,tail,ends"`
 	MergeStderr    bool              `json:"merge_stderr,omitempty"`
+	User           string            `json:"user,omitempty" maxLength:"256" doc:"In a root sandbox, any user of the image: a name or a uid, and optionally :GROUP."`
 }
 
 // Outcome is the cause of a command's ending.
@@ -46,6 +47,7 @@ const (
 const (
 	LimitMemory = "memory"
 	LimitPids   = "pids"
+	LimitDisk   = "disk"
 )
 
 // Result is how a command ended and what it wrote.

@@ -25,22 +25,27 @@ type Profile struct {
 	MaxTTLSeconds float64  `json:"max_ttl_seconds"`
 	Allow         []string `json:"allow"`
 	AllowOpen     bool     `json:"allow_open"`
+	User          string   `json:"user" doc:"Of a request that names none: sandbox or root."`
+	AllowRoot     bool     `json:"allow_root"`
+	AllowDebug    bool     `json:"allow_debug"`
 }
 
 // Host says what this machine can enforce. All but LandlockABI come from
 // Docker, and are zero while it does not answer.
 type Host struct {
-	DockerVersion string `json:"docker_version"`
-	APIVersion    string `json:"api_version"`
-	CgroupVersion string `json:"cgroup_version"`
-	CPUs          int    `json:"cpus"`
-	MemoryLimit   bool   `json:"memory_limit"`
-	SwapLimit     bool   `json:"swap_limit"`
-	CPULimit      bool   `json:"cpu_limit"`
-	PidsLimit     bool   `json:"pids_limit"`
-	Seccomp       bool   `json:"seccomp"`
-	AppArmor      bool   `json:"apparmor"`
-	LandlockABI   int    `json:"landlock_abi" doc:"0 where the kernel has no Landlock."`
+	DockerVersion  string    `json:"docker_version"`
+	APIVersion     string    `json:"api_version"`
+	CgroupVersion  string    `json:"cgroup_version"`
+	CPUs           int       `json:"cpus"`
+	MemoryLimit    bool      `json:"memory_limit"`
+	SwapLimit      bool      `json:"swap_limit"`
+	CPULimit       bool      `json:"cpu_limit"`
+	PidsLimit      bool      `json:"pids_limit"`
+	Seccomp        bool      `json:"seccomp"`
+	AppArmor       bool      `json:"apparmor"`
+	LandlockABI    int       `json:"landlock_abi" doc:"0 where the kernel has no Landlock."`
+	UserNamespaces bool      `json:"user_namespaces" doc:"Whether root in a sandbox is an ordinary user of the host."`
+	DiskQuota      DiskQuota `json:"disk_quota" doc:"The strongest that a disk can have: hard, policed, or empty for no disks."`
 }
 
 // HealthStatus grades a health check.

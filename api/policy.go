@@ -3,17 +3,35 @@ package api
 // Policy is all that confines one sandbox. It holds no secret. Its hash is the
 // SHA-256 of its JSON, as the daemon writes it, with network.locked left out.
 type Policy struct {
-	Version    int         `json:"version"`
-	ImageID    string      `json:"image_id"`
-	UID        uint32      `json:"uid"`
-	GID        uint32      `json:"gid"`
-	Seccomp    string      `json:"seccomp" doc:"The digest of the syscall policy."`
-	Limits     Limits      `json:"limits"`
-	Writable   []Tmpfs     `json:"writable"`
-	Network    Network     `json:"network"`
-	Egress     *Egress     `json:"egress,omitempty"`
-	Filesystem *Filesystem `json:"filesystem,omitempty"`
-	Project    *Project    `json:"project,omitempty"`
+	Version      int         `json:"version"`
+	ImageID      string      `json:"image_id"`
+	UID          uint32      `json:"uid"`
+	GID          uint32      `json:"gid"`
+	Seccomp      string      `json:"seccomp" doc:"The digest of the syscall policy."`
+	Limits       Limits      `json:"limits"`
+	Writable     []Tmpfs     `json:"writable"`
+	Network      Network     `json:"network"`
+	Egress       *Egress     `json:"egress,omitempty"`
+	Filesystem   *Filesystem `json:"filesystem,omitempty"`
+	Project      *Project    `json:"project,omitempty"`
+	Disk         *Disk       `json:"disk,omitempty"`
+	Capabilities []string    `json:"capabilities,omitempty"`
+	Debug        bool        `json:"debug,omitempty"`
+}
+
+// DiskQuota says what holds a sandbox to the size of its disk.
+type DiskQuota string
+
+// The kinds of quota.
+const (
+	QuotaHard    DiskQuota = "hard"    // the filesystem refuses the write
+	QuotaPoliced DiskQuota = "policed" // the daemon measures, and ends the sandbox
+)
+
+// Disk is a writable root.
+type Disk struct {
+	SizeBytes int64     `json:"size_bytes"`
+	Quota     DiskQuota `json:"quota" doc:"What is really in force: hard or policed."`
 }
 
 // ProjectDir is where a job sees its kind's project.

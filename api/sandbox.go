@@ -17,7 +17,15 @@ type Spec struct {
 	IdleSeconds  float64           `json:"idle_seconds,omitempty" exclusiveMinimum:"0" maximum:"1000000000"`
 	Snapshot     string            `json:"snapshot,omitempty" doc:"A pointer to restore into the working directory."`
 	ExpectPolicy string            `json:"expect_policy,omitempty" maxLength:"128" doc:"The policy hash to insist on. Implies network.locked."`
+	User         string            `json:"user,omitempty" enum:"sandbox,root" doc:"Who commands run as. Root needs a disk, and a profile that allows it."`
+	Debug        bool              `json:"debug,omitempty" doc:"Let the sandbox's commands trace each other, if the profile allows it."`
 }
+
+// The values of [Spec.User].
+const (
+	UserSandbox = "sandbox"
+	UserRoot    = "root"
+)
 
 // Limits bounds what a sandbox may use.
 type Limits struct {
@@ -26,6 +34,7 @@ type Limits struct {
 	Pids           int64   `json:"pids,omitempty" minimum:"1"`
 	WorkspaceBytes int64   `json:"workspace_bytes,omitempty" minimum:"1"`
 	TmpBytes       int64   `json:"tmp_bytes,omitempty" minimum:"1"`
+	DiskBytes      int64   `json:"disk_bytes,omitempty" minimum:"1" doc:"With a disk, the root is writable and files do not count against memory."`
 }
 
 // NetworkMode says what a sandbox may connect to.
@@ -68,6 +77,7 @@ const (
 	EndUntethered    EndReason = "untethered"
 	EndDaemonStopped EndReason = "daemon_stopped"
 	EndOOMKilled     EndReason = "oom_killed"
+	EndDiskExceeded  EndReason = "disk_exceeded"
 	EndLost          EndReason = "lost"
 	EndFailed        EndReason = "failed"
 )
@@ -100,6 +110,7 @@ type SandboxUsage struct {
 	CPUSeconds  float64 `json:"cpu_seconds"`
 	MemoryBytes int64   `json:"memory_bytes"`
 	Pids        int64   `json:"pids" doc:"The workload's processes and threads."`
+	DiskBytes   int64   `json:"disk_bytes,omitempty" doc:"What it has added to its image, as last measured. Only with a disk."`
 }
 
 // SandboxList is one page of sandboxes, oldest first.

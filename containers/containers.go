@@ -4,16 +4,17 @@ package containers
 
 import (
 	"context"
+	"io"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-// The one user of a sandbox, who also runs the agent. A job's project may give it other ids.
+// The usual user of a sandbox, who also runs the agent. A job's project may give it other ids.
 const (
-	UID  = 65532
-	User = "sandbox"
-	Home = "/home/sandbox"
+	UID  = link.UID
+	User = api.UserSandbox
+	Home = link.Home
 )
 
 // Engine makes and removes the containers of one daemon, and touches no others.
@@ -51,6 +52,8 @@ type Instance interface {
 	Checks(want api.Policy) []api.Check
 	// Usage is what the container uses now.
 	Usage(ctx context.Context) (link.Usage, error)
+	// ImageFiles returns what the image has in a directory, beneath any mount, as a tar. It is nil if that is nothing.
+	ImageFiles(ctx context.Context, dir string) (io.ReadCloser, error)
 	// Exited is closed when all of the container's processes are known to be dead.
 	// It is nil if the engine can tell that only by removing the container.
 	Exited() <-chan struct{}
@@ -67,13 +70,16 @@ type Spec struct {
 	Writable  []api.Tmpfs
 	UID, GID  uint32
 	Project   *api.Project
+	// Disk is nil for a read-only root. With one, the agent starts as root, and sheds what the policy does not give it.
+	Disk  *api.Disk
+	Debug bool
 }
 
 // NewSpec returns the container that a policy calls for.
 func NewSpec(sandboxID string, policy api.Policy) Spec {
 	return Spec{
 		SandboxID: sandboxID, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable,
-		UID: policy.UID, GID: policy.GID, Project: policy.Project,
+		UID: policy.UID, GID: policy.GID, Project: policy.Project, Disk: policy.Disk, Debug: policy.Debug,
 	}
 }
 

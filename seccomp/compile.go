@@ -34,7 +34,8 @@ type span struct {
 //
 // The program decides as runc's would with a libseccomp that knows every listed call. A call of
 // another ABI kills its thread. A call that is newer than all those listed gives ENOSYS, so that
-// a program falls back to an older one. What runc would read in a surprising way is an error.
+// a program falls back to an older one. What runc would read in a surprising way is an error,
+// but for an exception to a call that is allowed, which only our own lists have.
 func Compile(profile *specs.LinuxSeccomp) ([]byte, error) {
 	target, err := TargetOf(profile)
 	if err != nil {

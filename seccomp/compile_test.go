@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -27,10 +28,10 @@ func compiled(t *testing.T, profile *specs.LinuxSeccomp) seccomptest.Filter {
 }
 
 func forWriter(goarch string) *specs.LinuxSeccomp {
-	return must(ProfileFor(goarch, true))
+	return must(ProfileFor(goarch, Variant{WritesToHost: true}))
 }
 
-// reading is the runtime specification's meaning of a policy, with no thought for speed.
+// reading is the runtime specification's meaning of a policy, with no thought for speed. An errno overrides an allowance.
 func reading(profile *specs.LinuxSeccomp, name string, args [6]uint64) uint32 {
 	answer := func(action specs.LinuxSeccompAction, errno *uint) uint32 {
 		if action == specs.ActAllow {
@@ -44,12 +45,16 @@ func reading(profile *specs.LinuxSeccomp, name string, args [6]uint64) uint32 {
 		}
 		return (args[c.Index] == c.Value) != (c.Op == specs.OpEqualTo)
 	}
+	verdict := answer(profile.DefaultAction, profile.DefaultErrnoRet)
 	for _, rule := range profile.Syscalls {
 		if slices.Contains(rule.Names, name) && !slices.ContainsFunc(rule.Args, fails) {
-			return answer(rule.Action, rule.ErrnoRet)
+			verdict = answer(rule.Action, rule.ErrnoRet)
+			if verdict != seccomptest.Allow {
+				break
+			}
 		}
 	}
-	return answer(profile.DefaultAction, profile.DefaultErrnoRet)
+	return verdict
 }
 
 func TestTheProgramDecidesEveryCallAsThePolicyReads(t *testing.T) {
@@ -63,7 +68,8 @@ func TestTheProgramDecidesEveryCallAsThePolicyReads(t *testing.T) {
 	}
 	profiles := []*specs.LinuxSeccomp{wide}
 	for _, goarch := range []string{"amd64", "arm64"} {
-		profiles = append(profiles, must(Profile(goarch)), forWriter(goarch), must(Denials(goarch)))
+		profiles = append(profiles, must(Profile(goarch)), forWriter(goarch), must(Denials(goarch, false)))
+		profiles = append(profiles, must(ProfileFor(goarch, Variant{Root: true, Debug: true, Policed: true})))
 	}
 	for i, profile := range profiles {
 		target := must(TargetOf(profile))
@@ -120,7 +126,7 @@ func TestOtherABIsAreKilledAndNewerCallsAreAbsent(t *testing.T) {
 // Compile passes over a name that its table lacks, which is right only for another architecture's call.
 func TestEveryListedCallHasANumberOnSomeArchitecture(t *testing.T) {
 	elsewhere := []string{"riscv_hwprobe"}
-	for _, profile := range []*specs.LinuxSeccomp{forWriter("amd64"), must(Denials("amd64"))} {
+	for _, profile := range []*specs.LinuxSeccomp{forWriter("amd64"), must(Denials("amd64", false))} {
 		for _, rule := range profile.Syscalls {
 			for _, name := range rule.Names {
 				known := slices.ContainsFunc([]*arch.Info{arch.X86_64, arch.I386, arch.ARM}, func(table *arch.Info) bool {
@@ -146,8 +152,9 @@ func TestBothTablesSpellACallAlike(t *testing.T) {
 
 func TestTheSecondLayerRefusesNothingThatAListAllows(t *testing.T) {
 	for _, goarch := range []string{"amd64", "arm64"} {
-		denials := must(Denials(goarch))
-		for _, list := range []*specs.LinuxSeccomp{must(Profile(goarch)), forWriter(goarch)} {
+		for _, variant := range []Variant{{}, {WritesToHost: true}, {Root: true, Debug: true, Policed: true}} {
+			list := must(ProfileFor(goarch, variant))
+			denials := must(Denials(goarch, variant.Debug))
 			for _, name := range must(TargetOf(list)).Names {
 				for _, args := range slices.Concat(seccomptest.Arguments(list, name), seccomptest.Arguments(denials, name)) {
 					if reading(list, name, args) == seccomptest.Allow && reading(denials, name, args) != seccomptest.Allow {
@@ -159,14 +166,36 @@ func TestTheSecondLayerRefusesNothingThatAListAllows(t *testing.T) {
 	}
 }
 
-func TestADigestNamesItsOwnProgramAndNoOther(t *testing.T) {
-	for _, writes := range []bool{false, true} {
-		if want := must(Compile(must(ProfileFor(runtime.GOARCH, writes)))); !slices.Equal(Program(DigestFor(writes)), want) {
-			t.Errorf("with writes to the host = %v, the digest names another program", writes)
+func TestEachVariantHasADigestAndAProgramOfItsOwn(t *testing.T) {
+	digests := map[string]bool{}
+	for bits := range 16 {
+		variant := Variant{bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0}
+		list := ListFor(variant)
+		if digests[list.Digest] || !slices.Equal(list.Program, must(Compile(must(ProfileFor(runtime.GOARCH, variant))))) {
+			t.Errorf("%+v has another's digest or program", variant)
 		}
+		digests[list.Digest] = true
 	}
-	if Program("sha256:unknown") != nil {
-		t.Error("an unknown digest has a program")
+}
+
+func TestOnlyDebugAllowsMoreThanTheUsualList(t *testing.T) {
+	usual := must(Profile("amd64"))
+	for variant, want := range map[Variant][]string{
+		{Root: true, Policed: true}: nil,
+		{Debug: true}:               {"personality", "process_vm_readv", "process_vm_writev", "ptrace"},
+	} {
+		list := must(ProfileFor("amd64", variant))
+		more := map[string]bool{}
+		for _, name := range must(TargetOf(list)).Names {
+			for _, args := range seccomptest.Arguments(list, name) {
+				if reading(list, name, args) == seccomptest.Allow && reading(usual, name, args) != seccomptest.Allow {
+					more[name] = true
+				}
+			}
+		}
+		if got := slices.Sorted(maps.Keys(more)); !slices.Equal(got, want) {
+			t.Errorf("%+v adds %v, want %v", variant, got, want)
+		}
 	}
 }
 

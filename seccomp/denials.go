@@ -10,7 +10,7 @@ import (
 //
 // The runtime still has work to do under this filter. So it names no call that runc needs, such
 // as openat2, and it is short, since runc compiles it for each container.
-func Denials(goarch string) (*specs.LinuxSeccomp, error) {
+func Denials(goarch string, debug bool) (*specs.LinuxSeccomp, error) {
 	list, err := Profile(goarch)
 	if err != nil {
 		return nil, err
@@ -23,12 +23,16 @@ func Denials(goarch string) (*specs.LinuxSeccomp, error) {
 		rule.Args = []specs.LinuxSeccompArg{condition}
 		return rule
 	}
+	onOthers := []string{"pidfd_getfd"}
+	if !debug {
+		onOthers = append(tracing(), onOthers...)
+	}
 	return &specs.LinuxSeccomp{
 		DefaultAction: specs.ActAllow,
 		Architectures: list.Architectures,
 		Syscalls: []specs.LinuxSyscall{
 			// Other processes' memory and descriptors.
-			refuse("ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd"),
+			refuse(onOthers...),
 			// Namespaces. With no capability, each kind needs a user namespace first.
 			refuse("unshare", "setns"),
 			refuseIf("clone", specs.LinuxSeccompArg{Index: 0, Value: unix.CLONE_NEWUSER, ValueTwo: unix.CLONE_NEWUSER, Op: specs.OpMaskedEqual}),

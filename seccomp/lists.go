@@ -7,54 +7,59 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// ProfileFor returns the policy that a sandbox gets. It is narrower if the sandbox's files reach
-// the host's disk, where a setuid or setgid one would lend its owner's rights to whoever runs it.
-func ProfileFor(goarch string, writesToHost bool) (*specs.LinuxSeccomp, error) {
+// Variant says how a sandbox's list differs from the usual one, which is the zero Variant.
+type Variant struct {
+	// WritesToHost says that its files reach a directory of the host, where a
+	// setuid or setgid one would lend its owner's rights to whoever runs it.
+	WritesToHost bool
+	Root, Debug  bool
+	// Policed says that nothing but the daemon's watch bounds its disk.
+	Policed bool
+}
+
+// ProfileFor returns the policy that a sandbox gets.
+func ProfileFor(goarch string, variant Variant) (*specs.LinuxSeccomp, error) {
 	profile, err := Profile(goarch)
-	if err == nil && writesToHost {
+	if err != nil {
+		return nil, err
+	}
+	if variant.WritesToHost {
 		withoutSetID(profile)
 	}
-	return profile, err
-}
-
-// list is a policy for this machine. It is empty on an architecture that has none, where no engine starts.
-type list struct {
-	digest  string
-	program []byte
-}
-
-var (
-	usualList  = nativeList(false)
-	writerList = nativeList(true)
-)
-
-func nativeList(writesToHost bool) func() list {
-	return sync.OnceValue(func() list {
-		profile, err := ProfileFor(runtime.GOARCH, writesToHost)
-		if err != nil {
-			return list{}
-		}
-		// Tests hold that neither fails. If one did, no sandbox would pass attestation.
-		_, digest, _ := Encode(profile)
-		program, _ := Compile(profile)
-		return list{digest, program}
-	})
-}
-
-// DigestFor names the policy that [ProfileFor] gives on this machine.
-func DigestFor(writesToHost bool) string {
-	if writesToHost {
-		return writerList().digest
+	if variant.Root {
+		profile.Syscalls = append(profile.Syscalls, forRoot()...)
 	}
-	return usualList().digest
+	if variant.Debug {
+		profile.Syscalls = append(profile.Syscalls, forDebuggers()...)
+	}
+	if variant.Policed {
+		profile.Syscalls = append(profile.Syscalls, withoutPreallocation()...)
+	}
+	return profile, nil
 }
 
-// Program returns the policy that a digest names, compiled, or nil if it names none. The caller must not change it.
-func Program(digest string) []byte {
-	for _, known := range []func() list{usualList, writerList} {
-		if known().digest == digest {
-			return known().program
-		}
+// List is a policy for this machine. It is empty on an architecture that has none, where no engine starts.
+type List struct {
+	Digest string
+	// Program is the policy compiled. The caller must not change it.
+	Program []byte
+}
+
+// lists keeps each Variant's List, once it has been asked for.
+var lists sync.Map
+
+// ListFor returns what [ProfileFor] gives on this machine.
+func ListFor(variant Variant) List {
+	if known, found := lists.Load(variant); found {
+		return known.(List)
 	}
-	return nil
+	profile, err := ProfileFor(runtime.GOARCH, variant)
+	if err != nil {
+		return List{}
+	}
+	// Tests hold that neither fails. If one did, no sandbox would pass attestation.
+	_, digest, _ := Encode(profile)
+	program, _ := Compile(profile)
+	lists.Store(variant, List{digest, program})
+	return List{digest, program}
 }

@@ -24,8 +24,25 @@ func verdict(action specs.LinuxSeccompAction, errno *uint) (bpf.RetConstant, err
 	return bpf.RetConstant{}, fmt.Errorf("cannot compile the action %q", action)
 }
 
-// decide returns the code for one call: its rules' verdict if any of them matches, and else otherwise.
+// decide returns the code for one call. An errno that has conditions is an exception, and is tried before the other rules.
 func decide(rules []specs.LinuxSyscall, otherwise bpf.RetConstant) (code, error) {
+	var exceptions, others []specs.LinuxSyscall
+	for _, rule := range rules {
+		if rule.Action == specs.ActErrno && len(rule.Args) > 0 {
+			exceptions = append(exceptions, rule)
+		} else {
+			others = append(others, rule)
+		}
+	}
+	rest, err := either(others, code{otherwise})
+	if err != nil {
+		return nil, err
+	}
+	return either(exceptions, rest)
+}
+
+// either returns code that gives the rules' verdict if any of them matches, and else runs otherwise.
+func either(rules []specs.LinuxSyscall, otherwise code) (code, error) {
 	var decision code
 	var agreed bpf.RetConstant
 	for i, rule := range rules {
@@ -47,7 +64,7 @@ func decide(rules []specs.LinuxSyscall, otherwise bpf.RetConstant) (code, error)
 	if slices.ContainsFunc(rules, func(rule specs.LinuxSyscall) bool { return len(rule.Args) == 0 }) {
 		return code{agreed}, nil
 	}
-	return append(decision, otherwise), nil
+	return append(decision, otherwise...), nil
 }
 
 // match returns code that gives result if every condition holds, and else runs on past its own end.

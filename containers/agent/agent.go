@@ -35,6 +35,12 @@ type agent struct {
 	egress   egress
 	// ruleset is the descriptor of the Landlock ruleset, or 0 if there is none.
 	ruleset atomic.Int32
+	// null is a descriptor of /dev/null, which outlasts a root who replaces that file.
+	null int
+	// debug lets any of the sandbox's processes trace a command.
+	debug atomic.Bool
+	// quotaProbe is nil without a hard quota.
+	quotaProbe atomic.Pointer[os.File]
 }
 
 // Run serves the daemon until the link closes. When the process then exits,
@@ -47,7 +53,11 @@ func Run() error {
 	if err := harden(); err != nil {
 		return err
 	}
-	a := &agent{cgroup: openCgroup(), children: startReaper()}
+	null, err := openNull()
+	if err != nil {
+		return err
+	}
+	a := &agent{null: null, cgroup: openCgroup(), children: startReaper()}
 	a.sizes = link.SizesFor(a.cgroup.memoryLimit)
 	a.outputBuffers.New = func() any { return new(make([]byte, link.HeaderBytes+a.sizes.Output)) }
 	a.unsized = semaphore.NewWeighted(max(a.sizes.Memory/16, maxUnsizedBytes+unsizedPiece))
@@ -86,14 +96,18 @@ func harden() error {
 			return fmt.Errorf("set limit %d: %w", resource, err)
 		}
 	}
-	// Occupy the numbers that a child moves its descriptors to, so that none is overwritten first.
-	for fd := 0; fd < childFDs; {
-		var err error
-		if fd, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
-			return fmt.Errorf("open %s: %w", os.DevNull, err)
+	return nil
+}
+
+// openNull first occupies the numbers that a child moves its descriptors to, so that none is overwritten.
+func openNull() (fd int, err error) {
+	for fd < childFDs {
+		fd, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return 0, fmt.Errorf("open %s: %w", os.DevNull, err)
 		}
 	}
-	return nil
+	return fd, nil
 }
 
 func (a *agent) handle(request link.Request, stream *link.Stream) {
@@ -111,7 +125,10 @@ type done struct{}
 
 // perform returns the operation's last reply, or nil if none is due.
 func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) {
+	files := a.filesAs(request.As)
 	switch request.Op {
+	case link.OpUser:
+		return a.user(request.User)
 	case link.OpSetup:
 		return a.setup(request.Setup)
 	case link.OpUsage:
@@ -121,21 +138,21 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 	case link.OpStdin:
 		return done{}, a.input(request, stream)
 	case link.OpRead:
-		return nil, a.readFile(request, stream)
+		return nil, files.readFile(request, stream)
 	case link.OpWrite:
-		return a.writeFile(request, stream)
+		return files.writeFile(request, stream)
 	case link.OpMkdir:
-		return done{}, a.threads.quick.do(func() error { return os.MkdirAll(request.Path, 0o755) })
+		return done{}, files.threads.quick.do(func() error { return os.MkdirAll(request.Path, 0o755) })
 	case link.OpRemove:
-		return done{}, a.remove(request)
+		return done{}, files.remove(request)
 	case link.OpStat:
-		return a.stat(request.Path)
+		return files.stat(request.Path)
 	case link.OpList, link.OpGlob:
-		return a.list(request, stream)
+		return files.list(request, stream)
 	case link.OpPack:
-		return a.pack(request.Path, request.Sparse, stream)
+		return files.pack(request.Path, request.Sparse, stream)
 	case link.OpUnpack:
-		return a.unpack(request.Path, stream)
+		return files.unpack(request.Path, stream)
 	case link.OpDial:
 		return nil, a.dial(request.Port, stream)
 	case link.OpEgress:

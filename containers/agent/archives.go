@@ -11,7 +11,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-func (a *agent) pack(dir string, sparse bool, stream *link.Stream) (skipped []string, err error) {
+func (a files) pack(dir string, sparse bool, stream *link.Stream) (skipped []string, err error) {
 	pack := tree.Pack
 	if sparse {
 		pack = tree.PackSparse
@@ -38,7 +38,7 @@ func (a *agent) pack(dir string, sparse bool, stream *link.Stream) (skipped []st
 	return fitted(skipped), err
 }
 
-func (a *agent) unpack(dir string, stream *link.Stream) (result api.Unpacked, err error) {
+func (a files) unpack(dir string, stream *link.Stream) (result api.Unpacked, err error) {
 	err = a.threads.bulk.do(func() (err error) {
 		result, err = unpackInto(dir, stream)
 		return err

@@ -20,6 +20,9 @@ import (
 // so it marks every process that the command starts.
 const firstNumber = 1 << 40
 
+// ownLocksLimit is that limit with a bit that the kernel ignores. In a root sandbox, the syscall list lets only this set it.
+const ownLocksLimit = unix.RLIMIT_LOCKS | 1<<32
+
 const (
 	// killPatience is shorter than the daemon's, so that the agent reports survivors itself.
 	killPatience = 5 * time.Second
@@ -65,7 +68,7 @@ func (c *children) start(plan *childPlan, files stdio) (*child, error) {
 	defer c.mu.Unlock()
 	c.last++
 	// Set here and inherited, so that the child never exists without its number.
-	if err := unix.Prlimit(0, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: c.last, Max: unix.RLIM_INFINITY}, nil); err != nil {
+	if err := unix.Prlimit(0, ownLocksLimit, &unix.Rlimit{Cur: c.last, Max: unix.RLIM_INFINITY}, nil); err != nil {
 		return nil, fmt.Errorf("cannot number the command (Docker must leave the locks ulimit unlimited): %w", err)
 	}
 	pid, errno := fork(plan)
@@ -142,6 +145,9 @@ func (c *children) signalGroup(target *child, sig unix.Signal) {
 func numberOf(pid int) (uint64, error) {
 	var limit unix.Rlimit
 	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	if errors.Is(err, unix.EPERM) {
+		return numberFromProc(pid)
+	}
 	return limit.Cur, err
 }
 

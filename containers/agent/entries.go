@@ -52,7 +52,7 @@ func describe(name string) (api.Entry, error) {
 	return entry, nil
 }
 
-func (a *agent) stat(name string) (entry api.Entry, err error) {
+func (a files) stat(name string) (entry api.Entry, err error) {
 	err = a.threads.quick.do(func() (err error) {
 		entry, err = describe(name)
 		return err
@@ -99,7 +99,7 @@ func (f *firstPaths) settle() {
 }
 
 // list sends a page of a directory or of a pattern's matches.
-func (a *agent) list(request link.Request, stream *link.Stream) (link.Page, error) {
+func (a files) list(request link.Request, stream *link.Stream) (link.Page, error) {
 	found := &firstPaths{after: string(request.After), keep: request.Limit, keepBytes: a.sizes.Page}
 	gather := readDirectory
 	if request.Op == link.OpGlob {

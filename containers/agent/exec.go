@@ -47,6 +47,7 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 	exit.Wall, exit.CPU, exit.PeakBytes = time.Since(began), time.Duration(process.cpu.Load()), process.peakBytes.Load()
 	exit.Counters = a.cgroup.counters()
 	exit.Exhausted = exit.Counters.OOMKills > before.OOMKills && a.cgroup.exhausted()
+	exit.DiskFull = exit.Code != 0 && a.diskFull()
 
 	a.children.forget(process)
 	if process.stdio.stdin != nil && !process.stdio.tty {

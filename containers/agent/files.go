@@ -1,12 +1,9 @@
 package agent
 
 import (
-	"crypto/rand"
-	"errors"
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,8 +14,6 @@ import (
 	"github.com/sandboxd/sandboxd/client/tree"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
-
-const maxLinkHops = 40
 
 // gatedFile does each step on an open file through the gate, so that a slow
 // caller holds no thread between steps. Landlock has judged the file when it
@@ -84,7 +79,7 @@ func openRegular(name, beneath string) (*os.File, int64, error) {
 	return file, info.Size(), err
 }
 
-func (a *agent) readFile(request link.Request, stream *link.Stream) error {
+func (a files) readFile(request link.Request, stream *link.Stream) error {
 	file, size := gatedFile{gate: a.threads.gate}, int64(0)
 	if err := a.threads.quick.do(func() (err error) {
 		file.File, size, err = openRegular(request.Path, request.Beneath)
@@ -131,87 +126,7 @@ func untilAbandoned(stream *link.Stream) *link.Stream {
 	return stream
 }
 
-// writeFile fills a file that has no name, and only then puts it in place. So
-// nobody sees a part of it, and a cut upload leaves nothing.
-func (a *agent) writeFile(request link.Request, stream *link.Stream) (entry api.Entry, err error) {
-	file, target := gatedFile{gate: a.threads.gate}, ""
-	if err := a.threads.quick.do(func() (err error) {
-		if target, err = followLinks(request.Path); err == nil {
-			file.File, err = createUnnamed(target, request.Mode)
-		}
-		return err
-	}); err != nil {
-		return entry, err
-	}
-	defer file.Close()
-	if _, err := link.CopyUpTo(a.sizes.Transfer, file, stream); err != nil {
-		return entry, err
-	}
-	if err := a.threads.quick.do(func() error {
-		dir, _ := path.Split(target)
-		temporary := dir + ".sandboxd-" + rand.Text()
-		if err := unix.Linkat(unix.AT_FDCWD, procPath(file.Fd()), unix.AT_FDCWD, temporary, unix.AT_SYMLINK_FOLLOW); err != nil {
-			return err
-		}
-		err := unix.Rename(temporary, target)
-		if err != nil {
-			_ = unix.Unlink(temporary)
-		}
-		return err
-	}); err != nil {
-		return entry, err
-	}
-	return a.stat(target)
-}
-
-// followLinks finds the file that a shell's redirection would write, which need not exist.
-func followLinks(name string) (string, error) {
-	for range maxLinkHops {
-		target, err := os.Readlink(name)
-		if err != nil {
-			return name, nil //nolint:nilerr // Not a link. Any other fault shows when it is opened.
-		}
-		if dir, _ := path.Split(name); !path.IsAbs(target) {
-			target = dir + target
-		}
-		name = target
-	}
-	return "", unix.ELOOP
-}
-
-func createUnnamed(target string, mode *uint32) (*os.File, error) {
-	dir, name := path.Split(target)
-	if name == "" {
-		return nil, unix.EISDIR
-	}
-	permissions := uint32(0o644)
-	if info, err := os.Stat(target); err == nil {
-		// A rename would replace a file that this user may not write.
-		if err := errors.Join(requireRegular(target, info), unix.Access(target, unix.W_OK)); err != nil {
-			return nil, err
-		}
-		permissions = uint32(info.Mode().Perm())
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	if mode != nil {
-		permissions = *mode
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := file.Chmod(fs.FileMode(permissions)); err != nil {
-		_ = file.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
-func (a *agent) remove(request link.Request) error {
+func (a files) remove(request link.Request) error {
 	if !request.Recursive {
 		return a.threads.quick.do(func() error { return os.Remove(request.Path) })
 	}

@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 // The descriptors of a new process, after standard input, output and error.
@@ -24,6 +26,7 @@ type childStep uint32
 
 const (
 	stepPrepare childStep = iota + 1
+	stepUser
 	stepChdir
 	stepExec
 )
@@ -42,6 +45,8 @@ type childPlan struct {
 	argv, env  []*byte
 	scorePath  *byte
 	scoreValue []byte
+	as         *link.User // nil to stay the agent's user
+	traceable  bool
 }
 
 // fork starts a process. syscall.ForkExec cannot serve: between fork and exec
@@ -105,6 +110,22 @@ func fork(plan *childPlan) (int, syscall.Errno) {
 		if _, _, errno = syscall.RawSyscall(unix.SYS_LANDLOCK_RESTRICT_SELF, rulesetFD, 0, 0); errno != 0 {
 			goto fail
 		}
+	}
+	if plan.as != nil {
+		failure.step = stepUser
+		if _, _, errno = syscall.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(plan.as.Groups)), uintptr(unsafe.Pointer(unsafe.SliceData(plan.as.Groups))), 0); errno != 0 {
+			goto fail
+		}
+		if _, _, errno = syscall.RawSyscall(unix.SYS_SETGID, uintptr(plan.as.GID), 0, 0); errno != 0 {
+			goto fail
+		}
+		if _, _, errno = syscall.RawSyscall(unix.SYS_SETUID, uintptr(plan.as.UID), 0, 0); errno != 0 {
+			goto fail
+		}
+	}
+	if plan.traceable {
+		// Yama would let only its ancestors attach. Without Yama this fails, and is not needed.
+		_, _, _ = syscall.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY, 0)
 	}
 	failure.step = stepChdir
 	if _, _, errno = syscall.RawSyscall(unix.SYS_CHDIR, uintptr(unsafe.Pointer(plan.cwd)), 0, 0); errno != 0 {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
@@ -19,8 +21,19 @@ import (
 func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	stopIgnoringLibcSignals()
 	report := link.Report{RootWrite: tryRootWrite(), RealPaths: map[string]string{}}
-	report.Ptrace = tryPtrace() // first, since the list would answer for the engine's filter
+	if setup.Disk != nil {
+		if err := a.readyDisk(*setup.Disk, &report); err != nil {
+			return report, api.Errorf(api.CodeUnenforceable, "the image cannot be made ready on a disk: %.500v", err)
+		}
+	}
+	// These come first, since the list would answer for the engine's filter.
+	report.Ptrace = tryPtrace()
+	if setup.Debug {
+		a.debug.Store(true)
+		report.Debug = tryDebuggers()
+	}
 	report.Filter = a.filter(setup.Filter)
+	report.Fallocate = errnoName(unix.Fallocate(-1, 0, 0, 1))
 	report.SetID = trySetID()
 	for _, place := range setup.Writable {
 		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
@@ -64,6 +77,19 @@ func tryRootWrite() string {
 func tryPtrace() string {
 	_, _, errno := unix.RawSyscall(unix.SYS_PTRACE, unix.PTRACE_CONT, 0, 0)
 	return errnoName(errno)
+}
+
+// tryDebuggers shows the engine's filter by another call than ptrace, and that a debugger gets no hold on the agent.
+func tryDebuggers() link.Debug {
+	_, _, errno := unix.RawSyscall(unix.SYS_USERFAULTFD, math.MaxUint32, 0, 0)
+	found := link.Debug{Userfaultfd: errnoName(errno), Agent: link.AgentClosed}
+	if dumpable, err := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0); err != nil || dumpable != 0 {
+		found.Agent = "dumpable"
+	}
+	if unix.CloseRange(math.MaxUint32, math.MaxUint32, 0) != nil {
+		found.Agent = "a new process holds the link until it runs its program, as on Linux before 5.9"
+	}
+	return found
 }
 
 // trySetID gives EPERM where setuid modes are refused, and elsewhere EBADF.

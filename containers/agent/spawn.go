@@ -41,6 +41,9 @@ func (a *agent) spawn(command *link.Exec) (_ *child, err error) {
 	)
 	a.threads.gate.do(func() {
 		defer s.closeChildSide()
+		s.null = a.null
+		s.plan.as = command.As
+		s.plan.traceable = a.debug.Load()
 		if err = s.prepare(command, int(a.ruleset.Load())); err == nil {
 			started, err = a.children.start(&s.plan, s.stdio)
 		}
@@ -66,6 +69,7 @@ type spawner struct {
 	stdio     stdio
 	failures  *os.File
 	childSide []int
+	null      int // the agent's /dev/null
 }
 
 func (s *spawner) closeChildSide() {
@@ -105,7 +109,18 @@ func (s *spawner) prepare(command *link.Exec, ruleset int) error {
 	if err != nil {
 		return fmt.Errorf("cannot make the command's input and output: %w", err)
 	}
+	s.shareStdio(command)
 	return nil
+}
+
+// shareStdio lets a command of another user open /dev/stderr and its kin, which lead to the pipes themselves.
+func (s *spawner) shareStdio(command *link.Exec) {
+	for number := range 3 {
+		isNull := number == 0 && !command.Stdin && command.TTY == nil
+		if command.As != nil && !isNull {
+			_ = unix.Fchown(s.plan.fds[number], int(command.As.UID), -1) // an id that is not valid fails in the child
+		}
+	}
 }
 
 func (s *spawner) program(command *link.Exec) (program string, argv []string, err error) {
@@ -195,7 +210,7 @@ func (s *spawner) pipes(command *link.Exec) (err error) {
 		s.stdio.stdin, err = s.pipe(0)
 	} else {
 		var null int
-		if null, err = unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		if null, err = unix.FcntlInt(uintptr(s.null), unix.F_DUPFD_CLOEXEC, childFDs); err == nil {
 			s.give(0, null)
 		}
 	}
@@ -246,6 +261,8 @@ func (s *spawner) awaitExec(command *link.Exec) error {
 	}
 	errno := syscall.Errno(binary.NativeEndian.Uint32(message[4:]))
 	switch childStep(binary.NativeEndian.Uint32(message[:])) {
+	case stepUser:
+		return fmt.Errorf("cannot become uid %d, gid %d: %w", command.As.UID, command.As.GID, errno)
 	case stepChdir:
 		return fmt.Errorf("cannot enter the working directory %q: %w", command.Cwd, errno)
 	case stepExec:

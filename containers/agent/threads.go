@@ -31,6 +31,7 @@ type threads struct {
 type lane struct {
 	work    chan func()
 	workers int
+	as      *link.User // whose rights its jobs have; nil for the agent's
 }
 
 // gate admits other calls that may block, two at a time.
@@ -80,7 +81,13 @@ func startLane(workers int) lane {
 
 func (l lane) do(job func() error) error {
 	result := make(chan error, 1)
-	l.work <- func() { result <- job() }
+	l.work <- func() {
+		if l.as == nil {
+			result <- job()
+		} else {
+			result <- asUser(l.as, job)
+		}
+	}
 	return <-result
 }
 

@@ -17,8 +17,8 @@ const oldestAPI = "1.41" // Docker 20.10
 type connection struct {
 	*client.Client
 	host host
-	// imageEnvs has each image's variables, by its id.
-	imageEnvs sync.Map
+	// images has what a container's settings need of each image, by its id.
+	images sync.Map
 }
 
 func (e *Engine) connect(ctx context.Context) (*connection, error) {
@@ -55,6 +55,7 @@ func (e *Engine) shareDial(ctx context.Context) (dialed, error) {
 		docker, err := dial()
 		if err == nil {
 			e.storage.Store(new(docker.host.storage))
+			e.layers.CompareAndSwap(nil, &docker.host.dataRoot)
 		}
 		old := e.current.Swap(docker)
 		if old != nil {

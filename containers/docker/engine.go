@@ -28,20 +28,27 @@ type Engine struct {
 	storage atomic.Pointer[[]string]
 	calls   singleflight.Group
 	dials   atomic.Uint64 // how many have begun
+	// layers is where the disks are, as far as is known by now. It outlives a connection too.
+	layers atomic.Pointer[string]
+	meter  meter
+	bare   barePlaces
 }
 
 // New does not connect. dir is for the files that containers mount: dockerd
 // must see it at the same path, so it cannot be under a private /tmp.
 func New(instance, dir string) (*Engine, error) {
-	denials, err := seccomp.Denials(runtime.GOARCH)
-	if err != nil {
-		return nil, err
+	e := &Engine{site: site{instance: instance, dir: dir, denials: map[bool]string{}}}
+	for _, debug := range []bool{false, true} {
+		denials, err := seccomp.Denials(runtime.GOARCH, debug)
+		if err != nil {
+			return nil, err
+		}
+		e.site.denials[debug], _, err = seccomp.Encode(denials)
+		if err != nil {
+			return nil, err
+		}
 	}
-	text, digest, err := seccomp.Encode(denials)
-	if err != nil {
-		return nil, err
-	}
-	return &Engine{site: site{instance: instance, dir: dir, denials: text, denialsDigest: digest}}, nil
+	return e, nil
 }
 
 // Describe is part of [containers.Engine].

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/sandboxd/sandboxd/containers"
 )
 
 // agentEnv returns the container's environment, which is the agent's alone: commands get theirs over the link.
@@ -24,19 +26,19 @@ func agentEnv(imageEnv []string) []string {
 	return env
 }
 
-// imageEnv asks Docker once for each image, since what an id stands for never changes.
-func (e *Engine) imageEnv(ctx context.Context, docker *connection, imageID string) ([]string, error) {
-	if known, found := docker.imageEnvs.Load(imageID); found {
-		return known.([]string), nil
+// imageByID asks Docker once for each image, since what an id stands for never changes.
+func (e *Engine) imageByID(ctx context.Context, docker *connection, id string) (containers.Image, error) {
+	if known, found := docker.images.Load(id); found {
+		return known.(containers.Image), nil
 	}
-	image, err := docker.ImageInspect(ctx, imageID)
+	record, err := docker.ImageInspect(ctx, id)
 	if err != nil {
-		return nil, e.failed(docker, "look up the container's image", err)
+		return containers.Image{}, e.failed(docker, "look up the container's image", err)
 	}
-	var env []string
-	if image.Config != nil {
-		env = image.Config.Env
+	image := containers.Image{ID: id, SizeBytes: record.Size}
+	if record.Config != nil {
+		image.Env = record.Config.Env
 	}
-	docker.imageEnvs.Store(imageID, env)
-	return env, nil
+	docker.images.Store(id, image)
+	return image, nil
 }

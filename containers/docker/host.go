@@ -17,6 +17,8 @@ import (
 type host struct {
 	api.Host
 	dataRoot string
+	// driver is the storage driver, or the snapshotter.
+	driver string
 	// storage lists where it and its containerd keep things, as far as Docker tells.
 	storage []string
 	// remapped says that containers get a user namespace, and selinux that they get a label.
@@ -26,7 +28,7 @@ type host struct {
 }
 
 func newHost(docker *client.Client, info system.Info) host {
-	h := host{dataRoot: info.DockerRootDir, Host: api.Host{
+	h := host{dataRoot: info.DockerRootDir, driver: info.Driver, Host: api.Host{
 		DockerVersion: info.ServerVersion, APIVersion: docker.ClientVersion(), CgroupVersion: info.CgroupVersion, CPUs: info.NCPU,
 		MemoryLimit: info.MemoryLimit, SwapLimit: info.SwapLimit, CPULimit: info.CPUCfsQuota && info.CPUCfsPeriod, PidsLimit: info.PidsLimit,
 	}}
@@ -43,6 +45,8 @@ func newHost(docker *client.Client, info system.Info) host {
 		h.remapped = h.remapped || name == "userns"
 		untested(name == "rootless", "rootless Docker")
 	}
+	h.UserNamespaces = h.remapped
+	h.DiskQuota = diskQuotaOf(info)
 	h.storage = storageOf(info, h.remapped)
 	untested(h.selinux, "SELinux")
 	untested(info.DefaultRuntime != "runc", "the runtime "+info.DefaultRuntime)

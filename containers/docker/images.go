@@ -90,7 +90,7 @@ func (e *Engine) RemoveImage(ctx context.Context, seen containers.Image) error {
 			return e.failed(docker, "remove an image", err)
 		}
 	}
-	docker.imageEnvs.Delete(now.ID)
+	docker.images.Delete(now.ID)
 	return nil
 }
 

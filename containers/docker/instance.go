@@ -13,14 +13,16 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 // instance is a [containers.Instance].
 type instance struct {
-	engine *Engine
-	id     string
-	link   *link.Client
-	record record
+	engine    *Engine
+	id        string
+	sandboxID string
+	link      *link.Client
+	record    record
 	// exited is nil if the daemon cannot see the agent from its PID namespace.
 	exited <-chan struct{}
 }
@@ -30,7 +32,7 @@ func (i *instance) Link() *link.Client      { return i.link }
 func (i *instance) Exited() <-chan struct{} { return i.exited }
 
 func (i *instance) Checks(want api.Policy) []api.Check {
-	return i.record.checks(want, i.engine.site.denialsDigest)
+	return i.record.checks(want, seccomp.Digest(i.engine.site.denials[want.Debug]))
 }
 
 // Usage asks the agent, which reads the cgroup, and so keeps Docker off the path of a listing.

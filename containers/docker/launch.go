@@ -20,8 +20,8 @@ import (
 
 // Start creates and starts a container, and waits for its agent.
 func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.Instance, error) {
-	if spec.UID == 0 || spec.GID == 0 {
-		return nil, api.Errorf(api.CodeUnenforceable, "a container never runs as root")
+	if spec.Disk == nil && (spec.UID == 0 || spec.GID == 0) || spec.Disk != nil && spec.Project != nil {
+		return nil, api.Errorf(api.CodeUnenforceable, "a container runs as root only on a disk, and one with a disk gets no project")
 	}
 	docker, err := e.connectToCapableHost(ctx)
 	if err != nil {
@@ -58,7 +58,7 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if err != nil {
 		return nil, api.Errorf(api.CodeInternal, "the link to the container's agent did not open: %v", err)
 	}
-	return &instance{engine: e, id: id, link: agent, record: found, exited: exited}, nil
+	return &instance{engine: e, id: id, sandboxID: spec.SandboxID, link: agent, record: found, exited: exited}, nil
 }
 
 func (e *Engine) connectToCapableHost(ctx context.Context) (*connection, error) {
@@ -78,11 +78,11 @@ func (e *Engine) connectToCapableHost(ctx context.Context) (*connection, error) 
 
 // create returns the new container's id.
 func (e *Engine) create(ctx context.Context, docker *connection, spec containers.Spec) (string, error) {
-	imageEnv, err := e.imageEnv(ctx, docker, spec.ImageID)
+	image, err := e.imageByID(ctx, docker, spec.ImageID)
 	if err != nil {
 		return "", err
 	}
-	config, host := e.site.settings(spec, docker.host, imageEnv)
+	config, host := e.site.settings(spec, docker.host, image)
 	created, err := docker.ContainerCreate(ctx, config, host, nil, nil, e.site.name(spec.SandboxID))
 	if err != nil {
 		return "", e.failed(docker, "create the container", err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -17,6 +18,7 @@ import (
 
 // record is Docker's own account of a container, in the terms that attestation checks.
 type record struct {
+	PID             int // of the agent, on the host
 	ImageID         string
 	User            string
 	ReadOnlyRoot    bool
@@ -29,6 +31,7 @@ type record struct {
 	SwapBytes       int64
 	CPUs            float64
 	Pids            int64
+	DiskBytes       int64        // the size that its storage was given, or 0
 	Project         *api.Project // what is mounted where a project goes, if anything
 	// Extras lists each way into the host that the container has and was not meant to have.
 	Extras []string
@@ -45,6 +48,10 @@ func newRecord(inspected container.InspectResponse) record {
 		NetworkMode: string(host.NetworkMode), NetworkDisabled: config.NetworkDisabled,
 		MemoryBytes: host.Memory, SwapBytes: host.MemorySwap - host.Memory,
 	}
+	if inspected.State != nil {
+		found.PID = inspected.State.Pid
+	}
+	found.DiskBytes, _ = strconv.ParseInt(host.StorageOpt["size"], 10, 64)
 	if host.CPUPeriod > 0 {
 		found.CPUs = float64(host.CPUQuota) / float64(host.CPUPeriod)
 	}
@@ -90,9 +97,10 @@ func newRecord(inspected container.InspectResponse) record {
 func (r record) checks(want api.Policy, denials string) containers.Checks {
 	var c containers.Checks
 	c.Same("docker_image", want.ImageID, r.ImageID)
-	c.Same("docker_user", fmt.Sprintf("%d:%d", want.UID, want.GID), r.User)
-	c.Same("docker_read_only_root", true, r.ReadOnlyRoot)
-	c.Same("docker_capabilities", "drop ALL, add none", "drop "+containers.List(r.CapDrop)+", add "+containers.List(r.CapAdd))
+	c.Same("docker_user", startingUser(want.Disk, want.UID, want.GID), r.User)
+	c.Same("docker_read_only_root", want.Disk == nil, r.ReadOnlyRoot)
+	added := strings.ReplaceAll(containers.List(r.CapAdd), "CAP_", "") // as later releases of Docker write them
+	c.Same("docker_capabilities", "drop ALL, add "+containers.List(startingCapabilities(want.Disk, want.UID)), "drop "+containers.List(r.CapDrop)+", add "+added)
 	c.Same("docker_no_new_privileges", true, r.NoNewPrivileges)
 	c.Same("docker_seccomp", denials, cmp.Or(r.Seccomp, "Docker's default"))
 	c.Same("docker_network_mode", "none", r.NetworkMode)
@@ -101,6 +109,9 @@ func (r record) checks(want api.Policy, denials string) containers.Checks {
 	c.Same("docker_swap", 0, r.SwapBytes)
 	c.Same("docker_cpus", want.Limits.CPUs, r.CPUs)
 	c.Same("docker_pids", want.Limits.Pids+link.AgentThreads, r.Pids)
+	if want.Disk != nil && want.Disk.Quota == api.QuotaHard {
+		c.Add("docker_disk", fmt.Sprintf("%d, and the image", want.Disk.SizeBytes), r.DiskBytes, r.DiskBytes >= want.Disk.SizeBytes)
+	}
 
 	extras := slices.Clone(r.Extras)
 	if r.Project != nil && want.Project == nil {

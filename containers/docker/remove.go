@@ -17,6 +17,7 @@ func (e *Engine) Remove(ctx context.Context, sandboxID string) error {
 	if err := e.removeContainer(ctx, e.site.name(sandboxID)); err != nil {
 		return err
 	}
+	e.releaseMeter(sandboxID)
 	// On a read-only disk this fails, and the next start clears the directory.
 	_ = os.RemoveAll(e.site.linkDir(sandboxID))
 	return nil
@@ -64,7 +65,7 @@ func (e *Engine) List(ctx context.Context) ([]containers.Listed, error) {
 	}
 	var listed []containers.Listed
 	for _, summary := range found {
-		if summary.Labels[labelInstance] == e.site.instance {
+		if summary.Labels[labelInstance] == e.site.instance && !e.meter.named(summary.Labels[labelSandbox]) {
 			listed = append(listed, containers.Listed{ContainerID: summary.ID, SandboxID: summary.Labels[labelSandbox]})
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	labelInstance = "sandboxd.instance"
 	labelSandbox  = "sandboxd.sandbox"
 	hostname      = "sandbox"
-	agentTarget   = "/.sandboxd/sandbox-agent"
+	agentTarget   = link.AgentPath
 	cpuPeriod     = 100_000 // microseconds
 )
 
@@ -25,23 +25,26 @@ type site struct {
 	instance string
 	dir      string // holds the bind sources
 	agent    string // the path of the agent's copy
-	// denials is the second layer of the syscall filter. The agent installs the first.
-	denials, denialsDigest string
+	// denials is the second layer of the syscall filter, without debuggers and with. The agent installs the first.
+	denials map[bool]string
 }
 
 func (s site) name(sandboxID string) string { return "sandboxd-" + s.instance + "-" + sandboxID }
 
 func (s site) linkDir(sandboxID string) string { return filepath.Join(s.dir, "links", sandboxID) }
 
+func bind(source, target string) mount.Mount {
+	return mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: true}
+}
+
 // settings is the whole of what Docker is asked for.
-func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*container.Config, *container.HostConfig) {
-	bind := func(source, target string) mount.Mount {
-		return mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: true}
-	}
+func (s site) settings(spec containers.Spec, on host, image containers.Image) (*container.Config, *container.HostConfig) {
 	mounts := []mount.Mount{bind(s.agent, agentTarget), bind(s.linkDir(spec.SandboxID), link.Dir)}
 	etc, _ := s.etcDir(spec)
 	for _, file := range etcFiles(spec.UID, spec.GID) {
-		mounts = append(mounts, bind(filepath.Join(etc, file.name), "/etc/"+file.name))
+		if file.onDisk == (spec.Disk != nil) {
+			mounts = append(mounts, bind(filepath.Join(etc, file.name), "/etc/"+file.name))
+		}
 	}
 	if spec.Project != nil {
 		mounts = append(mounts, projectMount(*spec.Project))
@@ -65,8 +68,8 @@ func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*conta
 	config := &container.Config{
 		Image:       spec.ImageID,
 		Entrypoint:  []string{agentTarget},
-		Env:         agentEnv(imageEnv),
-		User:        fmt.Sprintf("%d:%d", spec.UID, spec.GID),
+		Env:         agentEnv(image.Env),
+		User:        startingUser(spec.Disk, spec.UID, spec.GID),
 		WorkingDir:  "/",
 		Hostname:    hostname,
 		Labels:      map[string]string{labelInstance: s.instance, labelSandbox: spec.SandboxID},
@@ -83,8 +86,10 @@ func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*conta
 		IpcMode:        container.IPCModePrivate,
 		CgroupnsMode:   container.CgroupnsModePrivate,
 		CapDrop:        []string{"ALL"},
-		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + s.denials},
-		ReadonlyRootfs: true,
+		CapAdd:         startingCapabilities(spec.Disk, spec.UID),
+		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + s.denials[spec.Debug]},
+		ReadonlyRootfs: spec.Disk == nil,
+		StorageOpt:     on.storageOptions(spec.Disk, image),
 		ReadonlyPaths:  on.readOnlyPaths(),
 		Mounts:         mounts,
 		Tmpfs:          tmpfs,
@@ -104,15 +109,22 @@ func (s site) settings(spec containers.Spec, on host, imageEnv []string) (*conta
 	return config, host
 }
 
-type etcFile struct{ name, content string }
+type etcFile struct {
+	name, content string
+	// onDisk says which containers mount it: those with a disk, or those without.
+	onDisk bool
+}
 
 // etcFiles replace the image's: it has no entry for our user, and with the
-// network disabled Docker writes no hosts file.
+// network disabled Docker writes no hosts file. A mounted file cannot be replaced,
+// as useradd would, so on a disk the agent writes them. There Docker would mount
+// a hostname that can be written, which is on the host and outside the quota.
 func etcFiles(uid, gid uint32) []etcFile {
 	return []etcFile{
-		{"hosts", "127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost ip6-loopback\n"},
-		{"resolv.conf", "nameserver 127.0.0.1\n"},
-		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", containers.User, uid, gid, containers.Home)},
-		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", containers.User, gid)},
+		{"hosts", link.HostsFile, false},
+		{"resolv.conf", link.ResolverFile, false},
+		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", containers.User, uid, gid, containers.Home), false},
+		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", containers.User, gid), false},
+		{"hostname", hostname + "\n", true},
 	}
 }

@@ -15,13 +15,13 @@ var update = flag.Bool("update", false, "rewrite the golden file")
 // A change to the golden file is a change to every sandbox's confinement.
 func TestSettingsAreExactlyThoseReviewed(t *testing.T) {
 	const golden = "testdata/settings.json"
-	config, hostConfig := site{instance: "inst", dir: "/state", agent: "/state/agent", denials: "PROFILE"}.settings(containers.Spec{
+	config, hostConfig := site{instance: "inst", dir: "/state", agent: "/state/agent", denials: map[bool]string{false: "PROFILE"}}.settings(containers.Spec{
 		SandboxID: "sb-1", ImageID: "sha256:image", UID: containers.UID, GID: containers.UID,
 		Limits: api.Limits{MemoryBytes: 1 << 30, CPUs: 1.5, Pids: 100},
 		Writable: []api.Tmpfs{
 			{Path: "/workspace", SizeBytes: 512 << 20}, {Path: "/tmp", SizeBytes: 1 << 20}, {Path: "/dev/shm", SizeBytes: 256 << 20},
 		},
-	}, host{}, []string{"PATH=/bin", "GOGC=off", "NVIDIA_VISIBLE_DEVICES=all", "AMD_VISIBLE_DEVICES=all", "BARE", "=nameless"})
+	}, host{}, containers.Image{Env: []string{"PATH=/bin", "GOGC=off", "NVIDIA_VISIBLE_DEVICES=all", "AMD_VISIBLE_DEVICES=all", "BARE", "=nameless"}})
 	got, err := json.MarshalIndent(map[string]any{"Config": config, "HostConfig": hostConfig}, "", "  ")
 	if got = append(got, '\n'); err == nil && *update {
 		err = os.WriteFile(golden, got, 0o644)

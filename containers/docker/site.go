@@ -41,8 +41,8 @@ func writeEtc(dir string, uid, gid uint32) (err error) {
 	return err
 }
 
-// Clear removes the files that containers mount.
-func (e *Engine) Clear() error { return os.RemoveAll(e.site.dir) }
+// Clear removes the meter, and the files that containers mount.
+func (e *Engine) Clear() error { return errors.Join(e.stopMeter(true), os.RemoveAll(e.site.dir)) }
 
 // writeExactly gives the file its mode whatever the umask is.
 func writeExactly(path string, content []byte, mode fs.FileMode) error {

@@ -79,7 +79,7 @@ func (s *suite) policy() api.Policy {
 	image, err := s.engine.FindImage(s.Context(), "sandboxd/base")
 	s.check(err)
 	return api.Policy{
-		ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccomp.DigestFor(false),
+		ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccomp.ListFor(seccomp.Variant{}).Digest,
 		Limits:   api.Limits{MemoryBytes: 64 << 20, CPUs: 1, Pids: 32},
 		Writable: []api.Tmpfs{{Path: "/workspace", SizeBytes: 8 << 20}},
 	}
@@ -97,7 +97,7 @@ func (s *suite) start() (id string, instance containers.Instance, report link.Re
 	instance, err := s.engine.Start(s.Context(), containers.NewSpec(id, want))
 	s.check(err)
 	s.Cleanup(func() { _ = instance.Link().Close() })
-	report, err = instance.Link().Setup(s.Context(), containers.NewSetup(want))
+	report, err = instance.Link().Setup(s.Context(), containers.NewSetup(want, containers.Image{}))
 	s.check(err)
 	return id, instance, report
 }

@@ -22,6 +22,7 @@ type Container struct {
 	die    context.CancelFunc
 	exited chan struct{}
 	exit   func()
+	disk   disk
 
 	mu        sync.Mutex
 	agent     *link.Session
@@ -149,6 +150,8 @@ func (c *Container) perform(request link.Request, stream *link.Stream) (any, err
 		return c.exec(*request.Exec, stream)
 	case link.OpStdin:
 		return done{}, c.input(request, stream)
+	case link.OpUser:
+		return link.User{Name: request.User, Home: "/home/" + request.User, UID: 1000, GID: 1000}, nil
 	case link.OpEgress, link.OpMkdir:
 		return done{}, nil
 	case link.OpDial:

@@ -60,6 +60,7 @@ type Engine struct {
 	images     imageStore
 	containers map[string]*Container // by the sandbox's id
 	made       int
+	storage
 }
 
 // New returns an engine that has the stock images, and no container.
@@ -162,7 +163,8 @@ func (e *Engine) Health(ctx context.Context) containers.Health {
 		return containers.Health{Checks: findings}
 	}
 	findings.Pass("fake", "it answers")
-	return containers.Health{Reachable: true, Host: api.Host{CPUs: 1}, Checks: findings}
+	quota, _ := e.DiskQuota(ctx)
+	return containers.Health{Reachable: true, Host: api.Host{CPUs: 1, DiskQuota: quota}, Checks: findings}
 }
 
 // PrivatePaths is part of [containers.Engine].

@@ -2,6 +2,7 @@ package fake
 
 import (
 	"fmt"
+	"maps"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
@@ -30,6 +31,18 @@ func (c *Container) report(request link.Request) link.Report {
 	}
 	if request.Setup.Filesystem != nil {
 		report.Landlock = link.Landlock{ABI: 3, Probe: "EACCES"}
+	}
+	if spec.UID == 0 {
+		const seven = "00000000000000fb"
+		maps.Copy(report.Status, map[string]string{"CapPrm": seven, "CapEff": seven, "CapBnd": seven})
+	}
+	if spec.Disk != nil {
+		report.RootWrite, report.RootLayer = "allowed", "/layers/"+c.id
+		report.Quota, report.Fallocate = link.QuotaHolds, "ENOTSUP"
+	}
+	if spec.Debug {
+		report.Ptrace = "ESRCH"
+		report.Debug = link.Debug{Userfaultfd: "EPERM", Agent: link.AgentClosed}
 	}
 	if c.engine.Tamper != nil {
 		c.engine.Tamper(&report)

@@ -26,6 +26,7 @@ func (c *Client) put(ctx context.Context, request Request, body io.Reader) (api.
 		err := c.upload(ctx, request, body, &entry)
 		return entry, err
 	}
+	request.As = userOf(ctx)
 	lent, done := &lentReader{reader: body}, make(chan error, 1)
 	defer lent.takeBack()
 	go func() { // may outlast the caller, to keep the bypass in step

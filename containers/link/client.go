@@ -70,6 +70,7 @@ type Operation struct {
 
 // open starts an operation, once the sandbox has room for it. It is abandoned when ctx ends.
 func (c *Client) open(ctx context.Context, request Request) (*Operation, error) {
+	request.As = userOf(ctx)
 	encoded, err := json.Marshal(request)
 	if err != nil {
 		return nil, err

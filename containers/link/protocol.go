@@ -49,6 +49,13 @@ const (
 	OpUnpack Op = "unpack" // data in; reply api.Unpacked
 	OpDial   Op = "dial"   // reply; data both ways
 	OpEgress Op = "egress" // reply, once the resolver and the proxy listen
+	OpUser   Op = "user"   // reply User
+)
+
+// The operations that the daemon starts on a meter.
+const (
+	OpCPU     Op = "cpu"     // reply a time.Duration
+	OpMeasure Op = "measure" // reply DiskUse
 )
 
 // The operations that the agent starts.
@@ -60,9 +67,12 @@ const (
 
 // Request opens an operation. Op says which other fields count.
 type Request struct {
-	Op    Op    `json:"op"`
-	Exec  *Exec `json:"exec,omitempty"`
-	Setup Setup `json:"setup,omitzero"`
+	Op      Op       `json:"op"`
+	Exec    *Exec    `json:"exec,omitempty"`
+	Setup   Setup    `json:"setup,omitzero"`
+	Metered *Metered `json:"metered,omitempty"`
+	User    string   `json:"user,omitempty"`
+	As      *User    `json:"as,omitempty"` // whose rights to use on files, if not the agent's own
 
 	Number uint64 `json:"number,omitempty"` // of a command
 	Close  bool   `json:"close,omitempty"`
@@ -93,6 +103,7 @@ type Exec struct {
 	Stdin       bool          `json:"stdin,omitempty"` // else it reads /dev/null
 	MergeStderr bool          `json:"merge_stderr,omitempty"`
 	TTY         *Size         `json:"tty,omitempty"`
+	As          *User         `json:"as,omitempty"` // nil for the agent's own user
 }
 
 // Size is a terminal's size.
@@ -128,6 +139,7 @@ type Exit struct {
 	Counters  Counters
 	Survivors bool // some of its processes would not die
 	Exhausted bool // files leave no memory to run anything in
+	DiskFull  bool // it failed, and a hard quota has been reached
 }
 
 // Usage is the reply to OpUsage.

@@ -12,12 +12,18 @@ type Setup struct {
 	Filter     []byte
 	Filesystem *api.Filesystem // nil for no Landlock rules
 	Writable   []api.Tmpfs
+	Disk       *Disk // nil for a read-only root
+	Debug      bool
 }
 
 // Setup has the agent confine itself, and returns what it then sees.
 // From then on the client lets in only as much at once as the sandbox's memory can take.
 func (c *Client) Setup(ctx context.Context, setup Setup) (Report, error) {
-	report, err := call[Report](ctx, c, Patience, Request{Op: OpSetup, Setup: setup})
+	patience := Patience
+	if setup.Disk != nil {
+		patience = stall // giving the image's workspace to its user copies it
+	}
+	report, err := call[Report](ctx, c, patience, Request{Op: OpSetup, Setup: setup})
 	if err == nil {
 		c.room.Store(newRoom(SizesFor(report.MemoryBytes)))
 	}
@@ -40,6 +46,9 @@ type Report struct {
 	RootWrite   string   // the errno of a write to the root
 	Ptrace      string   // the errno of ptrace under the engine's filter alone
 	SetID       string   // the errno of making no file setuid
+	Fallocate   string   // the errno of taking space in no file
+	Quota       string   // what came of trying a hard quota
+	Debug       Debug
 	Filter      Filter
 	Landlock    Landlock
 }

@@ -149,7 +149,7 @@ func BenchmarkAttestation(b *testing.B) {
 		container, end := bare.launch()
 		launch := time.Since(began)
 		var err error
-		report := timed(func() { _, err = container.Link().Setup(ctx, containers.NewSetup(bare.policy)) })
+		report := timed(func() { _, err = container.Link().Setup(ctx, containers.NewSetup(bare.policy, containers.Image{})) })
 		rig.Check(b, err)
 		// Start has read Docker's record too, while the agent started. Counting it whole is an upper bound.
 		record := timed(func() { _, err = docker.ContainerInspect(ctx, container.ID()) })

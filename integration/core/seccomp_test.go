@@ -67,7 +67,7 @@ func TestEveryThreadAndCommandIsUnderBothFilters(t *testing.T) {
 	for _, name := range slices.Concat(threads, processes) {
 		thread, err := strconv.Atoi(filepath.Base(name))
 		rig.Check(t, err)
-		if filters := filtersOf(t, thread); len(filters) != 2 || !slices.Equal(filters[1], seccomp.Program(seccomp.DigestFor(false))) {
+		if filters := filtersOf(t, thread); len(filters) != 2 || !slices.Equal(filters[1], seccomp.ListFor(seccomp.Variant{}).Program) {
 			t.Errorf("%s has %d filters, want the engine's and then the list", name, len(filters))
 		}
 	}
@@ -90,7 +90,7 @@ func TestTheCompiledListsDecideAsRuncsDo(t *testing.T) {
 	// runc refuses a listed call that its libseccomp has no name for. These came after libseccomp 2.5.4.
 	recent := func(number uint32, name string) bool { return name == "uretprobe" || 450 < number && number <= 466 }
 	for _, writesToHost := range []bool{false, true} {
-		profile, err := seccomp.ProfileFor(runtime.GOARCH, writesToHost)
+		profile, err := seccomp.ProfileFor(runtime.GOARCH, seccomp.Variant{WritesToHost: writesToHost})
 		rig.Check(t, err)
 		target, err := seccomp.TargetOf(profile)
 		rig.Check(t, err)

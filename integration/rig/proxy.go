@@ -97,7 +97,12 @@ func (p *DockerProxy) Stall() (resume func()) {
 
 // AlterCreate lets change edit the settings of each container that is created.
 func (p *DockerProxy) AlterCreate(change func(config, hostConfig map[string]any)) {
-	p.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+	p.Use(AlterCreate(change))
+}
+
+// AlterCreate is the hook that [DockerProxy.AlterCreate] uses.
+func AlterCreate(change func(config, hostConfig map[string]any)) Hook {
+	return func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/containers/create") {
 			var config map[string]any
 			decoder := json.NewDecoder(r.Body)
@@ -111,7 +116,7 @@ func (p *DockerProxy) AlterCreate(change func(config, hostConfig map[string]any)
 			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		}
 		engine.ServeHTTP(w, r)
-	})
+	}
 }
 
 // AlterReply lets change edit the JSON object that the engine gives for each path that ends in suffix.

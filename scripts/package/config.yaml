@@ -25,6 +25,10 @@ quotas:
   snapshots_per_tenant: 5GiB
   job_logs: 16GiB                         # for all users; whoever holds most loses first
 #  pulled_images: 50GiB                   # past it, unused images that were pulled by a pattern are removed
+#  disk_floor: 2GiB                       # free space to keep where Docker has its data
+#  #disk: 500GiB                          # the sum of the live sandboxes' disks; no cap by default
+#  #disk_per_user: 200GiB
+#  #disk_per_tenant: 50GiB
 #  buffers_per_user: 2GiB                 # the daemon's own memory, for requests, replies and output
 #  buffers_per_tenant: 1GiB
 #  #buffers: 6GiB                         # for all; by default a quarter of the host's memory
@@ -62,6 +66,15 @@ quotas:
 #    max_ttl: 24h
 #    pool: 4                              # sandboxes kept warm
 #
+#  # An example of a machine to work in. A request must still ask for root and for debug.
+#  dev:
+#    limits: {disk: 10GiB}                # the root is writable
+#    max_limits: {disk: 50GiB}
+#    disk_quota: policed                  # "hard" needs Docker's data on btrfs, or on XFS with pquota
+#    allow_root: true
+#    user: sandbox                        # or root, for requests that name none
+#    allow_debug: true                    # gdb, strace and the sanitizers
+#
 #  # An example. Even here a sandbox has no network unless its request asks.
 #  research:
 #    image: sandboxd/data
@@ -70,6 +83,7 @@ quotas:
 #    jobs_only: false                     # true closes it to all but the kinds below
 #    env: {TZ: UTC}
 #    python: {warm: kernel, imports: [pandas]} # kept started in the pool; or "interpreter"
+#    limits: {workspace: 768MiB, tmp: 128MiB} # by default a half and a quarter of the memory
 #    tmpfs: {/sandbox: 64MiB}             # more writable places
 #    network:
 #      allow: ["api.example.com", "10.1.0.0/16"]

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -74,16 +73,10 @@ func (c *checks) kernel(want api.Policy, seen link.Report) {
 	c.Same("other_groups", "none", containers.List(slices.DeleteFunc(strings.Fields(seen.Status["Groups"]),
 		func(gid string) bool { return gid == fmt.Sprint(want.GID) })))
 
-	var held []string
-	for _, set := range []string{"CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"} {
-		if bits, err := strconv.ParseUint(seen.Status[set], 16, 64); err != nil || bits != 0 {
-			held = append(held, set+"="+seen.Status[set])
-		}
-	}
-	c.Same("capabilities", "none", containers.List(held))
+	c.capabilities(want.Capabilities, seen.Status)
 	c.Same("no_new_privileges", "1", seen.Status["NoNewPrivs"])
-	c.syscalls(seen)
-	c.Same("read_only_root", "EROFS", seen.RootWrite)
+	c.syscalls(want, seen)
+	c.root(want.Disk, seen)
 
 	memory := want.Limits.MemoryBytes
 	c.Add("memory_limit", memory, limit(seen.MemoryBytes), seen.MemoryBytes <= memory && seen.MemoryBytes > memory-pageSlack)
@@ -96,7 +89,7 @@ func (c *checks) kernel(want api.Policy, seen link.Report) {
 }
 
 // pseudo says whether a mount is one of the kernel interfaces that every
-// container has, in which a user with no capabilities can store no file.
+// container has, in which a user with no capabilities can store no file. What root stores there counts against its memory.
 func pseudo(mount link.Mount) bool {
 	switch mount.Path + " " + mount.Type {
 	case "/proc proc", "/dev tmpfs", "/dev/pts devpts", "/dev/mqueue mqueue":
@@ -117,7 +110,7 @@ func (c *checks) writable(want api.Policy, seen link.Report) {
 		expected = append(expected, fmt.Sprintf("%s tmpfs %d", where, place.SizeBytes))
 	}
 	for _, mount := range seen.Mounts {
-		checkedElsewhere := isDevice(mount, seen.Devices) || want.Project != nil && mount.Path == api.ProjectDir
+		checkedElsewhere := isDevice(mount, seen.Devices) || want.Project != nil && mount.Path == api.ProjectDir || want.Disk != nil && mount.Path == "/"
 		if !mount.Writable || pseudo(mount) || checkedElsewhere {
 			continue
 		}

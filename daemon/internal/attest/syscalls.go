@@ -4,14 +4,20 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 // syscalls proves each of the two filters by a call that the other did not answer.
-func (c *checks) syscalls(seen link.Report) {
+func (c *checks) syscalls(want api.Policy, seen link.Report) {
 	c.Same("seccomp_mode", "2", seen.Status["Seccomp"])
-	c.Same("seccomp_denies_ptrace", "EPERM", seen.Ptrace)
+	if want.Debug {
+		c.Same("seccomp_denies_userfaultfd", "EPERM", seen.Debug.Userfaultfd)
+		c.Same("agent_closed_to_debuggers", link.AgentClosed, cmp.Or(seen.Debug.Agent, "not tried"))
+	} else {
+		c.Same("seccomp_denies_ptrace", "EPERM", seen.Ptrace)
+	}
 
 	var expected, observed []string
 	for _, probe := range []string{link.ProbeUnlisted, link.ProbeSocket, link.ProbeOnAgent} {

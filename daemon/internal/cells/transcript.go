@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
 )
 
@@ -27,10 +28,10 @@ func streamLimits(cell api.Cell) (stdout, stderr int64) {
 	return cmp.Or(cell.MaxOutputBytes, defaultStdoutBytes), cmp.Or(cell.MaxOutputBytes, defaultStderrBytes)
 }
 
-// Bytes is the most that a cell's streams can take. A byte that is not UTF-8 becomes three.
+// Bytes is the most that a cell's streams can take, with the link's stream for its code. A byte that is not UTF-8 becomes three.
 func Bytes(cell api.Cell) int64 {
 	stdout, stderr := streamLimits(cell)
-	return 3*(stdout+stderr) + stringBytes*min(stdout, maxLines)
+	return link.StreamBytes + 3*(stdout+stderr) + stringBytes*min(stdout, maxLines)
 }
 
 // text keeps the head of a stream, as valid UTF-8.

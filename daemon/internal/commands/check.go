@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -47,5 +48,9 @@ func Check(command api.Command) error {
 // SendingBytes is the memory that it takes to send a command to its sandbox, beside the command itself.
 func SendingBytes(command api.Command) int64 {
 	// A script is copied, encoded and framed.
-	return int64(5*len(command.Shell) + len(command.Stdin))
+	bytes := int64(5*len(command.Shell) + len(command.Stdin))
+	if command.Stdin != "" || len(command.StdinBase64) > 0 {
+		bytes += link.StreamBytes // input has a stream of its own
+	}
+	return bytes
 }

@@ -33,6 +33,10 @@ type Running struct {
 
 // Start starts a command that has passed Check. The lease must outlast Wait.
 func Start(lease *sandboxes.Lease, command api.Command, options Options) (*Running, error) {
+	user, err := lease.User(lease.Context(), command.User)
+	if err != nil {
+		return nil, lease.Explain(err)
+	}
 	r := &Running{
 		lease: lease, timeoutSeconds: command.TimeoutSeconds, cpuSeconds: command.CPUSeconds,
 		began: time.Now(), denials: lease.WatchDenials(), fed: make(chan struct{}),
@@ -42,9 +46,8 @@ func Start(lease *sandboxes.Lease, command api.Command, options Options) (*Runni
 		input = []byte(command.Stdin)
 	}
 
-	var err error
 	r.process, err = lease.Agent.Start(link.Exec{
-		Shell: []byte(command.Shell), Argv: command.Argv, Env: lease.Environment(command.Env, options.TTY != nil),
+		Shell: []byte(command.Shell), Argv: command.Argv, Env: lease.EnvironmentOf(user, command.Env, options.TTY != nil), As: user,
 		Cwd:     policy.Absolute(lease.Plan.Workdir, command.Cwd),
 		Timeout: policy.Seconds(command.TimeoutSeconds), CPU: policy.Seconds(command.CPUSeconds),
 		Stdin: len(input) > 0 || options.KeepStdin, MergeStderr: command.MergeStderr, TTY: options.TTY,

@@ -69,6 +69,10 @@ func (r *Running) lost() api.Result {
 		result.LimitsHit = []string{api.LimitMemory}
 		result.Message += "; " + r.memoryLimit()
 	}
+	if gone.EndReason == api.EndDiskExceeded {
+		result.LimitsHit = []string{api.LimitDisk}
+		result.Message += fmt.Sprintf("; its disk is %s", units.BytesSize(float64(r.lease.Plan.Limits.DiskBytes)))
+	}
 	return result
 }
 
@@ -83,6 +87,9 @@ func (r *Running) judge(exit link.Exit) api.Result {
 	result := api.Result{
 		Usage:     api.Usage{WallSeconds: exit.Wall.Seconds(), CPUSeconds: exit.CPU.Seconds(), PeakMemoryBytes: exit.PeakBytes},
 		LimitsHit: r.LimitsHit(exit.Counters),
+	}
+	if exit.DiskFull && r.lease.Plan.Quota == api.QuotaHard {
+		result.LimitsHit = append(result.LimitsHit, api.LimitDisk)
 	}
 	result.Outcome, result.Message = r.cause(exit)
 	if exit.Signal != 0 {

@@ -43,7 +43,7 @@ const endedBytes = 4 << 10
 func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, memory *fair.Account, onEnd func()) (*Process, error) {
 	// Each stream is kept for the Result, and both together for followers.
 	outputBytes := 3 * int64(OutputLimit(spec.Command))
-	inputBytes := int64(len(spec.Stdin) + len(spec.StdinBase64))
+	inputBytes := link.StreamBytes + int64(len(spec.Stdin)+len(spec.StdinBase64))
 	if err := memory.Reserve(link.StreamBytes + outputBytes + inputBytes); err != nil {
 		return nil, err
 	}

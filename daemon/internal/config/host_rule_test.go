@@ -79,7 +79,7 @@ func TestTheHashFollowsTheRulesButNotTheirOrderOrTheKey(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		described := plan.Policy(containers.Image{}, "")
+		described := plan.Policy(containers.Image{})
 		if rules == "" && described.Egress != nil {
 			t.Errorf("a profile without rules has gained %+v", described.Egress)
 		}

@@ -107,6 +107,9 @@ func checkPlaces(kind *kinds.Kind, at document.Place) {
 	if kind.Project != nil && slices.ContainsFunc(kind.Profile.Tmpfs, func(t api.Tmpfs) bool { return policy.Within(api.ProjectDir, t.Path) }) {
 		at.Fail("has a tmpfs in %s, where the project goes", api.ProjectDir)
 	}
+	if kind.Project != nil && kind.Profile.Limits.DiskBytes > 0 {
+		at.Fail("has a disk, which root makes ready, and root never gets a directory of the host; choose a profile with no limits.disk")
+	}
 	filesystem := kind.Profile.Filesystem
 	if filesystem == nil {
 		return

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -19,12 +18,6 @@ const (
 	defaultPool = 4
 	maxPool     = 256
 )
-
-type limits struct {
-	Memory size  `yaml:"memory"`
-	CPUs   cores `yaml:"cpus"`
-	Pids   count `yaml:"pids"`
-}
 
 type profile struct {
 	Image      string            `yaml:"image"`
@@ -41,20 +34,15 @@ type profile struct {
 	Env        map[string]string `yaml:"env"`
 	Tmpfs      map[string]size   `yaml:"tmpfs"`
 	Network    network           `yaml:"network"`
+	DiskQuota  api.DiskQuota     `yaml:"disk_quota"`
+	User       string            `yaml:"user"`
+	AllowRoot  bool              `yaml:"allow_root"`
+	AllowDebug bool              `yaml:"allow_debug"`
 	Filesystem *struct {
 		ReadOnly  []string         `yaml:"read_only"`
 		ReadWrite []string         `yaml:"read_write"`
 		Landlock  api.LandlockMode `yaml:"landlock"`
 	} `yaml:"filesystem"`
-}
-
-// bounded fills in a default and its maximum. One that is left out gives way to one that is written.
-func bounded[T cmp.Ordered](at document.Place, value, most, builtIn, builtInMost T) (T, T) {
-	most = cmp.Or(most, max(builtInMost, value))
-	if value > most {
-		at.Fail("is above the profile's maximum")
-	}
-	return cmp.Or(value, min(builtIn, most)), most
 }
 
 func (p profile) resolve(name string, at document.Place) *policy.Profile {
@@ -79,6 +67,7 @@ func (p profile) resolve(name string, at document.Place) *policy.Profile {
 	checkEnv(at.At("env"), out.Env)
 	out.Python = p.Python.resolve(at.At("python"), out.Pool)
 	p.resolveLimits(out, at)
+	p.resolveMachine(out, at)
 	p.Network.resolve(out, at.At("network"))
 	p.resolveTmpfs(out, at.At("tmpfs"))
 	p.resolveFilesystem(out, at.At("filesystem"))
@@ -106,26 +95,6 @@ func checkEnv(at document.Place, env map[string]string) {
 func checkImage(at document.Place, name string) {
 	if err := containers.CheckImageName(name); err != nil {
 		at.Fail("%q is not an image's name: %v", name, err)
-	}
-}
-
-func checkMemory(at document.Place, bytes size) {
-	if bytes != 0 && bytes < policy.MinMemoryBytes {
-		at.Fail("must be at least 32MiB; a number with no unit is bytes")
-	}
-}
-
-func (p profile) resolveLimits(out *policy.Profile, at document.Place) {
-	out.TTL, out.MaxTTL = bounded(at.At("ttl"), time.Duration(p.TTL), time.Duration(p.MaxTTL), time.Hour, 24*time.Hour)
-	usual, most, in := &out.Limits, &out.MaxLimits, at.At("limits")
-	usual.MemoryBytes, most.MemoryBytes = bounded(in.At("memory"), int64(p.Limits.Memory), int64(p.MaxLimits.Memory), 1<<30, 8<<30)
-	usual.CPUs, most.CPUs = bounded(in.At("cpus"), float64(p.Limits.CPUs), float64(p.MaxLimits.CPUs), 1, 4)
-	usual.Pids, most.Pids = bounded(in.At("pids"), int64(p.Limits.Pids), int64(p.MaxLimits.Pids), 256, 2048)
-	for key, asked := range map[string]limits{"limits": p.Limits, "max_limits": p.MaxLimits} {
-		checkMemory(at.At(key).At("memory"), asked.Memory)
-		if asked.CPUs != 0 && asked.CPUs < policy.MinCPUs {
-			at.At(key).At("cpus").Fail("must be at least %v", policy.MinCPUs)
-		}
 	}
 }
 

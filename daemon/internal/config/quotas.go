@@ -18,6 +18,10 @@ type Quotas struct {
 	PulledImageBytes int64
 	// Buffers bounds the daemon's own memory. If All is zero, it follows from the memory that the daemon has.
 	Buffers fair.Limits
+	// Disk bounds the sum of the live sandboxes' disks. Zero is no cap.
+	Disk fair.Limits
+	// DiskFloorBytes is the free space that the engine's filesystem must keep.
+	DiskFloorBytes int64
 }
 
 // Quota bounds sandboxes by their number, and by the sum of their memory limits.
@@ -38,6 +42,10 @@ type quotas struct {
 	Buffers            size  `yaml:"buffers"`
 	BuffersPerUser     size  `yaml:"buffers_per_user"`
 	BuffersPerTenant   size  `yaml:"buffers_per_tenant"`
+	Disk               size  `yaml:"disk"`
+	DiskPerUser        size  `yaml:"disk_per_user"`
+	DiskPerTenant      size  `yaml:"disk_per_tenant"`
+	DiskFloor          size  `yaml:"disk_floor"`
 }
 
 func (q quotas) resolve(at document.Place) Quotas {
@@ -46,6 +54,9 @@ func (q quotas) resolve(at document.Place) Quotas {
 		"buffers": q.Buffers, "buffers_per_user": q.BuffersPerUser, "buffers_per_tenant": q.BuffersPerTenant,
 	} {
 		checkMemory(at.At(key), bytes)
+	}
+	for key, bytes := range map[string]size{"disk": q.Disk, "disk_per_user": q.DiskPerUser, "disk_per_tenant": q.DiskPerTenant, "disk_floor": q.DiskFloor} {
+		checkDisk(at.At(key), bytes)
 	}
 	// A cap whose unit was forgotten would delete every log.
 	if q.JobLogs != 0 && q.JobLogs < minLogBytes {
@@ -62,6 +73,8 @@ func (q quotas) resolve(at document.Place) Quotas {
 		},
 		JobLogBytes:      int64(q.JobLogs),
 		PulledImageBytes: resolvePulledImages(at.At("pulled_images"), q.PulledImages),
+		Disk:             fair.Limits{All: int64(q.Disk), User: int64(q.DiskPerUser), Tenant: int64(q.DiskPerTenant)},
+		DiskFloorBytes:   int64(cmp.Or(q.DiskFloor, 2<<30)),
 		Buffers: fair.Limits{
 			All: int64(q.Buffers), User: int64(cmp.Or(q.BuffersPerUser, 2<<30)), Tenant: int64(cmp.Or(q.BuffersPerTenant, 1<<30)),
 		},

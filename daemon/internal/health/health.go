@@ -94,6 +94,7 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	if engine.Reachable {
 		c.sweep(ctx, &f, caller)
 		c.images(ctx, &f, caller, profiles)
+		c.disks(&f, engine.Host, profiles)
 	}
 	f.landlock(engine.Host.LandlockABI, profiles)
 	if trial && f.healthy() {

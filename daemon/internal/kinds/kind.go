@@ -81,6 +81,7 @@ func (k *Kind) Plan(caller policy.Principal) *policy.Plan {
 	if k.Project != nil {
 		plan.Project = &k.Project.Project
 		plan.Workdir = api.ProjectDir
+		plan.OwnWorkdir = true
 	}
 	return plan
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"maps"
 	"math"
+	"path"
 	"runtime"
 	"slices"
 	"strconv"
@@ -17,6 +18,11 @@ import (
 // defaults, the image, what must match the sandbox, the profile, the sandbox's
 // env, the command's. Nothing comes from the daemon's own environment.
 func (p *Plan) Environment(image containers.Image, command map[string]string, tty bool) []string {
+	return p.EnvironmentOf(p.User(), image, command, tty)
+}
+
+// EnvironmentOf is Environment for a command that runs as any user.
+func (p *Plan) EnvironmentOf(user link.User, image containers.Image, command map[string]string, tty bool) []string {
 	// Libraries count the host's cores, and would start a thread for each.
 	threads := strconv.Itoa(min(int(math.Ceil(p.Limits.CPUs)), runtime.NumCPU()))
 	env := map[string]string{
@@ -28,14 +34,16 @@ func (p *Plan) Environment(image containers.Image, command map[string]string, tt
 	}
 	if tty {
 		env["TERM"] = "xterm-256color"
+	} else if p.Root {
+		env["DEBIAN_FRONTEND"] = "noninteractive" // nobody is there to answer a package's questions
 	}
 	for _, variable := range image.Env {
 		if name, value, found := strings.Cut(variable, "="); found {
 			env[name] = value
 		}
 	}
-	env["HOME"], env["USER"], env["LOGNAME"] = containers.Home, containers.User, containers.User
-	env["PATH"] = containers.Home + "/.local/bin:" + env["PATH"]
+	env["HOME"], env["USER"], env["LOGNAME"] = user.Home, user.Name, user.Name
+	env["PATH"] = path.Join(user.Home, ".local/bin") + ":" + env["PATH"]
 	if p.Reach.Mode != api.NetworkNone {
 		for name, value := range map[string]string{
 			"http_proxy": "http://" + link.ProxyAddress, "https_proxy": "http://" + link.ProxyAddress,
@@ -48,6 +56,9 @@ func (p *Plan) Environment(image containers.Image, command map[string]string, tt
 		file := p.Profile.TrustFile()
 		for _, name := range TrustVariables() {
 			env[name] = file
+		}
+		if p.Root {
+			env["APT_CONFIG"] = file + AptSuffix
 		}
 	}
 	for _, source := range []map[string]string{p.Profile.Env, p.Env, command} {

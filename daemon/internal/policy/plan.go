@@ -14,17 +14,11 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 // Workspace is the default working directory.
-const Workspace = "/workspace"
-
-// The least that the agent and a shell can run in.
-const (
-	MinMemoryBytes = 32 << 20
-	MinCPUs        = 0.05
-	MinTmpfsBytes  = 64 << 10
-)
+const Workspace = link.Workspace
 
 // Plan is a request that its profile allows, with every default filled in.
 type Plan struct {
@@ -42,6 +36,11 @@ type Plan struct {
 
 	// ImageByPattern says that the profile does not list Image by its name.
 	ImageByPattern bool
+	Root, Debug    bool
+	// Quota is the disk's, from Settle on.
+	Quota api.DiskQuota
+	// OwnWorkdir says that the request or the kind chose Workdir, so that the image does not.
+	OwnWorkdir bool
 }
 
 // Project is a directory of the host, and who a sandbox's user is when it works there.
@@ -74,9 +73,9 @@ func NewPlan(profiles map[string]*Profile, caller Principal, spec api.Spec) (*Pl
 	}
 	plan := &Plan{
 		Caller: caller, Profile: profile, Env: spec.Env,
-		Workdir: path.Clean(Absolute(Workspace, spec.Workdir)),
-		Locked:  spec.Network.Locked || spec.ExpectPolicy != "",
-		TTL:     cmp.Or(Seconds(spec.TTLSeconds), profile.TTL), Idle: Seconds(spec.IdleSeconds),
+		Workdir: path.Clean(Absolute(Workspace, spec.Workdir)), OwnWorkdir: spec.Workdir != "",
+		Locked: spec.Network.Locked || spec.ExpectPolicy != "",
+		TTL:    cmp.Or(Seconds(spec.TTLSeconds), profile.TTL), Idle: Seconds(spec.IdleSeconds),
 	}
 	var err error
 	if plan.Image, plan.ImageByPattern, err = profile.PermitImage(spec.Image); err != nil {
@@ -88,41 +87,11 @@ func NewPlan(profiles map[string]*Profile, caller Principal, spec api.Spec) (*Pl
 	if plan.Limits, err = profile.limits(spec.Limits); err != nil {
 		return nil, err
 	}
+	if err := plan.grant(spec); err != nil {
+		return nil, err
+	}
 	plan.Reach, err = profile.Reach(spec.Network)
 	return plan, err
-}
-
-func (p *Profile) pastMost(field string, asked any, key string, most any) error {
-	return api.Errorf(api.CodeForbidden, "%s: %v is more than the profile %q allows; its %s is %v", field, asked, p.Name, key, most)
-}
-
-func (p *Profile) limits(asked api.Limits) (api.Limits, error) {
-	memory := cmp.Or(asked.MemoryBytes, p.Limits.MemoryBytes)
-	limits := api.Limits{
-		MemoryBytes: memory, CPUs: cmp.Or(asked.CPUs, p.Limits.CPUs), Pids: cmp.Or(asked.Pids, p.Limits.Pids),
-		// Files count against memory. With these shares, one full place gives ENOSPC and not a kill.
-		WorkspaceBytes: cmp.Or(asked.WorkspaceBytes, memory/2), TmpBytes: cmp.Or(asked.TmpBytes, memory/4),
-	}
-	switch {
-	case memory > p.MaxLimits.MemoryBytes:
-		return limits, p.pastMost("limits.memory_bytes", memory, "max_limits.memory", p.MaxLimits.MemoryBytes)
-	case limits.CPUs > p.MaxLimits.CPUs:
-		return limits, p.pastMost("limits.cpus", limits.CPUs, "max_limits.cpus", p.MaxLimits.CPUs)
-	case limits.Pids > p.MaxLimits.Pids:
-		return limits, p.pastMost("limits.pids", limits.Pids, "max_limits.pids", p.MaxLimits.Pids)
-	case memory < MinMemoryBytes:
-		return limits, api.Errorf(api.CodeInvalidRequest, "limits.memory_bytes: a sandbox needs at least %d (32 MiB)", MinMemoryBytes)
-	case limits.CPUs < MinCPUs:
-		return limits, api.Errorf(api.CodeInvalidRequest, "limits.cpus: a sandbox needs at least %v", MinCPUs)
-	}
-	for field, size := range map[string]int64{"workspace_bytes": limits.WorkspaceBytes, "tmp_bytes": limits.TmpBytes} {
-		if size < MinTmpfsBytes || size > memory {
-			return limits, api.Errorf(api.CodeInvalidRequest,
-				"limits.%s: must be from %d up to memory_bytes (%d), since files are kept in memory", field, MinTmpfsBytes, memory)
-		}
-	}
-	limits.CPUs = math.Round(limits.CPUs*1000) / 1000 // finer than this is lost in the cgroup's quota
-	return limits, nil
 }
 
 // Network returns the plan's network as callers see it.
@@ -134,11 +103,8 @@ func (p *Plan) Network() api.Network {
 	return network
 }
 
-// WritesToHost says whether files that the sandbox makes reach the host's disk.
-func (p *Plan) WritesToHost() bool { return p.Project != nil && p.Project.Writable }
-
 // Policy returns the plan's policy for the image that its name stands for now.
-func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
+func (p *Plan) Policy(image containers.Image) api.Policy {
 	quarter := p.Limits.MemoryBytes / 4
 	sizes := map[string]int64{}
 	// Uncovered, a VOLUME would be unbounded space on the host's disk.
@@ -148,12 +114,22 @@ func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
 	for _, place := range p.Profile.Tmpfs {
 		sizes[place.Path] = place.SizeBytes
 	}
-	maps.Copy(sizes, map[string]int64{
-		Workspace: p.Limits.WorkspaceBytes, "/tmp": p.Limits.TmpBytes, containers.Home: quarter, "/dev/shm": quarter,
-	})
+	own := map[string]int64{Workspace: p.Limits.WorkspaceBytes, "/tmp": p.Limits.TmpBytes, "/dev/shm": quarter}
+	if p.Limits.DiskBytes == 0 {
+		own[containers.Home] = quarter
+	}
+	maps.DeleteFunc(own, func(_ string, size int64) bool { return size == 0 })
+	maps.Copy(sizes, own)
 	policy := api.Policy{
-		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID, Seccomp: seccompDigest,
-		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem,
+		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID,
+		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem, Debug: p.Debug,
+	}
+	if p.Limits.DiskBytes > 0 {
+		policy.Disk = &api.Disk{SizeBytes: p.Limits.DiskBytes, Quota: p.Quota}
+	}
+	if p.Root {
+		policy.UID, policy.GID = 0, 0
+		policy.Capabilities = containers.RootCapabilities()
 	}
 	if project := p.Project; project != nil {
 		policy.Project = &project.Project
@@ -163,6 +139,7 @@ func (p *Plan) Policy(image containers.Image, seccompDigest string) api.Policy {
 	for _, place := range slices.Sorted(maps.Keys(sizes)) {
 		policy.Writable = append(policy.Writable, api.Tmpfs{Path: place, SizeBytes: sizes[place]})
 	}
+	policy.Seccomp = containers.SyscallList(policy).Digest
 	return policy
 }
 
@@ -177,5 +154,5 @@ func Hash(policy api.Policy) string {
 // DefaultPlan is the plan of a request that names only the profile.
 func (p *Profile) DefaultPlan() *Plan {
 	limits, _ := p.limits(api.Limits{}) // the configuration has checked the defaults
-	return &Plan{Profile: p, Image: p.Image, Limits: limits, Reach: Reach{Mode: api.NetworkNone}, Workdir: Workspace, TTL: p.TTL}
+	return &Plan{Profile: p, Image: p.Image, Limits: limits, Reach: Reach{Mode: api.NetworkNone}, Workdir: Workspace, TTL: p.TTL, Root: p.Root}
 }

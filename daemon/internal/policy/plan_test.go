@@ -104,7 +104,7 @@ func TestNetworkIsOffUnlessAskedFor(t *testing.T) {
 
 func TestPoolsPlanIsThatOfAnEmptyRequest(t *testing.T) {
 	asked := mustPlan(t, `{"profile": "online"}`)
-	if got, want := asked.Profile.DefaultPlan().Policy(testImage, ""), asked.Policy(testImage, ""); !reflect.DeepEqual(got, want) {
+	if got, want := asked.Profile.DefaultPlan().Policy(testImage), asked.Policy(testImage); !reflect.DeepEqual(got, want) {
 		t.Errorf("the pool's policy = %+v, want %+v", got, want)
 	}
 }
@@ -123,7 +123,9 @@ func TestPolicyKeepsItsCanonicalFormAndHash(t *testing.T) {
 		hash = "sha256:f843dbcd121cb408479fd85e325439cadaef2b14ecb9d64c67c2cd3393a1c7fc"
 	)
 	policyOf := func(rest string) api.Policy {
-		return mustPlan(t, `{"profile": "online", "network": {"mode": "allowlist", "allow": `+rest+`}`).Policy(testImage, "sha256:seccomp")
+		policy := mustPlan(t, `{"profile": "online", "network": {"mode": "allowlist", "allow": `+rest+`}`).Policy(testImage)
+		policy.Seccomp = "sha256:seccomp" // the real one follows the architecture
+		return policy
 	}
 	const same = `["a.test", "b.test:443"]}`
 	if text, _ := json.Marshal(policyOf(same)); string(text) != golden {

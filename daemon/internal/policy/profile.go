@@ -26,6 +26,9 @@ type Profile struct {
 	Tmpfs             []api.Tmpfs
 	Filesystem        *api.Filesystem
 
+	// Root makes root the user of a request that names none. Policed accepts disks that have no hard quota.
+	Root, AllowRoot, AllowDebug, Policed bool
+
 	Audience
 	// JobsOnly closes the profile to all but the kinds that name it.
 	JobsOnly bool
@@ -60,6 +63,7 @@ func (p *Profile) OpenTo(caller Principal) bool {
 // Describe returns what callers may know of the profile.
 func (p *Profile) Describe() api.Profile {
 	return api.Profile{
+		User: p.DefaultPlan().User().Name, AllowRoot: p.AllowRoot, AllowDebug: p.AllowDebug,
 		Name: p.Name, Image: p.Image, Images: append([]string{}, p.Images...), Limits: p.Limits, MaxLimits: p.MaxLimits,
 		TTLSeconds: p.TTL.Seconds(), MaxTTLSeconds: p.MaxTTL.Seconds(), Allow: ruleTexts(p.Allow), AllowOpen: p.AllowOpen,
 	}

@@ -12,6 +12,9 @@ func TrustVariables() []string {
 	return []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"}
 }
 
+// AptSuffix makes the name of a file beside the roots that tells apt of them, since it reads none of those variables.
+const AptSuffix = ".apt.conf"
+
 // TrustFile is where a sandbox of this profile keeps the roots that it trusts:
 // in the writable place that is least in the way. It is "" if Landlock leaves none.
 func (p *Profile) TrustFile() string {

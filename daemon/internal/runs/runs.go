@@ -57,13 +57,16 @@ func (r Runner) openSnapshot(ctx context.Context, plan *policy.Plan, pointer str
 	if err != nil {
 		return nil, err
 	}
-	room := plan.Limits.WorkspaceBytes
+	room, limit := plan.Limits.WorkspaceBytes, "workspace_bytes"
+	if room == 0 {
+		room, limit = plan.Limits.DiskBytes, "disk_bytes"
+	}
 	if archive.ContentBytes <= room || !policy.Within(policy.Workspace, plan.Workdir) {
 		return archive, nil
 	}
 	need, err := archive.DataBytes(ctx)
 	if err == nil && need > room {
-		err = api.TooLarge("the snapshot, for limits.workspace_bytes,", need, room)
+		err = api.TooLarge("the snapshot, for limits."+limit+",", need, room)
 	}
 	if err != nil {
 		_ = archive.Close()

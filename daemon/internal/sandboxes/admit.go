@@ -27,6 +27,9 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 	if err := m.checkQuotas(plan.Caller.Owner(), plan.Limits.MemoryBytes); err != nil {
 		return nil, nil, err
 	}
+	if err := m.checkDiskQuotas(plan.Caller.Owner(), plan.Limits.DiskBytes); err != nil {
+		return nil, nil, err
+	}
 
 	var warm *machine
 	if !request.Cold && plan.Project == nil {

@@ -49,7 +49,7 @@ func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 			s.gate.Update(plan.Reach)
 			// The daemon enforces the network, and the container is as it was. So
 			// the evidence from before any untrusted code ran still stands.
-			attestation := s.machine.attest(policyOf(plan, s.machine.image))
+			attestation := s.machine.attest(plan.Policy(s.machine.image))
 			changed := attestation.PolicyHash != s.record.PolicyHash || plan.Locked != s.plan.Locked
 			s.plan = plan
 			s.attestation = &attestation

@@ -10,18 +10,23 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
-	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 // launch gets the sandbox its container, unless it has a warm one, and attests
 // that. It says whether the engine may have made anything.
 func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 	var image containers.Image
+	var strongest api.DiskQuota
 	warm := box != nil
 	if warm {
 		image = box.image
+		strongest = box.quota
 		s.adopt(box)
 	} else {
+		strongest, err = s.manager.strongestQuota(s.ctx, request.Plan)
+		if err != nil {
+			return false, err
+		}
 		var release func()
 		image, release, err = s.manager.Images.Get(s.ctx, request.Plan)
 		if err != nil {
@@ -29,7 +34,10 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		}
 		defer release() // from then on, its container keeps the image
 	}
-	want := policyOf(request.Plan, image)
+	if err := s.settle(image, strongest); err != nil {
+		return warm, err
+	}
+	want := request.Plan.Policy(image)
 	hash := policy.Hash(want)
 	if err := checkPolicy(request, want, hash); err != nil {
 		return warm, err
@@ -50,12 +58,15 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 	s.update(func() { s.attestation = &attestation })
 	if !attestation.Passed {
 		s.Emit(api.EventSandboxAttestation, attestation)
+		return true, attest.Failure(attestation)
 	}
-	return true, attest.Failure(attestation)
-}
-
-func policyOf(plan *policy.Plan, image containers.Image) api.Policy {
-	return plan.Policy(image, seccomp.DigestFor(plan.WritesToHost()))
+	if !warm {
+		if err := box.equip(s.ctx, want); err != nil {
+			return true, err
+		}
+	}
+	s.watchDisk(want)
+	return true, nil
 }
 
 // checkPolicy refuses what could not be known before the image was.

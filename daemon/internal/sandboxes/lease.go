@@ -6,9 +6,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
+
+const maxUserBytes = 256
 
 // Lease is the use of a running sandbox. While one is held, it is not idle.
 type Lease struct {
@@ -39,6 +42,29 @@ func (s *Sandbox) Use() (*Lease, error) {
 // Environment returns the whole environment for a command that adds env.
 func (l *Lease) Environment(env map[string]string, tty bool) []string {
 	return l.Plan.Environment(l.machine.image, env, tty)
+}
+
+// EnvironmentOf is Environment for a user that [Lease.User] returned.
+func (l *Lease) EnvironmentOf(user *link.User, env map[string]string, tty bool) []string {
+	if user == nil {
+		return l.Environment(env, tty)
+	}
+	return l.Plan.EnvironmentOf(*user, l.machine.image, env, tty)
+}
+
+// User finds the user that a request names. It returns nil for the sandbox's own.
+func (l *Lease) User(ctx context.Context, name string) (*link.User, error) {
+	if name == "" || name == l.Plan.User().Name {
+		return nil, nil
+	}
+	if !l.Plan.Root {
+		return nil, api.Errorf(api.CodeForbidden, `user: only a root sandbox has other users; create one with "user": "root" and a disk`)
+	}
+	if len(name) > maxUserBytes {
+		return nil, api.TooLarge("user", int64(len(name)), maxUserBytes)
+	}
+	user, err := l.Agent.User(ctx, name)
+	return &user, l.ExplainTo(ctx, err)
 }
 
 // WatchDenials gathers the egress that is denied, as host:port, until stop is called.

@@ -24,6 +24,9 @@ type machine struct {
 	gate atomic.Pointer[egress.Gate]
 	// warmed is what the pool's WarmUp started, or nil.
 	warmed Attachment
+	// disk is nil, and quota empty, for a read-only root.
+	disk  containers.Disk
+	quota api.DiskQuota
 }
 
 // startCold is start for a caller who waits, to whom the pool yields meanwhile.
@@ -52,10 +55,10 @@ func (m *Manager) start(ctx context.Context, owner policy.Owner, id string, imag
 			gate.Handle(request, stream)
 		}
 	})
-	box.report, err = box.link.Setup(ctx, containers.NewSetup(want))
+	box.report, err = box.link.Setup(ctx, containers.NewSetup(want, image))
 	if err != nil {
 		_ = box.link.Close()
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && api.CodeOf(err) != api.CodeUnenforceable {
 			err = api.Errorf(api.CodeAttestationFailed, "the sandbox did not report on its confinement, so nothing ran in it: %v", err)
 		}
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/disks"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
@@ -48,6 +49,7 @@ type Manager struct {
 	workers sync.WaitGroup
 
 	engineName string
+	warden     *disks.Warden // nil for an engine that has no disks
 	// Bursts take turns here: an engine gets no faster with more at once, and would miss its deadlines.
 	starts, removals *fair.Queue
 	coldStarts       atomic.Int32 // callers who wait for the engine, to whom the pool yields
@@ -84,6 +86,9 @@ func New(options Options) (*Manager, error) {
 		Options: options, engineName: engine.Name, starts: fair.NewQueue(engine.Width), removals: fair.NewQueue(2 * engine.Width),
 		sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1),
 		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
+	}
+	if engine, hasDisks := options.Engine.(containers.Disks); hasDisks {
+		m.warden = disks.New(engine, func() int64 { return m.Config().Quotas.DiskFloorBytes }, m.Log)
 	}
 	m.ctx, m.abandon = context.WithCancel(context.Background())
 	for _, record := range left {

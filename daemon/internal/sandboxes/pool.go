@@ -45,7 +45,7 @@ func (p *pool) wake() {
 // take returns a container that is just as a cold start for plan would make it, or nil.
 func (p *pool) take(plan *policy.Plan) *machine {
 	for i, s := range p.ready {
-		if s.plan.Profile == plan.Profile && s.plan.Image == plan.Image && s.plan.Limits == plan.Limits && !isClosed(s.link.Done()) {
+		if s.plan.SameMachine(plan) && !isClosed(s.link.Done()) {
 			p.ready = slices.Delete(p.ready, i, i+1)
 			delete(p.ids, s.id)
 			close(s.taken)
@@ -99,8 +99,8 @@ func (s *spare) passTo(profile *policy.Profile) bool {
 		return true
 	}
 	plan := profile.DefaultPlan()
-	same := containers.SameImage(plan.Image, old.Image) &&
-		policy.Hash(policyOf(plan, s.image)) == policy.Hash(policyOf(old, s.image)) &&
+	same := containers.SameImage(plan.Image, old.Image) && plan.Settle(s.image, s.quota) == nil &&
+		policy.Hash(plan.Policy(s.image)) == policy.Hash(old.Policy(s.image)) &&
 		reflect.DeepEqual(profile.Python, old.Profile.Python) &&
 		slices.Equal(plan.Environment(s.image, nil, false), old.Environment(s.image, nil, false))
 	if same {

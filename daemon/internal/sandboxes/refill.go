@@ -105,11 +105,22 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) error {
 		m.unbook(id)
 		return fmt.Errorf("look up %s: %w", plan.Image, err)
 	}
+	strongest, err := m.strongestQuota(m.pool.ctx, plan)
+	if err == nil {
+		err = plan.Settle(image, strongest)
+	}
+	if err != nil {
+		m.unbook(id)
+		return err
+	}
 	nobody := plan.Caller.Owner()
-	want := policyOf(plan, image)
+	want := plan.Policy(image)
 	box, err := m.start(m.pool.ctx, nobody, id, image, want)
 	if err == nil {
 		err = attest.Failure(box.attest(want))
+	}
+	if err == nil {
+		err = box.equip(m.pool.ctx, want)
 	}
 	discard := func() {
 		if m.remove(nobody, id, box, func(error) {}) {

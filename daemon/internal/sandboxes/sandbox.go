@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/disks"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
@@ -34,6 +35,7 @@ type Sandbox struct {
 	name        string
 	claimToken  string // the spec's owner, which a claim must present
 	memoryBytes int64
+	diskBytes   int64
 	created     time.Time
 	gate        *egress.Gate
 	memory      *fair.Account // nil for a sandbox of an earlier daemon
@@ -53,13 +55,15 @@ type Sandbox struct {
 	machine     *machine
 	attachments map[reflect.Type]Attachment
 	usage       *usageQuery
+	disk        *disks.Watch // nil without one
 	expiry
 }
 
 func (m *Manager) fromRecord(record registry.Record) *Sandbox {
 	sandbox := record.Sandbox
 	s := &Sandbox{
-		ID: sandbox.ID, manager: m, name: sandbox.Name, memoryBytes: sandbox.Limits.MemoryBytes, created: sandbox.CreatedAt,
+		ID: sandbox.ID, manager: m, name: sandbox.Name, created: sandbox.CreatedAt,
+		memoryBytes: sandbox.Limits.MemoryBytes, diskBytes: sandbox.Limits.DiskBytes,
 		subject: events.Subject{UID: sandbox.UID, Tenant: sandbox.Tenant, SandboxID: sandbox.ID},
 		gone:    make(chan struct{}), record: sandbox, attestation: record.Attestation, recorded: true,
 	}
@@ -166,6 +170,8 @@ func Fate(reason api.EndReason) string {
 		return "ended when the daemon stopped"
 	case api.EndOOMKilled:
 		return "ran out of memory, which its files count against too"
+	case api.EndDiskExceeded:
+		return "wrote more than its disk, or the host's, had room for"
 	case api.EndLost:
 		return "was lost: its container ended"
 	}

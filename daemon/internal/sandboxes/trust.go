@@ -36,6 +36,9 @@ func (s *Sandbox) prepareEgress(ctx context.Context, plan *policy.Plan) error {
 	}
 	return s.gate.Trust(plan.Reach.Rules, func(rootPEM []byte) error {
 		_, err := agent.WriteFile(ctx, file, nil, bytes.NewReader(append(rootPEM, roots...)))
+		if err == nil && plan.Root {
+			_, err = agent.WriteFile(ctx, file+policy.AptSuffix, nil, strings.NewReader(`Acquire::https::CAInfo "`+file+`";`+"\n"))
+		}
 		if problem, ok := errors.AsType[*api.Error](err); ok {
 			return api.Errorf(problem.Code, "network: cannot write the roots that hosts with rules need: %s", problem.Detail)
 		}

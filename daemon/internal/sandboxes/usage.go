@@ -50,21 +50,41 @@ func (s *Sandbox) askUsage() *usageQuery {
 	query := &usageQuery{due: time.Now().Add(usagePatience), answered: make(chan struct{})}
 	s.usage = query
 	instance := s.machine.instance
+	disk := s.disk
 	go func() { // the engine bounds the call
 		defer close(query.answered)
-		if usage, err := instance.Usage(s.ctx); err == nil {
-			query.usage = &usage
+		usage, err := instance.Usage(s.ctx)
+		if err != nil {
+			return
 		}
+		usage.DiskBytes = 0 // that is not the agent's to say
+		if disk != nil {
+			usage.DiskBytes = disk.UsedBytes()
+		}
+		query.usage = &usage
 	}()
 	return query
 }
 
 // DescribeLive is Describe with the sandbox's usage, if it gives that in time.
 func (s *Sandbox) DescribeLive(ctx context.Context) api.Sandbox {
+	s.refreshDisk(ctx)
 	usage := s.Usage(ctx)
 	sandbox := s.Describe()
 	if usage != nil {
 		sandbox.Usage = &usage.SandboxUsage
 	}
 	return sandbox
+}
+
+func (s *Sandbox) refreshDisk(ctx context.Context) {
+	s.mu.Lock()
+	disk := s.disk
+	s.mu.Unlock()
+	if disk == nil || s.ctx.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, usagePatience)
+	defer cancel()
+	disk.Refresh(ctx)
 }

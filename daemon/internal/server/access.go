@@ -24,7 +24,7 @@ func onSandbox(handle func(*call, service.Sandbox) error) func(*call) error {
 
 func onFiles(handle func(*call, service.Files) error) func(*call) error {
 	return onSandbox(func(c *call, sandbox service.Sandbox) error {
-		files, err := sandbox.Files()
+		files, err := sandbox.Files(c.ctx, c.query.Get("user"))
 		if err != nil {
 			return err
 		}

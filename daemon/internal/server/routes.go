@@ -43,6 +43,7 @@ func (s *Server) routes() []route {
 	var (
 		path    = param{name: "path", kind: textParam, doc: "Absolute, or relative to the working directory.", required: true}
 		dir     = param{name: "path", kind: textParam, doc: "A directory; the working directory by default."}
+		as      = param{name: "user", kind: textParam, doc: "In a root sandbox, whose rights to use: a name or a uid, and optionally :GROUP."}
 		offset  = param{name: "offset", kind: numberParam, doc: "Where to start, counting both streams."}
 		pointer = param{name: "pointer", kind: textParam, doc: "local-snapshot://NAME or redis-archive://NAME.", required: true}
 		user    = param{name: "user", kind: textParam, doc: "For admins: whose snapshots, by name or uid."}
@@ -94,26 +95,26 @@ func (s *Server) routes() []route {
 			status: http.StatusSwitchingProtocols, handle: onSandbox(dialPort)},
 
 		{method: "GET", path: sandbox + "/files", id: "read_file", summary: "Read a file",
-			query: []param{path, {name: "max_bytes", kind: numberParam, doc: "Refuse a larger file."},
+			query: []param{path, as, {name: "max_bytes", kind: numberParam, doc: "Refuse a larger file."},
 				{name: "beneath", kind: textParam, doc: "Refuse a file whose real location is outside this directory."}},
 			reply: rawBytes, handle: onFiles(readFile)},
 		{method: "PUT", path: sandbox + "/files", id: "write_file", summary: "Write a file atomically",
-			query: []param{path, {name: "mode", kind: textParam, doc: "Octal. By default a file keeps its mode, and a new one gets 0644."}},
+			query: []param{path, as, {name: "mode", kind: textParam, doc: "Octal. By default a file keeps its mode, and a new one gets 0644."}},
 			body:  rawBytes, reply: api.Entry{}, handle: onFiles(writeFile)},
 		{method: "DELETE", path: sandbox + "/files", id: "delete_file", summary: "Delete a path",
-			query:  []param{path, {name: "recursive", kind: booleanParam, doc: "Delete a directory with its contents."}},
+			query:  []param{path, as, {name: "recursive", kind: booleanParam, doc: "Delete a directory with its contents."}},
 			status: http.StatusNoContent, handle: onFiles(deleteFile)},
 		{method: "GET", path: sandbox + "/stat", id: "stat", summary: "Describe a path",
-			query: []param{path}, reply: api.Entry{}, handle: onFiles(stat)},
+			query: []param{path, as}, reply: api.Entry{}, handle: onFiles(stat)},
 		{method: "GET", path: sandbox + "/list", id: "list_directory", summary: "List a directory",
-			query: paged(dir), reply: api.EntryList{}, handle: onFiles(listDirectory)},
+			query: paged(dir, as), reply: api.EntryList{}, handle: onFiles(listDirectory)},
 		{method: "GET", path: sandbox + "/glob", id: "glob", summary: "List a pattern's matches",
-			query: paged(param{name: "pattern", kind: textParam, doc: "With *, ?, [], {} and **.", required: true}),
+			query: paged(as, param{name: "pattern", kind: textParam, doc: "With *, ?, [], {} and **.", required: true}),
 			reply: api.EntryList{}, handle: onFiles(glob)},
 		{method: "GET", path: sandbox + "/archive", id: "get_archive", summary: "Read a directory's contents as tar",
-			query: []param{dir}, reply: rawTar, handle: onFiles(getArchive)},
+			query: []param{dir, as}, reply: rawTar, handle: onFiles(getArchive)},
 		{method: "PUT", path: sandbox + "/archive", id: "put_archive", summary: "Unpack a tar, plain or gzipped",
-			query: []param{dir}, body: rawTar, reply: api.Unpacked{}, handle: onFiles(putArchive)},
+			query: []param{dir, as}, body: rawTar, reply: api.Unpacked{}, handle: onFiles(putArchive)},
 
 		{method: "POST", path: sandbox + "/snapshots", id: "save_snapshot", summary: "Save a directory as a snapshot",
 			body: api.SnapshotSpec{}, status: http.StatusCreated, reply: api.Snapshot{}, handle: onFiles(saveSnapshot)},

@@ -20,7 +20,7 @@ func TestEveryCallGivesItsMemoryBack(t *testing.T) {
 		ctx := w.Context()
 		w.Create(alice, api.Spec{Name: "dev"})
 		dev := func(call *service.Call) service.Sandbox { return ok(call.Sandbox("dev")) }
-		files := func(call *service.Call) service.Files { return ok(dev(call).Files()) }
+		files := func(call *service.Call) service.Files { return ok(dev(call).Files(t.Context(), "")) }
 		large := strings.Repeat("x", 2*mib)
 		live := &commands.Live{Begin: func() {}, Sink: func(api.Stream, []byte) {}}
 		run := api.Run{Command: shell("noise 100000"), Files: []api.File{{Path: "f", Content: large}}, Collect: []string{"f"}}
@@ -147,7 +147,7 @@ func TestWithAFullBudgetACallerCanOnlyLookAndDelete(t *testing.T) {
 		call := w.call(alice)
 		for _, err := range []error{
 			errOf(call.Run(ctx, api.Run{Command: shell("true")}, nil)), errOf(call.RunCell(ctx, api.CellRun{Cell: api.Cell{Content: "1"}})),
-			errOf(s.Exec(ctx, shell("true"), nil)), errOf(s.StartProcess(ctx, background("true"))), errOf(s.Files()), errOf(call.Hold(mib)),
+			errOf(s.Exec(ctx, shell("true"), nil)), errOf(s.StartProcess(ctx, background("true"))), errOf(s.Files(t.Context(), "")), errOf(call.Hold(mib)),
 			call.Events(ctx, service.EventQuery{}, nil, nil), errOf(ok(call.Snapshots(nil)).Get(ctx, pointer)),
 		} {
 			w.wantCode(err, api.CodeQuotaExceeded)
@@ -156,7 +156,7 @@ func TestWithAFullBudgetACallerCanOnlyLookAndDelete(t *testing.T) {
 		if cleanup := s.Delete(ctx); cleanup.Status != api.CleanupSucceeded || w.Engine.Calls(fake.Create) != 1 {
 			w.Errorf("Delete() = %+v, after %d containers", cleanup, w.Engine.Calls(fake.Create))
 		}
-		ok(io.ReadAll(ok(ok(w.sandbox(bob).Files()).Pack(ctx, "."))))
+		ok(io.ReadAll(ok(ok(w.sandbox(bob).Files(t.Context(), "")).Pack(ctx, "."))))
 	})
 }
 

@@ -9,20 +9,21 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/workspace"
 )
 
-// Files are a sandbox's files, with the rights of its user. A relative path starts at its working directory.
+// Files are a sandbox's files, with the rights of one of its users. A relative path starts at its working directory.
 type Files struct {
 	call  *Call
 	files workspace.Workspace
 }
 
-// Files keeps the sandbox from being idle until the call ends.
-func (s Sandbox) Files() (Files, error) {
+// Files keeps the sandbox from being idle until the call ends. An empty user is the sandbox's own.
+func (s Sandbox) Files(ctx context.Context, user string) (Files, error) {
 	lease, err := s.use(0)
 	if err != nil {
 		return Files{}, err
 	}
 	s.call.atEnd(lease.Release)
-	return Files{s.call, workspace.Of(lease, s.call.Reserve)}, nil
+	files, err := workspace.Of(lease, s.call.Reserve).As(ctx, user)
+	return Files{s.call, files}, err
 }
 
 // Download is raw bytes on their way to a caller. It is valid until the call ends.

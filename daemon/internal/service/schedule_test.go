@@ -96,7 +96,7 @@ func (d *dice) work(ctx context.Context, s service.Sandbox) error {
 	case 4:
 		return s.Dial(fake.EchoPort, func(context.Context, link.Conn) error { return wait(ctx, d.moment()) })
 	}
-	files, err := s.Files()
+	files, err := s.Files(ctx, "")
 	if err != nil {
 		return err
 	}

@@ -49,14 +49,14 @@ func TestABadRunCostsNoContainer(t *testing.T) {
 
 func TestFilesComeBackThroughASnapshot(t *testing.T) {
 	simulate(t, noPool, func(w world) {
-		ctx, files := w.Context(), ok(w.sandbox(alice).Files())
+		ctx, files := w.Context(), ok(w.sandbox(alice).Files(t.Context(), ""))
 		ok(files.Write(ctx, "a", "600", strings.NewReader("first")))
 		ok(files.Unpack(ctx, ".", archiveOf("b", "second")))
 		ok(files.Write(ctx, "c", "", strings.NewReader("third")))
 		w.must(files.Remove(ctx, "c", false))
 		ok(files.Save(ctx, api.SnapshotSpec{Pointer: pointer}))
 
-		files = ok(ok(w.call(alice).Sandbox(w.Create(alice, api.Spec{Snapshot: pointer}).ID)).Files())
+		files = ok(ok(w.call(alice).Sandbox(w.Create(alice, api.Spec{Snapshot: pointer}).ID)).Files(t.Context(), ""))
 
 		first := ok(files.List(ctx, ".", service.Page{Limit: 1}))
 		second := ok(files.Glob(ctx, "*", service.Page{Limit: 1, Cursor: first.NextCursor}))
@@ -142,7 +142,7 @@ func TestAllWorkInASandboxThatHasEndedSaysSo(t *testing.T) {
 		s.Delete(ctx)
 		for _, err := range []error{
 			errOf(s.Exec(ctx, shell("true"), nil)), errOf(s.Cell(ctx, api.Cell{Content: "1"}, nil)), s.InterruptKernel(ctx), s.RestartKernel(),
-			errOf(s.Files()), s.Dial(fake.EchoPort, nil), errOf(s.StartProcess(ctx, background("true"))), errOf(s.Processes(ctx, firstPage)),
+			errOf(s.Files(t.Context(), "")), s.Dial(fake.EchoPort, nil), errOf(s.StartProcess(ctx, background("true"))), errOf(s.Processes(ctx, firstPage)),
 			errOf(s.Process("1")), errOf(s.Patch(ctx, api.Patch{})), errOf(s.Claim(api.Claim{})), errOf(s.Release(api.Release{})),
 		} {
 			w.wantCode(err, api.CodeSandboxGone)

@@ -86,7 +86,7 @@ func (w Workspace) Save(ctx context.Context, store *snapshots.Store, caller poli
 	}()
 	return store.Save(ctx, caller, spec.Pointer, func() (_ io.Reader, _ func() []string, err error) {
 		download, err = w.download(ctx, cmp.Or(spec.Path, "."), func(dir string) (*link.Download, error) {
-			return w.lease.Agent.Pack(ctx, dir, true)
+			return w.lease.Agent.Pack(w.as(ctx), dir, true)
 		})
 		return download, func() []string { return download.Skipped }, err
 	})

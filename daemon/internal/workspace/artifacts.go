@@ -25,7 +25,7 @@ func (w Workspace) Collect(ctx context.Context, patterns []string) []api.Artifac
 	workdir := w.lease.Plan.Workdir
 	matches, notes := map[string]int64{}, []api.Artifact{}
 	for _, pattern := range patterns {
-		page, err := w.lease.Agent.Glob(ctx, workdir, pattern, true, w.listing(nil, maxArtifacts))
+		page, err := w.lease.Agent.Glob(w.as(ctx), workdir, pattern, true, w.listing(nil, maxArtifacts))
 		more := page.Next != nil
 		for _, entry := range page.Entries {
 			if _, known := matches[entry.Path]; known || len(matches) < maxArtifacts {
@@ -63,7 +63,7 @@ func (w Workspace) Collect(ctx context.Context, patterns []string) []api.Artifac
 }
 
 func (w Workspace) readWhole(ctx context.Context, path string, maxBytes int64) ([]byte, error) {
-	file, err := w.lease.Agent.ReadFile(ctx, path, w.lease.Plan.Workdir, &maxBytes)
+	file, err := w.lease.Agent.ReadFile(w.as(ctx), path, w.lease.Plan.Workdir, &maxBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -25,10 +25,22 @@ type Workspace struct {
 	lease *sandboxes.Lease
 	// reserve pays for listings and artifacts. The link's own buffers are the lease holder's to pay for.
 	reserve fair.Reserve
+	user    *link.User // nil for the sandbox's own user
 }
 
 // Of is valid until the lease is released.
-func Of(lease *sandboxes.Lease, reserve fair.Reserve) Workspace { return Workspace{lease, reserve} }
+func Of(lease *sandboxes.Lease, reserve fair.Reserve) Workspace {
+	return Workspace{lease: lease, reserve: reserve}
+}
+
+// As returns the same files with the rights of a user that a request names.
+func (w Workspace) As(ctx context.Context, name string) (_ Workspace, err error) {
+	w.user, err = w.lease.User(ctx, name)
+	return w, err
+}
+
+// as is the context for a call to the agent.
+func (w Workspace) as(ctx context.Context) context.Context { return link.As(ctx, w.user) }
 
 // at runs an operation on a caller's path, once that is checked and absolute.
 func at[T any](ctx context.Context, w Workspace, name string, operate func(absolute string) (T, error)) (value T, err error) {
@@ -79,7 +91,9 @@ func (w Workspace) Read(ctx context.Context, name, beneath string, maxBytes *int
 		}
 		beneath = policy.Absolute(w.lease.Plan.Workdir, beneath)
 	}
-	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.ReadFile(ctx, name, beneath, maxBytes) })
+	return w.download(ctx, name, func(name string) (*link.Download, error) {
+		return w.lease.Agent.ReadFile(w.as(ctx), name, beneath, maxBytes)
+	})
 }
 
 // Write replaces a file atomically, and makes its parents.
@@ -88,24 +102,26 @@ func (w Workspace) Write(ctx context.Context, name, mode string, content io.Read
 	if err != nil {
 		return api.Entry{}, err
 	}
-	return at(ctx, w, name, func(name string) (api.Entry, error) { return w.lease.Agent.WriteFile(ctx, name, permissions, content) })
+	return at(ctx, w, name, func(name string) (api.Entry, error) {
+		return w.lease.Agent.WriteFile(w.as(ctx), name, permissions, content)
+	})
 }
 
 // Remove deletes a path.
 func (w Workspace) Remove(ctx context.Context, name string, recursive bool) error {
-	_, err := at(ctx, w, name, func(name string) (any, error) { return nil, w.lease.Agent.Remove(ctx, name, recursive) })
+	_, err := at(ctx, w, name, func(name string) (any, error) { return nil, w.lease.Agent.Remove(w.as(ctx), name, recursive) })
 	return err
 }
 
 // Stat describes a path.
 func (w Workspace) Stat(ctx context.Context, name string) (api.Entry, error) {
-	return at(ctx, w, name, func(name string) (api.Entry, error) { return w.lease.Agent.Stat(ctx, name) })
+	return at(ctx, w, name, func(name string) (api.Entry, error) { return w.lease.Agent.Stat(w.as(ctx), name) })
 }
 
 // List returns a page of a directory.
 func (w Workspace) List(ctx context.Context, name string, after []byte, limit int) (link.Page, error) {
 	return at(ctx, w, name, func(name string) (link.Page, error) {
-		return w.lease.Agent.List(ctx, name, w.listing(after, limit))
+		return w.lease.Agent.List(w.as(ctx), name, w.listing(after, limit))
 	})
 }
 
@@ -129,13 +145,13 @@ func (w Workspace) Glob(ctx context.Context, pattern string, after []byte, limit
 	if err := CheckPattern("pattern", pattern); err != nil {
 		return link.Page{}, err
 	}
-	page, err := w.lease.Agent.Glob(ctx, w.lease.Plan.Workdir, pattern, false, w.listing(after, limit))
+	page, err := w.lease.Agent.Glob(w.as(ctx), w.lease.Plan.Workdir, pattern, false, w.listing(after, limit))
 	return page, w.lease.ExplainTo(ctx, err)
 }
 
 // Pack streams a directory's contents as tar.
 func (w Workspace) Pack(ctx context.Context, name string) (Download, error) {
-	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.Pack(ctx, name, false) })
+	return w.download(ctx, name, func(name string) (*link.Download, error) { return w.lease.Agent.Pack(w.as(ctx), name, false) })
 }
 
 // Unpack unpacks an uploaded archive into a directory, which it makes if need be.
@@ -145,6 +161,6 @@ func (w Workspace) Unpack(ctx context.Context, name string, upload io.Reader) (a
 		if err != nil {
 			return api.Unpacked{}, err
 		}
-		return w.lease.Agent.Unpack(ctx, name, archive)
+		return w.lease.Agent.Unpack(w.as(ctx), name, archive)
 	})
 }

@@ -1,0 +1,184 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/system"
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// startingUser is who the agent starts as. Only root can ready a disk.
+func startingUser(disk *api.Disk, uid, gid uint32) string {
+	if disk != nil {
+		return "0:0"
+	}
+	return fmt.Sprintf("%d:%d", uid, gid)
+}
+
+// startingCapabilities are what the agent starts with. One that becomes another user needs one more, to give up the rest for good.
+func startingCapabilities(disk *api.Disk, uid uint32) []string {
+	if disk == nil {
+		return nil
+	}
+	capabilities := containers.RootCapabilities()
+	if uid != 0 {
+		capabilities = append(capabilities, "SETPCAP")
+	}
+	slices.Sort(capabilities)
+	return capabilities
+}
+
+// diskQuotaOf knows the storage drivers that take a size, and those whose layers the meter can find.
+// Attestation then shows that the size holds.
+func diskQuotaOf(info system.Info) api.DiskQuota {
+	fromContainerd := slices.ContainsFunc(info.DriverStatus, func(status [2]string) bool { return status[0] == "driver-type" })
+	switch {
+	case fromContainerd && info.Driver == "overlayfs":
+		return api.QuotaPoliced
+	case fromContainerd:
+		return ""
+	case info.Driver == "btrfs" || info.Driver == "zfs", info.Driver == "overlay2" && hasProjectQuotas(info.DockerRootDir):
+		return api.QuotaHard
+	case info.Driver == "overlay2":
+		return api.QuotaPoliced
+	}
+	return ""
+}
+
+// hasProjectQuotas says whether a directory is on XFS that enforces them.
+func hasProjectQuotas(dir string) bool {
+	if filesystem, err := statNearest(dir); err != nil || filesystem.Type != unix.XFS_SUPER_MAGIC {
+		return false
+	}
+	above, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(dir)) // in doubt, none
+	var nearest mountinfo.Info
+	for _, mount := range above {
+		if len(mount.Mountpoint) >= len(nearest.Mountpoint) {
+			nearest = *mount
+		}
+	}
+	return slices.Contains(strings.Split(nearest.VFSOptions, ","), "prjquota")
+}
+
+// statNearest describes the filesystem of a directory, or of the nearest above it that the daemon may look at.
+func statNearest(dir string) (filesystem unix.Statfs_t, err error) {
+	err = unix.Statfs(dir, &filesystem)
+	if errors.Is(err, unix.EACCES) && dir != "/" {
+		return statNearest(filepath.Dir(dir))
+	}
+	return filesystem, err
+}
+
+func (h host) storageOptions(disk *api.Disk, image containers.Image) map[string]string {
+	if disk == nil || disk.Quota != api.QuotaHard {
+		return nil
+	}
+	size := disk.SizeBytes
+	if h.driver != "overlay2" {
+		size += image.SizeBytes // a snapshot's quota counts what it shares with the image
+	}
+	return map[string]string{"size": strconv.FormatInt(size, 10)}
+}
+
+// DiskQuota is part of [containers.Disks].
+func (e *Engine) DiskQuota(ctx context.Context) (api.DiskQuota, error) {
+	docker, err := e.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	return docker.host.DiskQuota, nil
+}
+
+// Space is part of [containers.Disks].
+func (e *Engine) Space() (containers.Space, error) {
+	dir := e.layers.Load()
+	if dir == nil {
+		return containers.Space{}, errors.New("it is not yet known where Docker keeps its data")
+	}
+	filesystem, err := statNearest(*dir)
+	if err != nil {
+		return containers.Space{}, fmt.Errorf("look at %s: %w", *dir, err)
+	}
+	space := containers.Space{
+		FreeBytes: int64(filesystem.Bavail) * filesystem.Bsize,
+		UsedBytes: int64(filesystem.Blocks-filesystem.Bfree)*filesystem.Bsize + int64(filesystem.Files-filesystem.Ffree)*link.FileBytes,
+	}
+	// ext4 has one inode for that much by default. Filesystems that make them as needed give no number.
+	const bytesPerInode = 16 << 10
+	if filesystem.Files > 0 && filesystem.Ffree < uint64(space.FreeBytes/bytesPerInode) {
+		space.FreeBytes = int64(filesystem.Ffree) * bytesPerInode
+	}
+	return space, nil
+}
+
+// disk is a [containers.Disk].
+type disk struct {
+	*instance
+	// store is the host's directory of all layers, and layer is this one in it. Both are empty unless the root is an overlay.
+	store, layer string
+}
+
+// OpenDisk is part of [containers.OnDisk].
+func (i *instance) OpenDisk(ctx context.Context, report link.Report) (containers.Disk, error) {
+	d := disk{instance: i}
+	if report.RootLayer != "" {
+		// Both STORE/ID/diff and STORE/NUMBER/fs.
+		d.store = filepath.Dir(filepath.Dir(report.RootLayer))
+		d.layer = meterLayers + strings.TrimPrefix(report.RootLayer, d.store)
+		i.engine.layers.Store(&d.store)
+	}
+	i.engine.meter.hold(i.sandboxID)
+	_, err := d.CPU(ctx)
+	if err == nil && d.layer != "" {
+		_, err = d.Measure(ctx, 0)
+	}
+	if err != nil && ctx.Err() == nil && api.CodeOf(err) != api.CodeEngineUnavailable {
+		return nil, api.Errorf(api.CodeUnenforceable, "the sandbox's disk cannot be measured, so nothing ran in it: %s", containers.Reason(err))
+	}
+	return d, err
+}
+
+func (d disk) CPU(ctx context.Context) (time.Duration, error) {
+	meter, err := d.engine.meterFor(ctx, d.store)
+	if err != nil {
+		return 0, err
+	}
+	return meter.CPU(ctx, link.Metered{PID: d.record.PID})
+}
+
+func (d disk) Measure(ctx context.Context, enoughBytes int64) (link.DiskUse, error) {
+	if d.layer == "" {
+		return d.askDocker(ctx)
+	}
+	meter, err := d.engine.meterFor(ctx, d.store)
+	if err != nil {
+		return link.DiskUse{}, err
+	}
+	return meter.Measure(ctx, link.Metered{PID: d.record.PID, Layer: d.layer, EnoughBytes: enoughBytes})
+}
+
+// askDocker adds up the sizes of the files that have changed. That is too rough to police by, but this disk has a hard quota.
+func (d disk) askDocker(ctx context.Context) (link.DiskUse, error) {
+	docker, err := d.engine.connect(ctx)
+	if err != nil {
+		return link.DiskUse{}, err
+	}
+	inspected, _, err := docker.ContainerInspectWithRaw(ctx, d.id, true)
+	if err != nil || inspected.SizeRw == nil {
+		return link.DiskUse{}, cmp.Or(err, errors.ErrUnsupported)
+	}
+	return link.DiskUse{Bytes: min(max(*inspected.SizeRw, 0), d.record.DiskBytes)}, nil
+}

@@ -1,0 +1,202 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+const (
+	// meterImage is empty. The meter's program is mounted, as the agent's is.
+	meterImage  = "sandboxd/meter"
+	meterLayers = "/layers"
+	// meterLinger is how long the meter outlives the last disk.
+	meterLinger = 5 * time.Second
+)
+
+// meter is the one container that measures disks. Like a sandbox, it ends with its link.
+type meter struct {
+	mu sync.Mutex
+	// id stands in its labels where a sandbox's would. It is set before the container is made, and
+	// hides that from List. So the sweep removes a meter that is not the current one.
+	id      string
+	store   string
+	link    *link.Client
+	holders map[string]bool // the sandboxes with a disk
+}
+
+func (m *meter) named(id string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return id != "" && id == m.id
+}
+
+func (m *meter) hold(sandboxID string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.holders == nil {
+		m.holders = map[string]bool{}
+	}
+	m.holders[sandboxID] = true
+}
+
+// current returns the link to a meter that runs and sees store, or nil.
+func (m *meter) current(store string) *link.Client {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.link == nil || m.store != store {
+		return nil
+	}
+	select {
+	case <-m.link.Done():
+		return nil
+	default:
+		return m.link
+	}
+}
+
+// replace needs m.mu. It ends the meter that there is, and returns its id.
+func (m *meter) replace(id, store string, client *link.Client) (old string) {
+	if m.link != nil {
+		_ = m.link.Close()
+	}
+	old = m.id
+	m.id, m.store, m.link = id, store, client
+	return old
+}
+
+func (m *meter) set(id, store string, client *link.Client) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.replace(id, store, client)
+}
+
+func (e *Engine) releaseMeter(sandboxID string) {
+	m := &e.meter
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.holders[sandboxID] {
+		return
+	}
+	delete(m.holders, sandboxID)
+	if len(m.holders) == 0 {
+		time.AfterFunc(meterLinger, func() { _ = e.stopMeter(false) }) // after a failure the sweep removes it
+	}
+}
+
+func (e *Engine) stopMeter(evenIfHeld bool) error {
+	m := &e.meter
+	m.mu.Lock()
+	id := ""
+	if evenIfHeld || len(m.holders) == 0 {
+		id = m.replace("", "", nil)
+	}
+	m.mu.Unlock()
+	if id == "" {
+		return nil
+	}
+	return e.Remove(context.Background(), id)
+}
+
+// meterFor starts a meter unless one runs.
+func (e *Engine) meterFor(ctx context.Context, store string) (*link.Client, error) {
+	if client := e.meter.current(store); client != nil {
+		return client, nil
+	}
+	return shared(ctx, &e.calls, "meter", func() (*link.Client, error) {
+		if client := e.meter.current(store); client != nil {
+			return client, nil
+		}
+		id := "meter-" + strings.ToLower(rand.Text())
+		e.meter.set(id, store, nil)
+		client, err := e.startMeter(id, store)
+		if err != nil {
+			e.meter.set("", "", nil)
+			_ = e.Remove(context.Background(), id) // or else the sweep does
+			return nil, err
+		}
+		e.meter.set(id, store, client)
+		return client, nil
+	})
+}
+
+func (e *Engine) startMeter(id, store string) (*link.Client, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), changeTimeout)
+	defer cancel()
+	docker, err := e.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := ensureMeterImage(ctx, docker); err != nil {
+		return nil, e.failed(docker, "make the image "+meterImage, err)
+	}
+	listener, err := listenForAgent(e.site.linkDir(id))
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	config, host := e.site.meterSettings(id, store)
+	created, err := docker.ContainerCreate(ctx, config, host, nil, nil, e.site.name(id))
+	if err == nil {
+		err = docker.ContainerStart(ctx, created.ID, container.StartOptions{})
+	}
+	if err != nil {
+		return nil, e.failed(docker, "start the container that measures disks", err)
+	}
+	conn, _, err := e.awaitAgent(ctx, docker, created.ID, listener)
+	if err != nil {
+		return nil, err
+	}
+	return link.NewClient(conn, link.Terms{})
+}
+
+func ensureMeterImage(ctx context.Context, docker *connection) error {
+	_, err := docker.ImageInspect(ctx, meterImage)
+	if !errdefs.IsNotFound(err) {
+		return err
+	}
+	emptyTar := bytes.NewReader(make([]byte, 1024))
+	progress, err := docker.ImageImport(ctx, image.ImportSource{Source: emptyTar, SourceName: "-"}, meterImage, image.ImportOptions{})
+	if err != nil {
+		return err
+	}
+	defer progress.Close()
+	_, err = io.Copy(io.Discard, progress) // a failure in it shows when the container is made
+	return err
+}
+
+// meterSettings let the meter read what the daemon's user may not: the layers, and every sandbox's /proc.
+// It runs nothing of an image, and the denials keep it from tracing, mounting and entering namespaces.
+func (s site) meterSettings(id, store string) (*container.Config, *container.HostConfig) {
+	mounts := []mount.Mount{bind(s.agent, agentTarget), bind(s.linkDir(id), link.Dir)}
+	if store != "" {
+		layers := bind(store, meterLayers)
+		// Without the mounted roots of other containers, which it would keep from being removed.
+		layers.BindOptions = &mount.BindOptions{NonRecursive: true}
+		mounts = append(mounts, layers)
+	}
+	config := &container.Config{
+		Image: meterImage, Entrypoint: []string{agentTarget, "meter"}, User: "0:0", NetworkDisabled: true,
+		Labels: map[string]string{labelInstance: s.instance, labelSandbox: id},
+	}
+	host := &container.HostConfig{
+		AutoRemove: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
+		NetworkMode: "none", PidMode: "host", UsernsMode: "host", ReadonlyRootfs: true, Mounts: mounts,
+		CapDrop: []string{"ALL"},
+		// For the layers; for /proc's links to open files; and for those to mapped ones.
+		CapAdd:      []string{"DAC_READ_SEARCH", "SYS_PTRACE", "SYS_ADMIN"},
+		SecurityOpt: []string{"no-new-privileges", "seccomp=" + s.denials[false]},
+	}
+	return config, host
+}

@@ -1,0 +1,35 @@
+package link
+
+import (
+	"context"
+	"time"
+)
+
+// FileBytes is the least that a file counts for, since empty ones use up a filesystem too.
+const FileBytes = 4 << 10
+
+// Metered names a container to a meter, which is the agent's program at the end of a link of its own, outside every sandbox.
+type Metered struct {
+	// PID is the container's first process, on the host.
+	PID int
+	// Layer is its writable layer, as the meter sees it.
+	Layer       string
+	EnoughBytes int64
+}
+
+// DiskUse is what a container has on its disk.
+type DiskUse struct {
+	Bytes int64
+	// Hidden says that it also holds descriptors that cannot be looked at, in a socket's queue.
+	Hidden bool
+}
+
+// CPU asks a meter for the time that a container has used.
+func (c *Client) CPU(ctx context.Context, container Metered) (time.Duration, error) {
+	return call[time.Duration](ctx, c, Patience, Request{Op: OpCPU, Metered: &container})
+}
+
+// Measure has a meter walk a container's disk, for as long as ctx lasts.
+func (c *Client) Measure(ctx context.Context, container Metered) (DiskUse, error) {
+	return call[DiskUse](ctx, c, 0, Request{Op: OpMeasure, Metered: &container})
+}

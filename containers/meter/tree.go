@@ -1,0 +1,92 @@
+package meter
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+const (
+	// maxDepth is twice what a path can name. Each level holds a descriptor.
+	maxDepth = 4096
+	// nameBytes is what one more name for a file counts for.
+	nameBytes = 256
+)
+
+var errEnough = errors.New("the count is past what was asked for")
+
+// tally is one count of a disk.
+type tally struct {
+	link.DiskUse
+	ctx    context.Context
+	enough int64
+	// unnamed holds the deleted files that have been counted.
+	unnamed map[[2]uint64]bool
+}
+
+// add counts blocks and not sizes, so that holes are free and space past a file's end is not.
+func (t *tally) add(stat *unix.Stat_t) error {
+	bytes := max(stat.Blocks*512, link.FileBytes)
+	if stat.Mode&unix.S_IFMT != unix.S_IFDIR && stat.Nlink > 1 {
+		bytes = bytes/int64(stat.Nlink) + nameBytes
+	}
+	t.Bytes += bytes
+	if t.Bytes > t.enough {
+		return errEnough
+	}
+	return t.ctx.Err()
+}
+
+// gone says whether err only means that the sandbox has changed something since it was listed.
+func gone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ESRCH)
+}
+
+// eachName calls visit for each entry of a directory, in memory that does not follow their number.
+func eachName(dir *os.File, visit func(name string) error) error {
+	for {
+		names, listErr := dir.Readdirnames(128)
+		for _, name := range names {
+			if err := visit(name); err != nil && !gone(err) {
+				return err
+			}
+		}
+		if errors.Is(listErr, io.EOF) {
+			return nil
+		}
+		if listErr != nil {
+			return listErr
+		}
+	}
+}
+
+// tree counts all that is under a directory. It follows no link.
+func (t *tally) tree(dir string) error { return t.walk(unix.AT_FDCWD, dir, 0) }
+
+func (t *tally) walk(parent int, name string, depth int) error {
+	if depth > maxDepth {
+		t.Bytes = t.enough + 1 // what cannot be counted could be anything
+		return errEnough
+	}
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return err
+	}
+	dir := os.NewFile(uintptr(fd), "a directory")
+	defer dir.Close()
+	var stat unix.Stat_t
+	return eachName(dir, func(name string) error {
+		if err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return err
+		}
+		if err := t.add(&stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+			return err
+		}
+		return t.walk(fd, name, depth+1)
+	})
+}

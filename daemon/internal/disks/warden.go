@@ -1,0 +1,112 @@
+// Package disks holds sandboxes to their disks where no filesystem does, and keeps a floor of free space under them all.
+//
+// Walking a disk is dear, and asking how full the host's filesystem is costs next to
+// nothing. No sandbox can have grown by more than that has, in whatever way it took
+// the space. So a disk is walked when the host has grown by all that the sandbox had left.
+package disks
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+)
+
+// tick is how often the host's filesystem is looked at, while there are disks.
+const tick = 50 * time.Millisecond
+
+// Warden is safe for concurrent use.
+type Warden struct {
+	engine     containers.Disks
+	floorBytes func() int64
+	log        logrus.FieldLogger
+
+	mu         sync.Mutex
+	watches    map[*Watch]bool
+	patrolling bool
+	// grown is the sum of every rise in the filesystem's use.
+	grown, lastUsed int64
+	floor
+}
+
+// New returns a warden that does nothing until it has a disk to watch.
+func New(engine containers.Disks, floorBytes func() int64, log logrus.FieldLogger) *Warden {
+	return &Warden{engine: engine, floorBytes: floorBytes, log: log, watches: map[*Watch]bool{}}
+}
+
+// CheckFloor refuses while the engine's filesystem is under its floor.
+func (w *Warden) CheckFloor() error {
+	space, err := w.engine.Space()
+	if err != nil {
+		return api.Errorf(api.CodeUnenforceable, "limits.disk_bytes: the free space on this host is not known: %v", err)
+	}
+	if floor := w.floorBytes(); space.FreeBytes < floor {
+		return api.Errorf(api.CodeQuotaExceeded,
+			"quotas.disk_floor is %d bytes, and the host has only %d free; delete a sandbox that has a disk, or try again later", floor, space.FreeBytes)
+	}
+	return nil
+}
+
+// Watch looks after a disk until ctx ends. end must end that, and never wait.
+func (w *Warden) Watch(ctx context.Context, id string, disk containers.Disk, limit api.Disk, end func(api.EndReason)) *Watch {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.patrolling {
+		w.patrolling = true
+		w.floor = floor{}
+		space, _ := w.engine.Space() // after a failure, the first look finds a rise
+		w.lastUsed = space.UsedBytes
+		go w.patrol()
+	}
+	watch := &Watch{
+		warden: w, ctx: ctx, disk: disk, limit: limit, end: end, log: w.log.WithField("sandbox_id", id),
+		grownAt: w.grown, routineAt: time.Now().Add(routine),
+	}
+	w.watches[watch] = true
+	return watch
+}
+
+// patrol returns once there is nothing to watch.
+func (w *Warden) patrol() {
+	for {
+		time.Sleep(tick)
+		space, err := w.engine.Space()
+		if !w.round(space, err == nil) {
+			return
+		}
+	}
+}
+
+// round says whether there is still anything to watch. Without the space, only the routine looks are made.
+func (w *Warden) round(space containers.Space, known bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if known {
+		w.grown += max(space.UsedBytes-w.lastUsed, 0)
+		w.lastUsed = space.UsedBytes
+		w.guardFloor(space.FreeBytes)
+	}
+	now := time.Now()
+	for watch := range w.watches {
+		if isClosed(watch.ctx.Done()) {
+			delete(w.watches, watch)
+		} else if needed, due := watch.due(now); due {
+			watch.look(needed)
+		}
+	}
+	w.patrolling = len(w.watches) > 0
+	return w.patrolling
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,71 @@
+package policy
+
+import (
+	"path"
+	"slices"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// grant gives the plan the user and the debugging that a request asks for, if its profile allows them.
+func (p *Plan) grant(spec api.Spec) error {
+	profile := p.Profile
+	p.Root = spec.User == api.UserRoot || spec.User == "" && profile.Root
+	p.Debug = spec.Debug
+	switch {
+	case !slices.Contains([]string{"", api.UserSandbox, api.UserRoot}, spec.User):
+		return api.Errorf(api.CodeInvalidRequest, "user: must be sandbox or root")
+	case p.Root && !profile.AllowRoot:
+		return api.Errorf(api.CodeForbidden, "user: the profile %q does not allow root; use another, or ask an admin to set its allow_root", profile.Name)
+	case p.Root && p.Limits.DiskBytes == 0:
+		return api.Errorf(api.CodeInvalidRequest, "user: root needs a disk; ask for limits.disk_bytes too")
+	case p.Debug && !profile.AllowDebug:
+		return api.Errorf(api.CodeForbidden, "debug: the profile %q does not allow it; use another, or ask an admin to set its allow_debug", profile.Name)
+	}
+	return nil
+}
+
+// Settle fills in what depends on the image, and on the strongest quota that the engine has.
+func (p *Plan) Settle(image containers.Image, strongest api.DiskQuota) error {
+	if p.Limits.DiskBytes == 0 {
+		return nil
+	}
+	if err := p.Profile.CheckQuota(strongest); err != nil {
+		return err
+	}
+	p.Quota = strongest
+	if !p.OwnWorkdir && path.IsAbs(image.WorkingDir) {
+		p.Workdir = path.Clean(image.WorkingDir)
+	}
+	return nil
+}
+
+// HardQuotaFix says what a host needs for hard quotas.
+const HardQuotaFix = "put Docker's data on btrfs with the btrfs driver, or on XFS mounted with pquota and the overlay2 driver"
+
+// CheckQuota says whether the profile's disks can be had from an engine.
+func (p *Profile) CheckQuota(strongest api.DiskQuota) error {
+	switch {
+	case strongest == "":
+		return api.Errorf(api.CodeUnenforceable, "limits.disk_bytes: this host's storage can be neither limited nor measured; ask an admin to %s", HardQuotaFix)
+	case strongest != api.QuotaHard && !p.Policed:
+		return api.Errorf(api.CodeUnenforceable,
+			"limits.disk_bytes: this host has no hard quotas; ask an admin to set disk_quota: policed in the profile %q, or to %s", p.Name, HardQuotaFix)
+	}
+	return nil
+}
+
+// SameMachine says whether one container could serve either plan.
+func (p *Plan) SameMachine(other *Plan) bool {
+	return p.Profile == other.Profile && p.Image == other.Image && p.Limits == other.Limits && p.Root == other.Root && p.Debug == other.Debug
+}
+
+// User is who commands run as, unless they name another.
+func (p *Plan) User() link.User {
+	if p.Root {
+		return link.User{Name: api.UserRoot, Home: "/root"}
+	}
+	return link.User{Name: containers.User, Home: containers.Home}
+}

@@ -1,0 +1,110 @@
+//go:build integration
+
+package machine_test
+
+import (
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/integration/rig"
+)
+
+func TestFilesOnADiskDoNotCountAgainstMemory(t *testing.T) {
+	t.Parallel()
+	spec := onDisk(4 << 30)
+	spec.Limits.MemoryBytes = 256 << 20
+	box := start(t).Box(spec)
+
+	box.Out(`head -c 2G /dev/zero >big
+python3 -c '
+import os
+for i in range(200000):
+    if i % 1000 == 0: os.mkdir(str(i // 1000))
+    with open(f"{i // 1000}/{i}", "w") as file: file.write("small")'`)
+
+	box.Want("stat -c %s big; find . -type f | wc -l", "2147483648\n200001")
+}
+
+func TestAPolicedSandboxEndsPastItsDiskAndItsNeighbourWorksOn(t *testing.T) {
+	t.Parallel()
+	const diskBytes = 64 << 20
+	d := start(t)
+	if quota := d.DiskQuota(); quota != api.QuotaPoliced {
+		t.Skipf("this host's quotas are %s", quota)
+	}
+	neighbour := d.Box(asRoot(diskBytes))
+	neighbour.Out("head -c 40M /dev/zero >mine; truncate -s 1T sparse; ln mine other-name; exec 3<mine; sleep 1000 >/dev/null 2>&1 &")
+
+	for name, script := range rig.WaysToFillADisk(4 * diskBytes) {
+		t.Run(name, func(t *testing.T) {
+			box := d.In(t).Box(asRoot(diskBytes))
+			result := box.Shell(script + "\nsleep 1000")
+			rig.WantOutcome(t, result, api.OutcomeSandboxLost)
+			if !slices.Equal(result.LimitsHit, []string{api.LimitDisk}) {
+				t.Errorf("limits_hit = %v", result.LimitsHit)
+			}
+			box.AwaitGone(api.EndDiskExceeded)
+			neighbour.In(t).Want("echo works >file; cat file", "works")
+		})
+	}
+	neighbour.Want("fallocate -l 1T all 2>&1; fallocate -n -l 1T all 2>&1; du -k all; fallocate -p -l 1M mine && echo punched",
+		"fallocate: fallocate failed: Operation not supported\nfallocate: fallocate failed: keep size mode is unsupported\n0\tall\npunched")
+}
+
+func TestAHardQuotaThatTheHostLacksIsRefusedWithBothFixes(t *testing.T) {
+	t.Parallel()
+	proxy := rig.NewDockerProxy(t)
+	proxy.Use(rig.AlterReply("/info", func(info map[string]any) {
+		info["Driver"], info["DriverStatus"], info["DockerRootDir"] = "overlay2", nil, "/proc"
+	}))
+	d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 0, max_limits: {disk: 1GiB}}}", DockerHost: proxy.Host})
+
+	_, err := d.Create(t.Context(), onDisk(64<<20))
+
+	rig.WantError(t, err, api.CodeUnenforceable, "disk_quota: policed", "btrfs", "pquota")
+	doctor, _ := d.Ctl("doctor").CombinedOutput()
+	rig.WantText(t, string(doctor), "no hard quotas")
+}
+
+func TestAnEngineThatIgnoresAHardQuotaFailsAttestation(t *testing.T) {
+	t.Parallel()
+	proxy := rig.NewDockerProxy(t)
+	claims := rig.AlterReply("/info", func(info map[string]any) { info["Driver"], info["DriverStatus"] = "btrfs", nil })
+	proxy.Use(claims)
+	d := rig.Start(t, rig.Options{Config: config, DockerHost: proxy.Host})
+	ignores := rig.AlterCreate(func(_, host map[string]any) { delete(host, "StorageOpt") })
+	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		claims(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ignores(w, r, engine) }))
+	})
+
+	_, err := d.Create(t.Context(), onDisk(64<<20))
+
+	rig.WantError(t, err, api.CodeAttestationFailed, "disk_quota (", "docker_disk (")
+}
+
+func TestTheMeterComesBackAndGoesWithTheLastDisk(t *testing.T) {
+	t.Parallel()
+	d := start(t)
+	box := d.Box(asRoot(64 << 20))
+	meter := slices.DeleteFunc(d.Containers(), func(id string) bool { return id == box.ContainerID })
+	if len(meter) != 1 {
+		t.Fatalf("beside the sandbox there are %v, want one meter", meter)
+	}
+
+	rig.Docker(t, "kill", meter[0])
+
+	box.Out("head -c 20M /dev/zero >big")
+	rig.Eventually(t, "the disk is measured again", func() bool {
+		usage := box.Now().Usage
+		return usage != nil && usage.DiskBytes >= 20<<20
+	})
+	_, err := d.Delete(t.Context(), box.ID)
+	rig.Check(t, err)
+	d.AwaitNoContainers()
+
+	d.Box(asRoot(64 << 20))
+	d.Kill()
+	d.AwaitNoContainers()
+}
