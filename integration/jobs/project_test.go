@@ -128,7 +128,16 @@ func TestAProjectComesWithoutItsSubmounts(t *testing.T) {
 	p.write(t, "sub/mounted", "")
 	_, q := start(t, rig.Options{Config: config("sh: " + shell + ", " + p.keys(false))})
 
-	if job := q.want(q.script("sh", "ls sub"), api.JobSucceeded); job.Result.Stdout != "beneath\n" {
+	id := q.script("sh", "ls sub")
+
+	// The kernel lets no user namespace uncover what a mount hides, so there the project cannot be mounted at all.
+	if strings.Contains(rig.Docker(t, "info", "--format", "{{.SecurityOptions}}"), "name=userns") {
+		if job := q.want(id, api.JobFailed); job.StartedAt != nil || !strings.Contains(job.Reason, p.dir) {
+			t.Errorf("job = %+v, want one that never started and names its project", job)
+		}
+		return
+	}
+	if job := q.want(id, api.JobSucceeded); job.Result.Stdout != "beneath\n" {
 		t.Errorf("the job saw %q", job.Result.Stdout)
 	}
 }

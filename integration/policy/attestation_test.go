@@ -68,10 +68,13 @@ var dropped = []struct {
 	{"pids", without("PidsLimit"), []string{"pids_limit", "docker_pids"}},
 	// An engine with no bridge disables the network by itself, which leaves the other checks nothing to see.
 	{"network", without("NetworkMode", "NetworkDisabled"), []string{"docker_network_mode"}},
-	// The host's /dev/null stands in for a device that a runtime adds.
+	// The host's /dev/null stands in for a device that a runtime adds. It is bound, since none can be made in a user namespace.
 	{"lack of devices", func(_, host map[string]any) {
-		host["Devices"] = []any{map[string]any{"PathOnHost": "/dev/null", "PathInContainer": "/dev/dri/card0", "CgroupPermissions": "rw"}}
+		host["Mounts"] = append(host["Mounts"].([]any), map[string]any{"Type": "bind", "Source": "/dev/null", "Target": "/dev/dri/card0"})
 	}, []string{"devices", "docker_host_access"}},
+	{"lack of granted devices", func(_, host map[string]any) {
+		host["Devices"] = []any{map[string]any{"PathOnHost": "/dev/null", "PathInContainer": "/dev/null", "CgroupPermissions": "rw"}}
+	}, []string{"docker_host_access"}},
 	{"tmpfs size", func(_, host map[string]any) { host["Tmpfs"].(map[string]any)["/tmp"] = "rw" }, []string{"writable_mounts"}},
 }
 
