@@ -19,7 +19,7 @@ test:
 	scripts/test
 
 bench:
-	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
+	exports=$$(scripts/dev-env base data toolchains) && eval "$$exports" && \
 		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 30m
 
 soak:

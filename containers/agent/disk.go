@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -90,17 +89,18 @@ func (t table) lacking(lines []string) (added string) {
 	return added
 }
 
-// giveAway makes a directory and all in it the sandbox user's, unless it is that already. A link is left alone.
+// giveAway makes a directory and all in it the sandbox user's. It follows no link.
 func giveAway(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	var stat unix.Stat_t
-	if err := unix.Lstat(dir, &stat); err != nil || stat.Uid == link.UID {
-		return err
-	}
 	return filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
-		return cmp.Or(err, os.Lchown(name, link.UID, link.UID))
+		var stat unix.Stat_t
+		// A change copies the file out of the image, so none is made that is not needed.
+		if err != nil || unix.Lstat(name, &stat) == nil && stat.Uid == link.UID {
+			return err
+		}
+		return os.Lchown(name, link.UID, link.UID)
 	})
 }
 

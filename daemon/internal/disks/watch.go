@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// routine is how often a busy sandbox's disk is walked anyway, since one can grow while another shrinks.
+	// routine is how often a busy sandbox's disk is walked anyway. One can grow while
+	// another shrinks, and at the floor it matters which have grown lately.
 	routine = 10 * time.Second
 	// busyCPU is more than an idle agent uses between many routine looks.
 	busyCPU = 20 * time.Millisecond
@@ -52,10 +53,10 @@ type reading struct {
 
 // due needs the lock. needed is how much CPU time the sandbox must have used for a walk to be worth it.
 func (x *Watch) due(now time.Time) (needed time.Duration, due bool) {
-	if x.limit.Quota != api.QuotaPoliced || x.looking != nil || now.Before(x.restAt) {
+	if x.looking != nil || now.Before(x.restAt) {
 		return 0, false
 	}
-	if x.warden.grown-x.grownAt > x.limit.SizeBytes-x.Bytes {
+	if x.limit.Quota == api.QuotaPoliced && x.warden.grown-x.grownAt > x.limit.SizeBytes-x.Bytes {
 		return 1, true
 	}
 	return busyCPU, !now.Before(x.routineAt)

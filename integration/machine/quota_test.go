@@ -5,6 +5,7 @@ package machine_test
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -27,30 +28,46 @@ for i in range(200000):
 	box.Want("stat -c %s big; find . -type f | wc -l", "2147483648\n200001")
 }
 
-func TestAPolicedSandboxEndsPastItsDiskAndItsNeighbourWorksOn(t *testing.T) {
+func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {
 	t.Parallel()
 	const diskBytes = 64 << 20
 	d := start(t)
-	if quota := d.DiskQuota(); quota != api.QuotaPoliced {
-		t.Skipf("this host's quotas are %s", quota)
-	}
+	hard := d.DiskQuota() == api.QuotaHard
 	neighbour := d.Box(asRoot(diskBytes))
 	neighbour.Out("head -c 40M /dev/zero >mine; truncate -s 1T sparse; ln mine other-name; exec 3<mine; sleep 1000 >/dev/null 2>&1 &")
 
 	for name, script := range rig.WaysToFillADisk(4 * diskBytes) {
 		t.Run(name, func(t *testing.T) {
 			box := d.In(t).Box(asRoot(diskBytes))
-			result := box.Shell(script + "\nsleep 1000")
-			rig.WantOutcome(t, result, api.OutcomeSandboxLost)
-			if !slices.Equal(result.LimitsHit, []string{api.LimitDisk}) {
-				t.Errorf("limits_hit = %v", result.LimitsHit)
+			if hard {
+				wantRefusedWrite(t, box, script)
+			} else {
+				wantDiskExceeded(t, box, script)
 			}
-			box.AwaitGone(api.EndDiskExceeded)
 			neighbour.In(t).Want("echo works >file; cat file", "works")
 		})
 	}
-	neighbour.Want("fallocate -l 1T all 2>&1; fallocate -n -l 1T all 2>&1; du -k all; fallocate -p -l 1M mine && echo punched",
-		"fallocate: fallocate failed: Operation not supported\nfallocate: fallocate failed: keep size mode is unsupported\n0\tall\npunched")
+	neighbour.Want("fallocate -l 1T all || fallocate -n -l 1T all || du -k all; fallocate -p -l 1M mine && echo punched", "0\tall\npunched")
+}
+
+func wantRefusedWrite(t *testing.T, box rig.Box, script string) {
+	result := box.Shell(script)
+	rig.WantExit(t, result, 1)
+	rig.WantText(t, result.Stderr, "Disk quota exceeded")
+	// The other ways give the space back as they fail, or never get it.
+	if strings.HasPrefix(script, "head") && !slices.Equal(result.LimitsHit, []string{api.LimitDisk}) {
+		t.Errorf("limits_hit = %v", result.LimitsHit)
+	}
+	box.Want("echo alive", "alive")
+}
+
+func wantDiskExceeded(t *testing.T, box rig.Box, script string) {
+	result := box.Shell(script + "\nsleep 1000")
+	rig.WantOutcome(t, result, api.OutcomeSandboxLost)
+	if !slices.Equal(result.LimitsHit, []string{api.LimitDisk}) {
+		t.Errorf("limits_hit = %v", result.LimitsHit)
+	}
+	box.AwaitGone(api.EndDiskExceeded)
 }
 
 func TestAHardQuotaThatTheHostLacksIsRefusedWithBothFixes(t *testing.T) {
