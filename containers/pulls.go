@@ -41,7 +41,7 @@ type PullProgress struct {
 	DownloadedBytes, TotalBytes int64
 }
 
-// Pulled is the outcome of a pull.
+// Pulled is the outcome of a pull. Its size is what the image takes on disk.
 type Pulled struct {
 	Image
 	// New is false if the host had the image before, under another name or none.

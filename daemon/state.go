@@ -80,7 +80,10 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	if s.engine.Engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
 		return nil, err
 	}
-	if s.images, err = images.Open(filepath.Join(s.dir, "images.db"), images.Options{Engine: s.engine, Config: current, Log: options.Log}); err != nil {
+	s.images, err = images.Open(filepath.Join(s.dir, "images.db"), images.Options{
+		Engine: s.engine, Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
+	})
+	if err != nil {
 		return nil, err
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,9 +27,7 @@ func (e *Engine) PullImage(ctx context.Context, pull containers.Pull) (container
 	if err != nil {
 		return containers.Pulled{}, err
 	}
-	listCtx, cancel := context.WithTimeout(ctx, changeTimeout)
-	defer cancel()
-	before, err := docker.ImageList(listCtx, image.ListOptions{All: true})
+	before, err := docker.imageSizes(ctx)
 	if err != nil {
 		return containers.Pulled{}, e.failed(docker, "list images", err)
 	}
@@ -55,8 +52,23 @@ func (e *Engine) PullImage(ctx context.Context, pull containers.Pull) (container
 	case err != nil:
 		return containers.Pulled{}, err
 	}
-	had := slices.ContainsFunc(before, func(summary image.Summary) bool { return summary.ID == found.ID })
+	// With containerd's store, only the list counts the unpacked layers. Without it, the packed size has to do.
+	after, _ := docker.imageSizes(context.WithoutCancel(ctx))
+	found.SizeBytes = max(found.SizeBytes, after[found.ID])
+	_, had := before[found.ID]
 	return containers.Pulled{Image: found, New: !had}, nil
+}
+
+// imageSizes has every image on the host, by its id.
+func (c *connection) imageSizes(ctx context.Context) (map[string]int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	list, err := c.ImageList(ctx, image.ListOptions{All: true})
+	sizes := map[string]int64{}
+	for _, summary := range list {
+		sizes[summary.ID] = summary.Size
+	}
+	return sizes, err
 }
 
 func (c *connection) pull(ctx context.Context, pull containers.Pull, layers layers) (err error) {

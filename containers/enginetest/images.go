@@ -15,7 +15,7 @@ type Registry struct {
 	Host string
 	// Login is what it asks for.
 	Login *containers.Login
-	// Publish makes one new image of about 1 MiB, whose WORKDIR is /testbed, under each REPOSITORY:TAG.
+	// Publish makes one new image of 1 MiB or more, whose WORKDIR is /testbed, under each REPOSITORY:TAG.
 	Publish func(names ...string)
 	// Stall holds up every download from now on, once some of it has come.
 	Stall func()

@@ -21,15 +21,17 @@ import (
 
 // pullConfig permits all under acme in one registry. Its cap holds two of the registry's images.
 func pullConfig(host string) string {
-	return fmt.Sprintf("profiles: {default: {pool: 0, images: ['%s/acme/**']}}\nquotas: {pulled_images: %s}\n", host, twoImages())
+	twoImages := "7MiB"
+	if inContainerd() {
+		twoImages = "14MiB" // it keeps each layer both packed and unpacked
+	}
+	return fmt.Sprintf("profiles: {default: {pool: 0, images: ['%s/acme/**']}}\nquotas: {pulled_images: %s}\n", host, twoImages)
 }
 
-// twoImages allows for containerd's store, which keeps each layer both packed and unpacked.
-var twoImages = sync.OnceValue(func() string {
-	if status, _ := rig.DockerCommand("info", "--format", "{{.DriverStatus}}").Output(); strings.Contains(string(status), "containerd") {
-		return "5MiB"
-	}
-	return "2.5MiB"
+// inContainerd says whether Docker keeps its images in containerd's store.
+var inContainerd = sync.OnceValue(func() bool {
+	status, _ := rig.DockerCommand("info", "--format", "{{.DriverStatus}}").Output()
+	return strings.Contains(string(status), "containerd")
 })
 
 func withLogin(t *testing.T, host, password string) string {
@@ -218,10 +220,25 @@ func TestAPasswordThatARegistrySendsBackIsShownNowhere(t *testing.T) {
 
 	_, events := d.Raw("GET", "/v1/events", "")
 	shown += events + d.Log()
-	rig.WantText(t, shown, "[hidden]")
+	if !inContainerd() { // which quotes no reply
+		rig.WantText(t, shown, "[hidden]")
+	}
 	for _, secret := range []string{"horse", "battery", base64.StdEncoding.EncodeToString([]byte(rig.RegistryUser + ":" + rig.RegistryPassword))} {
 		if strings.Contains(shown, secret) {
 			t.Errorf("%q is in %s", secret, shown)
 		}
+	}
+}
+
+func TestNoPullBeginsUnderTheFloor(t *testing.T) {
+	t.Parallel()
+	registry := rig.StartRegistry(t, false)
+	d := rig.Start(t, rig.Options{Config: fmt.Sprintf("{profiles: {default: {pool: 0, images: ['%s/*']}}, quotas: {disk_floor: 1PiB}}", registry.Host)})
+
+	_, err := d.Create(t.Context(), api.Spec{Image: registry.Host + "/a"})
+
+	rig.WantError(t, err, api.CodeQuotaExceeded, "quotas.disk_floor")
+	if asked := registry.Asked.Load(); asked != 0 {
+		t.Errorf("the registry was asked %d times", asked)
 	}
 }

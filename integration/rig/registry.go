@@ -31,8 +31,8 @@ const (
 	registryBcrypt   = "$2y$04$sandboxdtestregistry..R0PapSa9q1ErSfSYic.OgUk3/PznkPK"
 )
 
-// stallBytes is how much of a layer comes before a stall. Docker reports progress for each 512 KiB.
-const stallBytes = 600 << 10
+// stallBytes is how much of a layer comes before a stall. With containerd's store, Docker reports progress for each MiB.
+const stallBytes = 1200 << 10
 
 // Registry is Debian's docker-registry on loopback, behind a proxy that can hold a download up.
 type Registry struct {
@@ -113,10 +113,10 @@ func (r *Registry) watch(reply *http.Response) error {
 }
 
 // Publish makes a new image that Docker has never had, under each of the names, which are
-// REPOSITORY:TAG. It holds 1 MiB of noise and no program. When the test ends, it is taken off the host.
+// REPOSITORY:TAG. It holds 3 MiB of noise and no program. When the test ends, it is taken off the host.
 func (r *Registry) Publish(names ...string) (digest string) {
 	r.t.Helper()
-	noise := make([]byte, 1<<20)
+	noise := make([]byte, 3<<20)
 	_, _ = rand.Read(noise) // never fails
 	var layer, zipped bytes.Buffer
 	archive := tar.NewWriter(&layer)

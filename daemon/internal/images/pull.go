@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,13 +21,14 @@ const (
 	// A pull is given up after maxPullTime, or after maxSilence with no step forward.
 	maxPullTime = time.Hour
 	maxSilence  = 5 * time.Minute
-	watchEvery  = time.Second
+	watchEvery  = 250 * time.Millisecond
 )
 
 // pull is one name on its way, and all who wait for it. The store's lock guards what changes.
 type pull struct {
 	name    containers.ImageName
 	spelled string
+	first   policy.Owner // who asked first
 	created time.Time
 	// queued ends when the pull begins, and ctx when it is given up.
 	queued, ctx context.Context
@@ -54,7 +56,10 @@ func (s *Store) join(ctx context.Context, name containers.ImageName, plan *polic
 		s.mu.Lock()
 		p := s.pulls[name]
 		if p == nil {
-			p = &pull{name: name, spelled: plan.Image, created: time.Now(), waiters: map[policy.Owner]int{}, done: make(chan struct{})}
+			p = &pull{
+				name: name, spelled: plan.Image, first: plan.Caller.Owner(), created: time.Now(),
+				waiters: map[policy.Owner]int{}, done: make(chan struct{}),
+			}
 			p.queued, p.begin = context.WithCancel(context.Background())
 			p.ctx, p.cancel = context.WithCancelCause(s.ctx)
 			s.pulls[name] = p
@@ -160,7 +165,6 @@ func (s *Store) run(p *pull) {
 
 // fetch has the engine pull the image, and holds that.
 func (s *Store) fetch(p *pull) (containers.Image, func(), error) {
-	log := s.Log.WithField("image", p.name.String())
 	began := time.Now()
 	owned := s.ledger.all()
 	pulled, err := s.watchedPull(p)
@@ -168,10 +172,10 @@ func (s *Store) fetch(p *pull) (containers.Image, func(), error) {
 		if p.ctx.Err() != nil {
 			err = context.Cause(p.ctx)
 		}
-		log.WithError(err).Warn("image not pulled")
+		s.LogFor(p.first).WithField("image", p.name.String()).WithError(err).Warn("image not pulled")
 		return containers.Image{}, nil, err
 	}
-	log.WithFields(logrus.Fields{"size_bytes": pulled.SizeBytes, "seconds": time.Since(began).Seconds()}).Info("image pulled")
+	s.Log.WithFields(logrus.Fields{"image": p.name.String(), "size_bytes": pulled.SizeBytes, "seconds": time.Since(began).Seconds()}).Info("image pulled")
 
 	s.mu.Lock()
 	release := s.hold(pulled.ID)
@@ -236,7 +240,23 @@ func (s *Store) watch(ctx context.Context, p *pull) {
 	}
 }
 
-func (s *Store) checkRoom(*pull) error { return nil }
+// checkRoom refuses while the engine's disk is under its floor. An engine whose disk is not the daemon's to see has none.
+func (s *Store) checkRoom(p *pull) error {
+	disks, ok := s.Engine.(containers.Disks)
+	if !ok {
+		return nil
+	}
+	space, err := disks.Space()
+	if err != nil {
+		return api.Errorf(api.CodeEngineUnavailable, "the image %s cannot be pulled, since the free space on this host is not known: %v", p.spelled, err)
+	}
+	if floor := s.Config().Quotas.DiskFloorBytes; space.FreeBytes < floor {
+		return fmt.Errorf("%w: %w", containers.ErrDiskFull, api.Errorf(api.CodeQuotaExceeded,
+			"the image %s cannot be pulled: quotas.disk_floor is %d bytes, and the host has only %d free; ask an admin to make room, or to lower quotas.pulled_images",
+			p.spelled, floor, space.FreeBytes))
+	}
+	return nil
+}
 
 // Pulls lists the pulls for which a sandbox that the caller sees is waiting. If image is not empty, only that one.
 func (s *Store) Pulls(caller policy.Principal, image string) []api.Pull {

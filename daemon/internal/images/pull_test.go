@@ -191,3 +191,26 @@ func TestALoginGoesOnlyToItsOwnRegistry(t *testing.T) {
 		}
 	})
 }
+
+func TestNoPullBeginsOrGoesOnUnderTheFloor(t *testing.T) {
+	simulate(t, patterns+"quotas: {disk_floor: 1GiB}", func(r *rig) {
+		wantRefused := func(w *waiter) {
+			r.Helper()
+			if w.wait(); api.CodeOf(w.err) != api.CodeQuotaExceeded || !containers.Temporary(w.err) || r.engine.Calls(fake.Pull) != 2 {
+				r.Errorf("after %d pulls, Get() = %v", r.engine.Calls(fake.Pull), w.err)
+			}
+		}
+		r.engine.LeaveFree(1 << 30)
+		r.use("acme/here")
+		resume := r.engine.Stall(fake.Pull)
+		underWay := r.ask(alice, "acme/a")
+
+		r.engine.LeaveFree(1<<30 - 1)
+
+		wantRefused(underWay)
+		resume()
+		wantRefused(r.ask(alice, "acme/b"))
+		r.use("acme/here")
+		r.wantOnHost(map[string]bool{"acme/a": false, "acme/b": false})
+	})
+}

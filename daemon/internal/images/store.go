@@ -22,6 +22,8 @@ type Options struct {
 	Engine containers.ImageStore
 	Config func() *config.Config
 	Log    logrus.FieldLogger
+	// LogFor takes the lines that a caller can cause at will, so that it can limit them. If it is nil, Log does.
+	LogFor func(policy.Owner) *logrus.Entry
 }
 
 // Store is safe for concurrent use.
@@ -48,6 +50,9 @@ func Open(path string, options Options) (*Store, error) {
 	ledger, err := openLedger(path)
 	if err != nil {
 		return nil, err
+	}
+	if options.LogFor == nil {
+		options.LogFor = func(policy.Owner) *logrus.Entry { return options.Log.WithFields(nil) }
 	}
 	s := &Store{
 		Options: options, ledger: ledger, turns: fair.NewQueue(maxPulls), woken: make(chan struct{}, 1),
