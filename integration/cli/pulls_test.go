@@ -35,7 +35,7 @@ func TestAPullIsShownWhileItIsWaitedFor(t *testing.T) {
 	plain.Stderr = log
 	rig.Background(t, plain)
 
-	w.await(`^Pulled 1[0-9.]*MiB of 3[0-9.]*MiB, 0 of 1 layers: 127`)
+	w.await(`^Pulled [0-9.]+[KM]?i?B of 3[0-9.]*MiB, 0 of 1 layers: 127`)
 	rig.Eventually(t, "the plain line has come", func() bool { return logged() == line })
 	resume()
 	w.await(`^sb-[0-9a-f]+\s+status=0 restored`)

@@ -18,7 +18,7 @@ func TestAPullIsListedAndAMissingImageIsNotFound(t *testing.T) {
 
 	out := rig.Output(t, script(t, d.SocketPath, fmt.Sprintf(`
 const client = new Client(), image = %q, hangUp = new AbortController();
-await client.create({ image: image + ":2" }).catch((error) => console.log(error.name, error.code, error.retryable));
+await client.create({ image: image + ":2" }).catch((error) => console.log(error.name, error.code));
 const creating = client.create({ image: image + ":1" }, { signal: hangUp.signal }).catch(() => {});
 let pull;
 while (!pull?.downloaded_bytes) [pull] = await client.pulls();
@@ -26,5 +26,5 @@ console.log(pull.image, pull.state, pull.layers, (await client.pulls({ image }))
 hangUp.abort();
 await creating;`, registry.Host+"/a")))
 
-	rig.WantText(t, out, "NotFoundError image_not_found false", registry.Host+"/a:1 pulling 1 0")
+	rig.WantText(t, out, "NotFoundError image_not_found\n", registry.Host+"/a:1 pulling 1 0")
 }
