@@ -4,9 +4,11 @@ BENCH ?= .
 SOAK ?= 10m
 SEED ?= 1
 HOSTS ?=
+FUZZ ?= .
+FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak demo install uninstall deb test-hosts test-vm clean
+.PHONY: build lint test bench soak fuzz demo install uninstall deb test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -25,6 +27,9 @@ bench:
 soak:
 	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
 		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)"
+
+fuzz:
+	scripts/fuzz "$(FUZZ)" "$(FUZZ_TIME)"
 
 demo:
 	scripts/demo

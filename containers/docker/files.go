@@ -6,10 +6,16 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
+	"path"
 	"sync"
+
+	"github.com/containerd/errdefs"
+
+	"github.com/sandboxd/sandboxd/api"
 )
 
-// barePlaces remembers where images have no files, which is nearly everywhere, so that only an image's first start asks.
+// barePlaces remembers where images have nothing that matters, which is nearly everywhere, so that only an image's first start asks.
 type barePlaces struct {
 	mu     sync.Mutex
 	places map[imagePlace]bool
@@ -69,4 +75,24 @@ func (i *instance) ImageFiles(ctx context.Context, dir string) (io.ReadCloser, e
 type readCloser struct {
 	io.Reader
 	io.Closer
+}
+
+// checkAgentPath refuses an image with a link on the way to the agent. Links are followed once
+// to mount it and again to run it, and an image can make the two differ. Its own program would then run, and report.
+func (e *Engine) checkAgentPath(ctx context.Context, docker *connection, containerID, imageID string) error {
+	place := imagePlace{imageID, agentTarget}
+	if e.bare.has(place) {
+		return nil
+	}
+	for _, name := range []string{path.Dir(agentTarget), agentTarget} {
+		found, err := docker.ContainerStatPath(ctx, containerID, name)
+		if err != nil && !errdefs.IsNotFound(err) {
+			return e.failed(docker, "look at "+name+" in the image", err)
+		}
+		if found.Mode&fs.ModeSymlink != 0 {
+			return api.Errorf(api.CodeUnenforceable, "image: it has a link at %s, where the sandbox's agent goes; use another image", name)
+		}
+	}
+	e.bare.add(place)
+	return nil
 }

@@ -43,6 +43,9 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if err != nil {
 		return nil, err
 	}
+	if err := e.checkAgentPath(callCtx, docker, id, spec.ImageID); err != nil {
+		return nil, err
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

@@ -119,3 +119,9 @@ func BenchmarkDiskOvershoot(b *testing.B) {
 	}
 	row("The worst overshoot of a policed disk of 256 MiB, by "+worstWay, fmt.Sprintf("%d MiB", worst>>20), "", "", "", "", true)
 }
+
+func BenchmarkDiskIdle(b *testing.B) {
+	d := rig.Start(b, rig.Options{Config: fmt.Sprintf(diskPool, 0)})
+	createMany(b, d, 100)
+	atMost("100 idle sandboxes with policed disks: CPU of the daemon, the agents and the meter", idleCPU(b, d), 2, "% of a core")
+}

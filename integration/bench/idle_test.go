@@ -43,11 +43,7 @@ func hostMebibytes(b *testing.B) float64 {
 	return (number(b, fields("/proc/meminfo", "MemTotal:")[0]) - number(b, fields("/proc/meminfo", "MemAvailable:")[0])) / 1024
 }
 
-func BenchmarkIdleSandboxes(b *testing.B) {
-	const count = 200
-	d := rig.Start(b, rig.Options{Config: "{quotas: {sandboxes_per_user: 256, memory: 256GiB}, profiles: {default: {pool: 0}}}"})
-	execs := execTrue(b, d.Box(api.Spec{}))
-	alone, before := repeat(3000, execs), hostMebibytes(b)
+func createMany(b *testing.B, d *rig.Daemon, count int) {
 	var creates sync.WaitGroup
 	for range 4 {
 		creates.Go(func() {
@@ -57,13 +53,25 @@ func BenchmarkIdleSandboxes(b *testing.B) {
 		})
 	}
 	creates.Wait()
+}
+
+// idleCPU is the percentage of a core that the daemon and the first processes of its containers use.
+func idleCPU(b *testing.B, d *rig.Daemon) float64 {
+	const quiet = 30 * time.Second
 	agents := strings.Fields(rig.Docker(b, append([]string{"inspect", "--format", "{{.State.Pid}}"}, d.Containers()...)...))
 	ours := append(agents, fmt.Sprint(d.Pid()))
-
-	const quiet = 30 * time.Second
 	used := cpuSeconds(b, ours)
 	time.Sleep(quiet)
-	atMost("200 idle sandboxes: CPU of the daemon and the agents", 100*(cpuSeconds(b, ours)-used)/quiet.Seconds(), 2, "% of a core")
+	return 100 * (cpuSeconds(b, ours) - used) / quiet.Seconds()
+}
+
+func BenchmarkIdleSandboxes(b *testing.B) {
+	const count = 200
+	d := rig.Start(b, rig.Options{Config: "{quotas: {sandboxes_per_user: 256, memory: 256GiB}, profiles: {default: {pool: 0}}}"})
+	execs := execTrue(b, d.Box(api.Spec{}))
+	alone, before := repeat(3000, execs), hostMebibytes(b)
+	createMany(b, d, count)
+	atMost("200 idle sandboxes: CPU of the daemon and the agents", idleCPU(b, d), 2, "% of a core")
 	atMost("200 idle sandboxes: host memory for each", (hostMebibytes(b)-before)/count, 8, "MiB")
 	atMost("200 idle sandboxes: the daemon's memory", float64(d.Memory("VmRSS"))/(1<<20), 150, "MiB")
 	within("`exec` of `true` beside 200 idle sandboxes", repeat(3000, execs), "With none", alone, 1.1)

@@ -47,3 +47,12 @@ profiles: {default: {pool: 1, image: ` + image + `, tmpfs: {/opt/cache: 1MiB, /w
 	_, err := d.Create(t.Context(), api.Spec{Limits: api.Limits{WorkspaceBytes: 8 << 20}})
 	rig.WantError(t, err, api.CodeTooLarge, "/workspace", "do not fit")
 }
+
+func TestAnImageCannotPutItsOwnProgramInTheAgentsPlace(t *testing.T) {
+	t.Parallel()
+	for _, script := range []string{"mkdir /other; ln -s /other /.sandboxd", "mkdir /.sandboxd; ln -s /usr/bin/true /.sandboxd/sandbox-agent"} {
+		d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 0, image: " + deriveImage(t, script) + "}}"})
+		_, err := d.Create(t.Context(), api.Spec{})
+		rig.WantError(t, err, api.CodeUnenforceable, "a link at /.sandboxd")
+	}
+}

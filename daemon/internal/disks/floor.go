@@ -11,7 +11,7 @@ import (
 const (
 	// grewBytes is the least growth that makes a sandbox a cause of the host's filling.
 	grewBytes = 1 << 20
-	// suspectPatience is how long the floor waits for walks. One that takes longer makes its sandbox a suspect.
+	// suspectPatience is how long the floor waits for walks. A sandbox whose walk takes longer is judged by its CPU time.
 	suspectPatience = 2 * time.Second
 )
 
@@ -55,10 +55,11 @@ func (s suspect) blame(desperate bool) (rank [2]int64) {
 	if isClosed(s.ctx.Done()) {
 		return rank
 	}
-	ran := int64(s.cpu - s.before.cpu)
+	ran := s.cpuNow.Load() - int64(s.before.cpu)
 	switch {
-	case s.Hidden && ran > 0 || !isClosed(s.looked):
-		rank[0] = max(s.Bytes, s.limit.SizeBytes) // what cannot be seen is taken to be full
+	case ran > 0 && (s.Hidden || !isClosed(s.looked)):
+		// What cannot be seen is taken to have been written all that time, at about a byte a nanosecond.
+		rank[0] = s.Bytes + ran
 	case s.Bytes >= s.before.Bytes+grewBytes:
 		rank[0] = s.Bytes
 	case desperate:

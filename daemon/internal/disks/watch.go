@@ -2,6 +2,7 @@ package disks
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -33,6 +34,8 @@ type Watch struct {
 	limit  api.Disk
 	end    func(api.EndReason)
 	log    logrus.FieldLogger
+	// cpuNow is the sandbox's CPU time at the start of the latest look, which may not have ended.
+	cpuNow atomic.Int64
 
 	// The warden's lock guards the rest.
 	reading
@@ -87,8 +90,12 @@ func (x *Watch) read(last reading, needed time.Duration) (found reading, current
 	ctx, cancel := context.WithTimeout(x.ctx, walkPatience)
 	defer cancel()
 	found.cpu, err = x.disk.CPU(ctx)
-	if err != nil || found.cpu-last.cpu < needed {
-		return last, err == nil && found.cpu == last.cpu, err
+	if err != nil {
+		return last, false, err
+	}
+	x.cpuNow.Store(int64(found.cpu))
+	if found.cpu-last.cpu < needed {
+		return last, found.cpu == last.cpu, nil
 	}
 	found.DiskUse, err = x.disk.Measure(ctx, x.limit.SizeBytes)
 	if err != nil {

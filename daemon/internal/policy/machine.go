@@ -9,6 +9,9 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
+// maxVolumes bounds what an image that a caller chose can add to a policy, and to a start.
+const maxVolumes = 100
+
 // grant gives the plan the user and the debugging that a request asks for, if its profile allows them.
 func (p *Plan) grant(spec api.Spec) error {
 	profile := p.Profile
@@ -29,6 +32,9 @@ func (p *Plan) grant(spec api.Spec) error {
 
 // Settle fills in what depends on the image, and on the strongest quota that the engine has.
 func (p *Plan) Settle(image containers.Image, strongest api.DiskQuota) error {
+	if len(image.Volumes) > maxVolumes {
+		return api.Errorf(api.CodeUnenforceable, "image: it has %d VOLUMEs, and a sandbox may have %d; use another image", len(image.Volumes), maxVolumes)
+	}
 	if p.Limits.DiskBytes == 0 {
 		return nil
 	}

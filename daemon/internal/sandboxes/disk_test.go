@@ -187,3 +187,19 @@ func TestAWarmSandboxHasItsProfilesDiskAndServesNoOtherUser(t *testing.T) {
 		w.wantState(s, api.StateGone, api.EndDiskExceeded)
 	})
 }
+
+func TestAtTheFloorSlowWalksBlameWhoeverHasRunMost(t *testing.T) {
+	onHost(t, api.QuotaHard, func(w world) {
+		w.Engine.LeaveFree(10 * gib)
+		small, hog := w.create(alice, withDisk(50*gib)), w.create(bob, withDisk(10*gib))
+		w.slow(fake.Measure, time.Minute)
+		w.write(small, mib)
+		for range 3 {
+			w.write(hog, gib)
+		}
+		pass(3 * time.Second)
+
+		w.wantState(hog, api.StateGone, api.EndDiskExceeded)
+		w.wantState(small, api.StateRunning, "")
+	})
+}
