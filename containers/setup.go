@@ -27,7 +27,7 @@ func NewSetup(policy api.Policy, image Image) link.Setup {
 	if policy.Disk == nil {
 		return setup
 	}
-	setup.Disk = &link.Disk{Root: policy.UID == 0}
+	setup.Disk = &link.Disk{Root: policy.UID == 0, Workdir: image.WorkingDir}
 	if policy.Disk.Quota == api.QuotaHard {
 		setup.Disk.HardBytes = policy.Disk.SizeBytes + image.SizeBytes
 	}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
@@ -25,7 +26,6 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 		addEntries(groupFile, "root:x:0:", fmt.Sprintf("sandbox:x:%d:", link.UID)),
 		os.MkdirAll("/tmp", 0o755),
 		os.Chmod("/tmp", 0o777|fs.ModeSticky),
-		giveAway(link.Home),
 		syscall.Setgroups(nil), // Docker gives root the image's, such as disk and wheel
 	)
 	if err == nil && disk.HardBytes > 0 {
@@ -37,8 +37,11 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 	if disk.Root {
 		return readyForRoot()
 	}
-	if err := giveAway(link.Workspace); err != nil {
+	if err := errors.Join(giveAway(link.Home), giveAway(link.Workspace)); err != nil {
 		return err
+	}
+	if _, err := os.Lstat(disk.Workdir); errors.Is(err, fs.ErrNotExist) && filepath.IsAbs(disk.Workdir) {
+		_ = giveAway(disk.Workdir) // a failure shows if commands are to start there
 	}
 	return shedRoot(link.UID, link.UID)
 }
@@ -89,12 +92,12 @@ func (t table) lacking(lines []string) (added string) {
 	return added
 }
 
-// giveAway makes a directory and all in it the sandbox user's. It follows no link.
+// giveAway makes a directory, which may be a link to one, and all in it the sandbox user's. It follows no other link.
 func giveAway(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
+	return filepath.WalkDir(dir+"/", func(name string, _ fs.DirEntry, err error) error {
 		var stat unix.Stat_t
 		// A change copies the file out of the image, so none is made that is not needed.
 		if err != nil || unix.Lstat(name, &stat) == nil && stat.Uid == link.UID {
@@ -107,6 +110,12 @@ func giveAway(dir string) error {
 func readyForRoot() error {
 	if err := errors.Join(os.MkdirAll("/root", 0o700), os.MkdirAll(link.Workspace, 0o755)); err != nil {
 		return err
+	}
+	// An image's own user of that name keeps its home.
+	if user, _ := findUser(api.UserSandbox); user.UID == link.UID {
+		if err := giveAway(link.Home); err != nil {
+			return err
+		}
 	}
 	// git refuses a repository in another user's directory. What the image has put there stays as it is.
 	if isEmpty(link.Workspace) {

@@ -34,6 +34,9 @@ func (a *agent) confine(filesystem *api.Filesystem) (state link.Landlock) {
 		}
 	}
 	add(filesystem.ReadOnly, landlock.RODirs, landlock.ROFiles)
+	if os.Geteuid() == 0 {
+		rules = append(rules, landlock.ROFiles(link.AgentPath)) // which is root's sudo
+	}
 	add(filesystem.ReadWrite, func(paths ...string) landlock.FSRule {
 		if abi < 2 {
 			return landlock.RWDirs(paths...) // asking for more would make BestEffort enforce nothing

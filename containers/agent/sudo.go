@@ -35,8 +35,8 @@ func parseSudo(args []string) (request sudoRequest, err error) {
 	flags.StringVarP(&request.dir, "chdir", "D", "", "run in this directory")
 	flags.BoolVarP(&request.login, "login", "i", false, "run in a login shell")
 	flags.BoolVarP(&request.shell, "shell", "s", false, "run in a shell")
-	flags.StringP("preserve-env", "E", "", "keep HOME too; the rest is always kept")
-	flags.Lookup("preserve-env").NoOptDefVal = "all"
+	kept := flags.StringSliceP("preserve-env", "E", nil, "keep HOME too; the rest is always kept")
+	flags.Lookup("preserve-env").NoOptDefVal = "HOME"
 	flags.StringP("prompt", "p", "", "has no effect")
 	for short, long := range map[string]string{"H": "set-home", "n": "non-interactive", "S": "stdin", "A": "askpass", "P": "preserve-groups"} {
 		flags.BoolP(long, short, false, "has no effect")
@@ -47,9 +47,9 @@ func parseSudo(args []string) (request sudoRequest, err error) {
 	if err := flags.Parse(args); err != nil {
 		return request, err
 	}
-	request.keeps = flags.Changed("preserve-env") && !flags.Changed("set-home") && !request.login
+	request.keeps = slices.Contains(*kept, "HOME") && !flags.Changed("set-home") && !request.login
 	request.command = flags.Args()
-	for len(request.command) > 0 && strings.Index(request.command[0], "=") > 0 {
+	for len(request.command) > 0 && isVariable(request.command[0]) {
 		request.variables = append(request.variables, request.command[0])
 		request.command = request.command[1:]
 	}
@@ -59,10 +59,14 @@ func parseSudo(args []string) (request sudoRequest, err error) {
 	return request, nil
 }
 
+func isVariable(word string) bool { return strings.Index(word, "=") > 0 && word[0] != '/' }
+
 // Sudo runs a command as scripts expect sudo to. It gains nothing: only root can use it.
 func Sudo(args []string) error {
 	request, err := parseSudo(args)
 	switch {
+	case errors.Is(err, pflag.ErrHelp): // which is printed by now
+		return nil
 	case err != nil:
 		return err
 	case os.Geteuid() != 0:

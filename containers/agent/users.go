@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"math"
@@ -32,6 +33,9 @@ func readTable(name string) (table, error) {
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, maxTableBytes))
+	if len(text) == maxTableBytes { // a line that is cut short may name another id
+		text = text[:bytes.LastIndexByte(text, '\n')+1]
+	}
 	return table(text), err
 }
 
@@ -51,7 +55,7 @@ func parseID(text string) (uint32, bool) {
 func (t table) rows(yield func(row) bool) {
 	for line := range strings.Lines(string(t)) {
 		fields := strings.SplitN(strings.TrimRight(line, "\r\n"), ":", 7)
-		if len(fields) < 3 {
+		if len(fields) < 3 || fields[0] == "" || fields[0][0] == '#' {
 			continue
 		}
 		id, valid := parseID(fields[2])
@@ -81,8 +85,10 @@ func lookUp(text string, users, groups table) (link.User, error) {
 	entry, found := users.find(name)
 	if found {
 		gid, valid := parseID(entry.fields[3])
+		if !valid {
+			return user, api.Errorf(api.CodeInvalidRequest, "user: the sandbox's /etc/passwd gives %.64q no valid group", name)
+		}
 		user = link.User{Name: entry.name, Home: cmp.Or(entry.fields[5], "/"), UID: entry.id, GID: gid}
-		found = valid
 	}
 	if !found && !isID {
 		return user, api.Errorf(api.CodeInvalidRequest, "user: the sandbox's /etc/passwd has no user %.64q", name)

@@ -22,6 +22,8 @@ const (
 type Disk struct {
 	// Root says that it stays so. Otherwise it then becomes the usual user, for good.
 	Root bool
+	// Workdir is the image's WORKDIR, which it need not hold.
+	Workdir string
 	// HardBytes is the most that a hard quota may let in, or 0 if there is none.
 	HardBytes int64
 }
