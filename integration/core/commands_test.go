@@ -33,7 +33,7 @@ func begin(ctx context.Context, t *testing.T, caller *rig.Caller, box rig.Box, s
 	)
 	go func() {
 		defer close(ended)
-		result, err = caller.ExecStream(ctx, box.ID, api.Command{Shell: script}, onOutput(sync.OnceFunc(func() { close(printed) })), io.Discard)
+		result, err = caller.ExecStream(ctx, box.ID, box.Command(script), onOutput(sync.OnceFunc(func() { close(printed) })), io.Discard)
 	}()
 	select {
 	case <-printed:
@@ -123,7 +123,7 @@ func TestOutputKeepsItsExactBytes(t *testing.T) {
 
 func TestResultNamesTheRealCause(t *testing.T) {
 	t.Parallel()
-	box := confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 128 << 20})
+	box := kind{}.confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 128 << 20})
 	for _, c := range []struct {
 		command api.Command
 		want    string // the outcome, the exit code, the signal and the limits hit
@@ -176,9 +176,11 @@ func TestTimeoutKeepsTheOutputTheSandboxAndItsFiles(t *testing.T) {
 }
 
 func TestEndingACommandEndsAllThatItStartedAndNothingElse(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Options{})
-	box := d.Box(api.Spec{})
+	forEachKind(t, endingACommand)
+}
+
+func endingACommand(t *testing.T, d *rig.Daemon, k kind) {
+	box := k.box(d, api.Limits{})
 	box.Out(`setsid sleep 7001 >/dev/null 2>&1 &`)
 	const (
 		escapes = `trap '' TERM; setsid sh -c 'sleep 600; touch late' & (env -i setsid sleep 601 &); (ulimit -x 5; setsid sleep 602 &)

@@ -40,27 +40,31 @@ func busyScript(marker string) string {
 
 func TestStopRemovesEverySandboxAndTellsItsCallers(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 1}}"})
-	box := d.Box(api.Spec{})
-	wait := begin(t.Context(), t, d.Caller, box, "echo ready; sleep 600")
+	d := startForKinds(t, 1)
+	var waits []func() (api.Result, error)
+	for _, k := range kinds {
+		waits = append(waits, begin(t.Context(), t, d.Caller, k.box(d, api.Limits{}), "echo ready; sleep 600"))
+	}
 
 	d.Stop()
 
 	wantNothingLeft(t, d)
-	result, err := wait()
-	rig.Check(t, err)
-	rig.WantOutcome(t, result, api.OutcomeSandboxLost)
-	rig.WantText(t, result.Message, "daemon stopped")
+	for _, wait := range waits {
+		result, err := wait()
+		rig.Check(t, err)
+		rig.WantOutcome(t, result, api.OutcomeSandboxLost)
+		rig.WantText(t, result.Message, "daemon stopped")
+	}
 }
 
 func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
 	t.Parallel()
-	d, other := rig.Start(t, rig.Options{}), rig.Start(t, rig.Options{})
+	d, other := startForKinds(t, 0), rig.Start(t, rig.Options{})
 	bystander := other.Box(api.Spec{})
 	boxes := make([]rig.Box, 20)
 	var creates sync.WaitGroup
 	for i := range boxes {
-		creates.Go(func() { boxes[i] = d.Box(api.Spec{Limits: api.Limits{CPUs: 0.05}}) })
+		creates.Go(func() { boxes[i] = kinds[i%len(kinds)].box(d, api.Limits{CPUs: 0.05}) })
 	}
 	creates.Wait()
 	for _, box := range boxes {
@@ -85,9 +89,11 @@ func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
 }
 
 func TestSweepRemovesWhatAKilledDaemonLeft(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Options{})
-	box := d.Box(api.Spec{})
+	forEachKind(t, sweepAfterAKill)
+}
+
+func sweepAfterAKill(t *testing.T, d *rig.Daemon, k kind) {
+	box := k.box(d, api.Limits{})
 	if out, err := d.Command("sweep").CombinedOutput(); err == nil || !slices.Contains(d.Containers(), box.ContainerID) {
 		t.Fatalf("a sweep beside a live daemon gave %q, %v; want it refused", out, err)
 	}

@@ -3,14 +3,9 @@
 package core_test
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,30 +13,6 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
-
-// newImageName gives a name of the kind that the daemon never pulls, even once the image is gone.
-func newImageName() string { return "sandboxd/test-" + strings.ToLower(rand.Text()) }
-
-// importBusyBox makes an image that holds nothing else, with the Dockerfile lines in changes.
-func importBusyBox(t *testing.T, name string, changes ...string) {
-	t.Helper()
-	archive := filepath.Join(t.TempDir(), "root.tar")
-	// The stamp gives each image layers of its own, so that removing one never races with another's import.
-	root, err := rig.DockerCommand("run", "--rm", "--network=none", "sandboxd/toolchains", "sh", "-ec",
-		`mkdir -p /tmp/r/bin; cd /tmp/r; cp /bin/busybox bin; for a in $(busybox --list); do [ $a = busybox ] || ln -s busybox bin/$a; done
-		echo "$0" >stamp; tar --owner=0 --group=0 -c .`, rand.Text()).Output()
-	if failure, ok := errors.AsType[*exec.ExitError](err); ok {
-		t.Fatalf("%v: %s", err, failure.Stderr)
-	}
-	rig.Check(t, err)
-	rig.Check(t, os.WriteFile(archive, root, 0o600))
-	args := []string{"import"}
-	for _, change := range changes {
-		args = append(args, "--change", change)
-	}
-	id := rig.Docker(t, append(args, archive, name)...)
-	t.Cleanup(func() { _ = exec.Command("docker", "rmi", "--force", id).Run() })
-}
 
 func TestAnyListedImageRunsAsConfinedAsOurs(t *testing.T) {
 	t.Parallel()
@@ -59,8 +30,8 @@ func TestAnyListedImageRunsAsConfinedAsOurs(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			image := newImageName()
-			importBusyBox(t, image, c.changes...)
+			image := rig.NewImageName()
+			rig.ImportBusyBox(t, image, "", c.changes...)
 			d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 0, image: " + image + "}}"})
 			box := d.Box(api.Spec{Limits: api.Limits{MemoryBytes: 128 << 20}})
 
@@ -95,9 +66,9 @@ func TestTheTestsNeverPullAMissingImage(t *testing.T) {
 
 func TestOnlyAConfiguredImageIsPulled(t *testing.T) {
 	t.Parallel()
-	repository := rig.StartRegistry(t, false).Host + "/" + newImageName()
+	repository := rig.StartRegistry(t, false).Host + "/" + rig.NewImageName()
 	listed, unlisted := repository+":listed", repository+":unlisted"
-	importBusyBox(t, listed)
+	rig.ImportBusyBox(t, listed, "")
 	rig.Docker(t, "tag", listed, unlisted)
 	rig.Docker(t, "push", "--all-tags", repository)
 	rig.Docker(t, "rmi", listed, unlisted)

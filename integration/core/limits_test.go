@@ -16,9 +16,9 @@ import (
 )
 
 // confirmedBox returns a sandbox whose cgroup has been seen to hold its limits, so that a hog may run in it.
-func confirmedBox(t *testing.T, d *rig.Daemon, limits api.Limits) rig.Box {
+func (k kind) confirmedBox(t *testing.T, d *rig.Daemon, limits api.Limits) rig.Box {
 	t.Helper()
-	box := d.Box(api.Spec{Limits: limits})
+	box := k.box(d, limits)
 	got := box.Out(`cd /sys/fs/cgroup; cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max 2>/dev/null | xargs`)
 	if want := fmt.Sprint(box.Limits.MemoryBytes, box.Limits.Pids+link.AgentThreads); got != want {
 		t.Fatalf("the cgroup's limits are %q, want %q", got, want)
@@ -34,9 +34,11 @@ func wantHit(t *testing.T, hit []string, limit string) {
 }
 
 func TestCarelessWorkloadsHarmNeitherTheirSandboxNorItsNeighbour(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Options{})
-	neighbour, shared := d.Box(api.Spec{}), confirmedBox(t, d, api.Limits{MemoryBytes: 128 << 20, Pids: 64, CPUs: 0.5})
+	forEachKind(t, carelessWorkloads)
+}
+
+func carelessWorkloads(t *testing.T, d *rig.Daemon, k kind) {
+	neighbour, shared := d.Box(api.Spec{}), k.confirmedBox(t, d, api.Limits{MemoryBytes: 128 << 20, Pids: 64, CPUs: 0.5})
 	neighbour.Out(`echo mine >f; sleep 7001 >/dev/null 2>&1 &`)
 	survives := func(name string, workload func(t *testing.T, box rig.Box)) {
 		t.Run(name, func(t *testing.T) {
@@ -54,14 +56,18 @@ func TestCarelessWorkloadsHarmNeitherTheirSandboxNorItsNeighbour(t *testing.T) {
 	survives("a memory hog", func(t *testing.T, box rig.Box) {
 		rig.WantOutcome(t, box.Shell(`tail /dev/zero`), api.OutcomeOOMKilled)
 	})
-	survives("a full disk", func(t *testing.T, box rig.Box) {
-		for _, dir := range []string{"/workspace", "/tmp", "/home/sandbox", "/dev/shm"} {
+	survives("full places in memory", func(t *testing.T, box rig.Box) {
+		places := []string{"/tmp", "/workspace", "/home/sandbox", "/dev/shm"}
+		if k.root {
+			places = []string{"/dev/shm"} // the rest are on its disk
+		}
+		for _, dir := range places {
 			result := box.Shell(`cat /dev/zero >` + dir + `/f`)
 			rig.WantExit(t, result, 1)
 			rig.WantText(t, result.Stderr, "No space left")
 			box.Out(`rm ` + dir + `/f`)
 		}
-		box.Want(`mkdir /tmp/d; cd /tmp/d; seq 9000 | xargs touch 2>&1 | grep -m1 -o 'No space left'; rm -r /tmp/d`, "No space left")
+		box.Want(`d=`+places[0]+`/d; mkdir $d; cd $d; seq 9000 | xargs touch 2>&1 | grep -m1 -o 'No space left'; rm -r $d`, "No space left")
 	})
 	survives("a spin loop", func(t *testing.T, box rig.Box) {
 		result := box.Exec(api.Command{Shell: `while :; do :; done`, TimeoutSeconds: 1})
@@ -72,16 +78,22 @@ func TestCarelessWorkloadsHarmNeitherTheirSandboxNorItsNeighbour(t *testing.T) {
 	survives("signals to the agent", func(_ *testing.T, box rig.Box) {
 		box.Want(`for s in {1..31} {34..64}; do kill -$s 1; done; pkill -9 -f 'sandbox-[a]gent'; echo sent`, "sent")
 	})
-	survives("limits and priorities set on the agent", func(_ *testing.T, box rig.Box) {
-		box.Want(`{ prlimit --pid 1 --nofile=0; renice -n 19 -p 1; renice -n 19 -u sandbox; taskset -p 1 1; chrt -i -p 0 1; ionice -c3 -p 1
-			echo 1000 >/proc/1/oom_score_adj; } 2>&1 | grep -cE 'not permitted|denied'`, "7")
+	survives("limits and priorities set on the agent", func(t *testing.T, box rig.Box) {
+		box.Want(`{ prlimit --pid 1 --nofile=0; renice -n 19 -p 1; renice -n 19 -u $(id -u); taskset -p 1 1; chrt -i -p 0 1; ionice -c3 -p 1
+			} 2>&1 | grep -cE 'not permitted|denied'`, "6")
+		if !k.root || k.user != "" { // the agent's files in /proc are root's
+			rig.WantText(t, box.Shell("echo 1000 >/proc/1/oom_score_adj").Stderr, "denied")
+		}
 	})
 	d.WantSmall()
 }
 
 func TestManySmallProcessesThatFillMemoryAreKilledBeforeTheAgent(t *testing.T) {
-	t.Parallel()
-	box := confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 48 << 20, Pids: 1024})
+	forEachKind(t, manySmallProcesses)
+}
+
+func manySmallProcesses(t *testing.T, d *rig.Daemon, k kind) {
+	box := k.confirmedBox(t, d, api.Limits{MemoryBytes: 48 << 20, Pids: 1024})
 
 	result := box.Shell(`for i in {1..300}; do sleep 600 & done; kill -9 -1`)
 
@@ -92,7 +104,7 @@ func TestManySmallProcessesThatFillMemoryAreKilledBeforeTheAgent(t *testing.T) {
 
 func TestFillingSeveralPlacesEndsTheSandboxAsOutOfMemory(t *testing.T) {
 	t.Parallel()
-	box := confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 64 << 20})
+	box := kind{}.confirmedBox(t, rig.Start(t, rig.Options{}), api.Limits{MemoryBytes: 64 << 20})
 
 	result := box.Shell(`for d in /workspace /tmp ~ /dev/shm; do cat /dev/zero >$d/f; done`)
 
@@ -103,12 +115,14 @@ func TestFillingSeveralPlacesEndsTheSandboxAsOutOfMemory(t *testing.T) {
 }
 
 func TestSandboxAtItsPidsLimitStillAnswers(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Options{})
-	box := confirmedBox(t, d, api.Limits{Pids: 64, CPUs: 0.5})
+	forEachKind(t, atThePidsLimit)
+}
+
+func atThePidsLimit(t *testing.T, d *rig.Daemon, k kind) {
+	box := k.confirmedBox(t, d, api.Limits{Pids: 64, CPUs: 0.5})
 	// bash exits after 15 s of failed forks, so a subshell makes them and the command outlives it.
 	const hogs = `(for i in $(seq 100); do sha256sum /dev/zero & done; wait); exec sleep 600`
-	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: api.Command{Shell: hogs}})
+	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: box.Command(hogs)})
 	rig.Check(t, err)
 	rig.Eventually(t, "the status mentions the pids limit", func() bool {
 		process, err = d.Process(t.Context(), box.ID, process.ID)
@@ -122,7 +136,7 @@ func TestSandboxAtItsPidsLimitStillAnswers(t *testing.T) {
 		callers.Go(func() {
 			_, writeErr := d.WriteFile(t.Context(), box.ID, fmt.Sprint("f", i), "", strings.NewReader(strings.Repeat("x", 1<<20)))
 			_, listErr := d.ReadDir(t.Context(), box.ID, "/usr/bin")
-			result, execErr := d.Exec(t.Context(), box.ID, api.Command{Argv: []string{"true"}})
+			result, execErr := d.Exec(t.Context(), box.ID, api.Command{Argv: []string{"true"}, User: k.user})
 			if writeErr != nil || listErr != nil || execErr != nil || !result.SandboxAlive {
 				t.Errorf("at the limit: write: %v; list: %v; exec: %v, %s", writeErr, listErr, execErr, result.Message)
 			}

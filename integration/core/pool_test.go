@@ -68,8 +68,8 @@ func TestPoolServesEachContainerOnceToRequestsThatFit(t *testing.T) {
 
 func TestPoolIsReplacedAfterAReloadAChangedImageOrADeath(t *testing.T) {
 	t.Parallel()
-	image := newImageName()
-	importBusyBox(t, image, "ENV BUILD=old")
+	image := rig.NewImageName()
+	rig.ImportBusyBox(t, image, "", "ENV BUILD=old")
 	config := "profiles: {default: {pool: 1, image: " + image + "}}"
 	d := rig.Start(t, rig.Options{Config: config})
 	replacedAfter := func(change func(pooled string)) {
@@ -89,7 +89,7 @@ func TestPoolIsReplacedAfterAReloadAChangedImageOrADeath(t *testing.T) {
 	}
 	replacedAfter(func(string) { d.Reload(strings.Replace(config, "pool: 1", "pool: 1, limits: {pids: 100}", 1)) })
 	replacedAfter(func(pooled string) { rig.Docker(t, "kill", pooled) })
-	replacedAfter(func(string) { importBusyBox(t, image, "ENV BUILD=new") })
+	replacedAfter(func(string) { rig.ImportBusyBox(t, image, "", "ENV BUILD=new") })
 
 	awaitPool(t, d, 1, 0)
 	d.Box(api.Spec{}).Want("echo $BUILD", "new")

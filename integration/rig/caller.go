@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -79,6 +80,7 @@ func (c *Caller) Logged(eventType api.EventType) (events []api.Event) {
 type Box struct {
 	api.Sandbox
 	caller *Caller
+	as     string
 }
 
 // Box creates a sandbox.
@@ -86,17 +88,24 @@ func (c *Caller) Box(spec api.Spec) Box {
 	c.t.Helper()
 	sandbox, err := c.Create(c.t.Context(), spec)
 	Check(c.t, err)
-	return Box{sandbox, c}
+	return Box{Sandbox: sandbox, caller: c}
 }
 
 // In returns the same sandbox for a subtest.
-func (b Box) In(t testing.TB) Box { return Box{b.Sandbox, b.caller.In(t)} }
+func (b Box) In(t testing.TB) Box { return Box{b.Sandbox, b.caller.In(t), b.as} }
+
+// As returns the same root sandbox, with commands that are another user's. "" is the sandbox's own.
+func (b Box) As(user string) Box { return Box{b.Sandbox, b.caller, user} }
+
+// Command returns a script as a command of that user's.
+func (b Box) Command(script string) api.Command { return api.Command{Shell: script, User: b.as} }
 
 // Exec runs a command.
 func (b Box) Exec(command api.Command) api.Result {
 	b.caller.t.Helper()
 	ctx, cancel := context.WithTimeout(b.caller.t.Context(), 3*Patience)
 	defer cancel()
+	command.User = cmp.Or(command.User, b.as)
 	result, err := b.caller.Exec(ctx, b.ID, command)
 	Check(b.caller.t, err)
 	return result

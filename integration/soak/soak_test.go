@@ -26,7 +26,10 @@ var (
 )
 
 const config = `
-profiles: {default: {pool: 2, images: [sandboxd/data], network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}}
+quotas: {disk_floor: 16MiB}
+profiles:
+  default: {pool: 2, images: [sandboxd/data], network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}
+  machine: {pool: 1, limits: {disk: 64MiB}, disk_quota: policed, allow_root: true, user: root}
 kinds: {echo: {command: [cat, "{input}"], concurrency: 2}}`
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }

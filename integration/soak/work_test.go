@@ -43,8 +43,12 @@ func summary(result api.Result) string {
 
 // inSandbox runs work in a tethered sandbox, so that a hang-up leaves none.
 func inSandbox(work func(ctx context.Context, u *user, id string) error) func(context.Context, *user) error {
+	return inSandboxOf(api.Spec{}, work)
+}
+
+func inSandboxOf(spec api.Spec, work func(ctx context.Context, u *user, id string) error) func(context.Context, *user) error {
 	return func(ctx context.Context, u *user) error {
-		tether, err := u.CreateTethered(ctx, api.Spec{})
+		tether, err := u.CreateTethered(ctx, spec)
 		if err != nil {
 			return err
 		}
@@ -161,6 +165,9 @@ var pieces = []struct {
 		}
 		return same("job", fmt.Sprint(job.State, " ", job.Reason, strings.TrimSpace(log.String())), "succeeded "+input, err)
 	}},
+	{"run on a disk", runOnADisk},
+	{"root and another user", inSandboxOf(api.Spec{Profile: "machine"}, asAnotherUser)},
+	{"past the disk", inSandboxOf(api.Spec{Profile: "machine"}, writePastTheDisk)},
 	{"abandoned", func(ctx context.Context, u *user) error {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
 		return same("state", sandbox.State, api.StateRunning, err)
