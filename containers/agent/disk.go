@@ -66,6 +66,20 @@ func addEntries(name string, lines ...string) error {
 	if added == "" {
 		return nil
 	}
+	return appendTo(name, added)
+}
+
+// addShadow gives a user an entry with no password, if the image keeps such a file. Without one, su refuses the user.
+func addShadow(user string) error {
+	const shadowFile = "/etc/shadow"
+	known, _ := readTable(shadowFile)
+	if !strings.HasSuffix(string(known), "\n") || strings.Contains("\n"+string(known), "\n"+user+":") {
+		return nil
+	}
+	return appendTo(shadowFile, user+":*:::::::\n")
+}
+
+func appendTo(name, added string) error {
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
@@ -113,7 +127,7 @@ func readyForRoot() error {
 	}
 	// An image's own user of that name keeps its home.
 	if user, _ := findUser(api.UserSandbox); user.UID == link.UID {
-		if err := giveAway(link.Home); err != nil {
+		if err := errors.Join(giveAway(link.Home), addShadow(api.UserSandbox)); err != nil {
 			return err
 		}
 	}
