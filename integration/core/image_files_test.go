@@ -14,7 +14,7 @@ import (
 // deriveImage commits what a script makes as root in the base image.
 func deriveImage(t *testing.T, script string, changes ...string) string {
 	t.Helper()
-	name := newImageName()
+	name := rig.NewImageName()
 	builder := strings.ReplaceAll(name, "/", "-")
 	t.Cleanup(func() { _ = exec.Command("docker", "rm", "--force", builder).Run() })
 	rig.Docker(t, "run", "--name", builder, "--network=none", "--user=0", "sandboxd/base", "sh", "-ec", script)
