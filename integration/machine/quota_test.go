@@ -16,7 +16,8 @@ func TestFilesOnADiskDoNotCountAgainstMemory(t *testing.T) {
 	t.Parallel()
 	spec := onDisk(4 << 30)
 	spec.Limits.MemoryBytes = 256 << 20
-	box := start(t).Box(spec)
+	d := start(t)
+	box := d.Box(spec)
 
 	box.Out(`head -c 2G /dev/zero >big
 python3 -c '
@@ -26,6 +27,10 @@ for i in range(200000):
     with open(f"{i // 1000}/{i}", "w") as file: file.write("small")'`)
 
 	box.Want("stat -c %s big; find . -type f | wc -l", "2147483648\n200001")
+	// Docker can take longer over that many files than a daemon that is stopping waits.
+	_, err := d.Delete(t.Context(), box.ID)
+	rig.Check(t, err)
+	box.AwaitGone(api.EndDeleted)
 }
 
 func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {

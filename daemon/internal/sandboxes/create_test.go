@@ -232,3 +232,14 @@ func TestHostsWithRulesGetOurRootBesideTheImagesOwn(t *testing.T) {
 		}
 	})
 }
+
+func TestAPullTakesNothingFromALifetime(t *testing.T) {
+	simulate(t, "profiles: {default: {pool: 0, images: [acme/slow]}}", func(w world) {
+		w.slow(fake.Pull, 3*time.Minute)
+		s := w.create(alice, api.Spec{Image: "acme/slow", TTLSeconds: 60})
+		pass(59 * time.Second)
+		w.wantState(s, api.StateRunning, "")
+		pass(2 * time.Second)
+		w.wantState(s, api.StateGone, api.EndExpired)
+	})
+}

@@ -52,3 +52,14 @@ func (s *Sandbox) touch() {
 	defer s.mu.Unlock()
 	s.active = time.Now()
 }
+
+// allowForPull adds the wait for an image to the lifetime, unless it was no more than a lookup.
+func (s *Sandbox) allowForPull(waited time.Duration) {
+	if waited < time.Second {
+		return
+	}
+	s.update(func() {
+		s.expires = s.expires.Add(waited)
+		s.record.ExpiresAt = s.expires.UTC()
+	})
+}

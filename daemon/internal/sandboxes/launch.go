@@ -28,11 +28,13 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 			return false, err
 		}
 		var release func()
+		asked := time.Now()
 		image, release, err = s.manager.Images.Get(s.ctx, request.Plan)
 		if err != nil {
 			return false, err
 		}
 		defer release() // from then on, its container keeps the image
+		s.allowForPull(time.Since(asked))
 	}
 	if err := s.settle(image, strongest); err != nil {
 		return warm, err
