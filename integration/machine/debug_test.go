@@ -143,3 +143,13 @@ func TestATimeoutEndsADebuggerAndWhatItHasStopped(t *testing.T) {
 
 	rig.Eventually(t, "both are gone", func() bool { return box.Shell("pgrep -x 'strace|sh'").Stdout == "" })
 }
+
+func TestUnderLandlockADebuggerReachesOnlyItsOwnCommand(t *testing.T) {
+	t.Parallel()
+	d := rootByDefault(t, "pool: 0, allow_debug: true, filesystem: {read_only: [/usr, /etc, /proc], read_write: [/workspace, /tmp, /dev/null]}")
+	needLandlock(t, d)
+	box := d.Box(api.Spec{Debug: true})
+
+	rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 & echo $! >pid\n"+fmt.Sprintf(reach, "$!")), "allowed EFAULT EFAULT")
+	rig.WantText(t, box.Out(fmt.Sprintf(reach, "$(cat pid)")), "EPERM EPERM EPERM")
+}

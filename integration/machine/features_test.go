@@ -106,14 +106,19 @@ open('/tmp/used', 'w').close()`
 	}
 }
 
-func TestLandlockAndTheOOMScoreHoldAcrossAChangeOfUser(t *testing.T) {
-	t.Parallel()
-	d := rootByDefault(t, "pool: 0, filesystem: {read_only: [/usr, /etc, /proc], read_write: [/workspace, /tmp, /dev/null], landlock: hard_requirement}")
+func needLandlock(t *testing.T, d *rig.Daemon) {
+	t.Helper()
 	info, err := d.Info(t.Context())
 	rig.Check(t, err)
 	if info.Host.LandlockABI == 0 {
 		t.Skip("needs Landlock")
 	}
+}
+
+func TestLandlockAndTheOOMScoreHoldAcrossAChangeOfUser(t *testing.T) {
+	t.Parallel()
+	d := rootByDefault(t, "pool: 0, filesystem: {read_only: [/usr, /etc, /proc], read_write: [/workspace, /tmp, /dev/null], landlock: hard_requirement}")
+	needLandlock(t, d)
 	box := d.Box(api.Spec{})
 	// Anyone could write in /var/tmp without Landlock.
 	const script = `sh -c 'touch $(id -un) && ! touch /var/tmp/a 2>/dev/null && cat /proc/self/oom_score_adj'`

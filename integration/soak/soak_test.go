@@ -10,6 +10,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,6 +76,8 @@ func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
 	}
 	t.Logf("seed %d: %d pieces of work checked and %d interrupted, %d sandboxes, %d kills, %d Docker faults; the daemon's heap went from %.1f to %.1f MiB",
 		*seed, s.checked.Load(), s.interruptions.Load(), len(s.records()), s.kills.Load()/2, s.outages.Load()/2, between.heapBytes/(1<<20), after.heapBytes/(1<<20))
+	overfull := slices.DeleteFunc(s.records(), func(sandbox api.Sandbox) bool { return sandbox.EndReason != api.EndDiskExceeded })
+	t.Logf("%d sandboxes were ended for their disks", len(overfull))
 	t.Logf("the hostile tenant was refused %d times, trickled %d bytes and left %d replies unread", refused, trickled, unread)
 }
 
