@@ -44,6 +44,8 @@ type soak struct {
 	// Each counter is odd during a fault, so a piece of work can tell whether one overlapped it.
 	kills, outages         atomic.Int64
 	checked, interruptions atomic.Int64
+	// finished has the name of each piece that has been checked.
+	finished sync.Map
 }
 
 func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
@@ -66,6 +68,7 @@ func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
 	s.phase(*length/6, false)
 	between := s.rest()
 	s.phase(*length/6, false)
+	s.finishTheRest()
 	after := s.rest()
 
 	s.wantNoEventLost(earlier, lastKill)
@@ -128,6 +131,25 @@ func (s *soak) phase(length time.Duration, kills bool) {
 	}
 }
 
+// finishTheRest does, with no fault, each piece that faults have cut short every time. On a slow machine there are some.
+func (s *soak) finishTheRest() {
+	u := s.users[0]
+	rig.Eventually(s.t, "Docker is back", func() bool {
+		_, err := u.Run(s.t.Context(), api.Run{Command: api.Command{Shell: "true"}, Sandbox: api.Spec{Profile: "machine", User: api.UserSandbox}})
+		return err == nil
+	})
+	for _, piece := range pieces {
+		if _, found := s.finished.Load(piece.name); found {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(s.t.Context(), 2*rig.Patience)
+		if err := piece.do(ctx, u); err != nil {
+			s.t.Errorf("%s, with no fault: %v", piece.name, err)
+		}
+		cancel()
+	}
+}
+
 // attempt does one piece of work. Only a fault that overlapped it excuses an error, and only of that fault's kind.
 func (s *soak) attempt(u *user) {
 	kills, outages := s.kills.Load(), s.outages.Load()
@@ -146,6 +168,7 @@ func (s *soak) attempt(u *user) {
 	switch {
 	case err == nil:
 		s.checked.Add(1)
+		s.finished.Store(piece.name, true)
 	case hangsUp && errors.Is(err, context.DeadlineExceeded),
 		killed && (errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrInterrupted) || endedWithDaemon(err)),
 		broken && api.CodeOf(err) == api.CodeEngineUnavailable:
