@@ -10,18 +10,27 @@ import (
 
 // RunCell runs Python in a new sandbox, which ends with it.
 func (c *Client) RunCell(ctx context.Context, run api.CellRun) (api.CellResult, error) {
+	if err := c.checkCellUser(); err != nil {
+		return api.CellResult{}, err
+	}
 	return call[api.CellResult](ctx, c, request{method: http.MethodPost, path: "/v1/cells", body: run})
 }
 
 // Cell runs Python in a sandbox's kernel, which keeps its variables between
 // cells. Cancelling ctx interrupts the cell.
 func (c *Client) Cell(ctx context.Context, id string, cell api.Cell) (api.KernelResult, error) {
+	if err := c.checkCellUser(); err != nil {
+		return api.KernelResult{}, err
+	}
 	return call[api.KernelResult](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/cells"), body: cell})
 }
 
 // CellStream is Cell, and also passes each output to show as it comes. If show
 // fails, the cell is interrupted.
 func (c *Client) CellStream(ctx context.Context, id string, cell api.Cell, show func(api.CellOutput) error) (api.KernelResult, error) {
+	if err := c.checkCellUser(); err != nil {
+		return api.KernelResult{}, err
+	}
 	var result *api.KernelResult
 	// To the reply's end, so that the connection can be used again.
 	for line, err := range lines[api.CellLine](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/cells"), body: cell}) {

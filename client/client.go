@@ -57,6 +57,7 @@ func (e *UnreachableError) Unwrap() []error { return []error{ErrUnreachable, e.E
 type Client struct {
 	socket    string
 	tenant    *string
+	user      string
 	transport *http.Transport
 }
 

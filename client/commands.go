@@ -14,23 +14,25 @@ import (
 
 // Run runs a command in a new sandbox, which ends with it.
 func (c *Client) Run(ctx context.Context, run api.Run) (api.Result, error) {
+	run.Command = c.withUser(run.Command)
 	return call[api.Result](ctx, c, request{method: http.MethodPost, path: "/v1/run", body: run})
 }
 
 // RunStream is Run, with all of the output written as it comes and none in the Result.
 func (c *Client) RunStream(ctx context.Context, run api.Run, stdout, stderr io.Writer) (api.Result, error) {
+	run.Command = c.withUser(run.Command)
 	return copyOutput(lines[api.Line](ctx, c, request{method: http.MethodPost, path: "/v1/run", body: run}), stdout, stderr)
 }
 
 // Exec runs a command in a sandbox.
 func (c *Client) Exec(ctx context.Context, id string, command api.Command) (api.Result, error) {
-	return call[api.Result](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/exec"), body: command})
+	return call[api.Result](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/exec"), body: c.withUser(command)})
 }
 
 // ExecStream is Exec, with all of the output written as it comes and none in the
 // Result. If a writer fails, the command is cancelled.
 func (c *Client) ExecStream(ctx context.Context, id string, command api.Command, stdout, stderr io.Writer) (api.Result, error) {
-	return copyOutput(lines[api.Line](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/exec"), body: command}), stdout, stderr)
+	return copyOutput(lines[api.Line](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/exec"), body: c.withUser(command)}), stdout, stderr)
 }
 
 func copyOutput(output iter.Seq2[api.Line, error], stdout, stderr io.Writer) (api.Result, error) {
@@ -65,6 +67,7 @@ func processPath(id, processID, rest string) string {
 // StartProcess starts a command in the background. Unless the command brings
 // its own input, its standard input stays open for [Client.WriteStdin].
 func (c *Client) StartProcess(ctx context.Context, id string, spec api.ProcessSpec) (api.Process, error) {
+	spec.Command = c.withUser(spec.Command)
 	return call[api.Process](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/processes"), body: spec})
 }
 

@@ -10,7 +10,7 @@ import (
 
 // Snapshot saves a sandbox's directory under a pointer, replacing what was there.
 func (c *Client) Snapshot(ctx context.Context, id string, spec api.SnapshotSpec) (api.Snapshot, error) {
-	return call[api.Snapshot](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/snapshots"), body: spec})
+	return call[api.Snapshot](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/snapshots"), query: c.fileQuery(), body: spec})
 }
 
 // SnapshotDir saves the contents of a host directory under a pointer.

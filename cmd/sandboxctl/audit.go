@@ -3,6 +3,7 @@ package main
 import (
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,7 +54,26 @@ func printAttestation(w io.Writer, attestation api.Attestation) error {
 	if err := rows.flush(); err != nil {
 		return err
 	}
+	for _, grant := range grants(attestation.Policy) {
+		if err := display.Say(w, "%s", grant); err != nil {
+			return err
+		}
+	}
 	return display.Say(w, "Policy: %s", attestation.PolicyHash)
+}
+
+// grants has a line for each thing that a policy gives beyond the default.
+func grants(policy api.Policy) (lines []string) {
+	if policy.Disk != nil {
+		lines = append(lines, "Disk: "+display.Size(policy.Disk.SizeBytes)+", "+string(policy.Disk.Quota))
+	}
+	if len(policy.Capabilities) > 0 {
+		lines = append(lines, "Root: "+strings.Join(policy.Capabilities, ", "))
+	}
+	if policy.Debug {
+		lines = append(lines, "Debug: its programs may trace each other")
+	}
+	return lines
 }
 
 func eventsCommand(g *globals) *cobra.Command {

@@ -16,7 +16,7 @@ import (
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 // maxCellBytes is the most that a request can carry.
@@ -75,7 +75,7 @@ func runInKernel(cmd *cobra.Command, c *client.Client, id string, cell api.Cell,
 	} else if result.KernelRestarted && result.Error == nil {
 		display.Warn(stderr, "the kernel was restarted before this cell, and earlier variables are lost")
 	}
-	adviser := offline.Adviser{Client: c, SandboxID: id, Way: offline.NewSandbox}
+	adviser := hints.Adviser{Client: c, SandboxID: id, Way: hints.NewSandbox}
 	return cmp.Or(err, cells.Ending(cmd.Context(), stderr, result.CellResult, adviser))
 }
 
@@ -92,7 +92,7 @@ func runOneOff(cmd *cobra.Command, c *client.Client, run api.CellRun, asJSON boo
 		_, err = io.WriteString(stdout, strings.Join(append(result.Result, ""), "\n"))
 		fmt.Fprint(stderr, result.Stderr)
 	}
-	adviser := offline.Adviser{Client: c, Spec: run.Sandbox, Way: offline.RunAgain}
+	adviser := hints.Adviser{Client: c, Spec: run.Sandbox, Way: hints.RunAgain}
 	return cmp.Or(err, cells.Ending(cmd.Context(), stderr, result, adviser))
 }
 

@@ -20,7 +20,7 @@ type collector struct {
 	sandbox  api.Sandbox
 	patterns []string
 	out      *os.Root // the caller closes it
-	// room is what may still be copied. A sandbox's files fit in its memory,
+	// room is what may still be copied. A sandbox's files fit in its memory and its disk,
 	// unless they are sparse or linked so as to fill the host's disk.
 	room int64
 }
@@ -39,7 +39,7 @@ func newCollector(ctx context.Context, c *client.Client, sandbox api.Sandbox, pa
 	if err != nil {
 		return nil, fmt.Errorf("--out: %w", err)
 	}
-	return &collector{c, sandbox, patterns, out, sandbox.Limits.MemoryBytes}, nil
+	return &collector{c, sandbox, patterns, out, sandbox.Limits.MemoryBytes + sandbox.Limits.DiskBytes}, nil
 }
 
 // collect lists what it copied or skipped, without the content. It says why on stderr for each that it skips.

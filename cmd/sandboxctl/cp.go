@@ -45,24 +45,27 @@ func destination(source string, isTree bool, target string, found api.EntryType)
 }
 
 func cpCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "cp SOURCE TARGET", Short: "Copy a file or a directory into or out of a sandbox", Args: operands(2, 2),
 		Long: `Copy a file or a directory into or out of a sandbox. One side is ID:PATH.
 
 As with cp -r, a TARGET that is a directory gets the source under its own name,
 and SOURCE/. stands for a directory's contents.`,
 		Example: "  sandboxctl cp src/. build:\n  sandboxctl cp build:dist/app.tar .",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			switch from, to := parsePlace(args[0]), parsePlace(args[1]); {
-			case (from.sandbox == "") == (to.sandbox == ""):
-				return misuse(cmd, "exactly one side must be ID:PATH, and a host path with a colon starts with ./")
-			case from.sandbox == "":
-				return copyIn(cmd.Context(), g.client(), from.path, to, cmd.ErrOrStderr())
-			default:
-				return copyOut(cmd.Context(), g.client(), from, to.path, cmd.ErrOrStderr())
-			}
-		},
 	}
+	user := addAsFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		c := g.client().As(*user)
+		switch from, to := parsePlace(args[0]), parsePlace(args[1]); {
+		case (from.sandbox == "") == (to.sandbox == ""):
+			return misuse(cmd, "exactly one side must be ID:PATH, and a host path with a colon starts with ./")
+		case from.sandbox == "":
+			return copyIn(cmd.Context(), c, from.path, to, cmd.ErrOrStderr())
+		default:
+			return copyOut(cmd.Context(), c, from, to.path, cmd.ErrOrStderr())
+		}
+	}
+	return cmd
 }
 
 // statFollowing describes what a path in a sandbox leads to.

@@ -6,27 +6,27 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
-
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 // addExecFlags adds the flags of a program for a sandbox that exists, and returns what runs it there.
 func addExecFlags(g *globals, cmd *cobra.Command, p *program) (execute func(id string) error) {
 	env := cmd.Flags().StringArrayP("env", "e", nil, envUsage)
 	cmd.Flags().StringVarP(&p.Cwd, "workdir", "w", "", "start in `DIR`, not in the sandbox's working directory")
+	user := addAsFlag(cmd)
 	cmd.ValidArgsFunction = g.completeSandboxes(1)
 	return func(id string) (err error) {
 		p.Env, err = parseEnv(*env)
 		if err := cmp.Or(err, requireUTF8("--workdir", p.Cwd)); err != nil {
 			return err
 		}
-		c := g.client()
+		c := g.client().As(*user)
 		result, err := p.runIn(cmd, c, id)
 		if err != nil {
 			return err
 		}
-		return p.finish(cmd, result, offline.Adviser{Client: c, SandboxID: id, Way: offline.NewSandbox})
+		return p.finish(cmd, result, hints.Adviser{Client: c, SandboxID: id, Way: hints.NewSandbox})
 	}
 }
 

@@ -32,6 +32,9 @@ func TestSpecFlagsReadAsPeopleTypeThem(t *testing.T) {
 		{Network: api.Network{Mode: "allowlist", Allow: []string{"a.test", "b.test:22"}}}: {
 			"--allow=a.test,b.test:22", "--allow=a.test|--allow=b.test:22|--network=allowlist",
 		},
+		{Limits: api.Limits{DiskBytes: 2 << 30, WorkspaceBytes: 8 << 20, TmpBytes: 1 << 20}, User: "root", Debug: true}: {
+			"--disk=2g|--workspace-size=8m|--tmp-size=1MiB|--as=root|--debug",
+		},
 		{Env: map[string]string{"PASSED": "secret", "A": "b=c,d", "E": ""}}: {"-ePASSED|-eA=b=c,d|-eE="},
 		{Labels: map[string]string{"j": `{"a":1,"b":2}`, "bare": ""}}:       {`--label=j={"a":1,"b":2}|--label=bare`},
 	} {
@@ -71,6 +74,11 @@ func TestAMistakeIsNamedBeforeTheDaemonIsAsked(t *testing.T) {
 		"create|--memory=0":                    "a size above zero",
 		"create|--memory=99999999999t":         "a size above zero",
 		"create|--memory=lots":                 "a size above zero",
+		"create|--disk=0":                      "a size above zero",
+		"create|--as=ann":                      "make it with --as root",
+		"mcp|--as=ann":                         "make it with --as root",
+		"cell|--in=box|--as=root|-":            "do not go with it",
+		"exec|box|--as=|true":                  "--as is empty",
 		"create|--cpus=NaN":                    "a number above zero",
 		"create|--pids=0":                      "a whole number above zero",
 		"create|--ttl=-1s":                     "a time above zero",

@@ -18,7 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 // cancelsAtOnce lets the jobs' grace periods run side by side.
@@ -112,7 +112,7 @@ func awaitJob(cmd *cobra.Command, g *globals, id string, asJSON bool) error {
 		err = printJSON(cmd.OutOrStdout(), job)
 	}
 	if job.Result != nil && (job.State == api.JobSucceeded || job.State == api.JobFailed) {
-		adviser := offline.Adviser{Client: g.client(), SandboxID: job.SandboxID, Way: offline.ChangeKind}
+		adviser := hints.Adviser{Client: g.client(), SandboxID: job.SandboxID, Way: hints.ChangeKind}
 		return cmp.Or(err, adviser.Explain(cmd.Context(), exit.Like(*job.Result), "", job.Result.Stdout))
 	}
 	return cmp.Or(err, fmt.Errorf("%s: %s (%s)", id, job.Reason, job.State))

@@ -67,6 +67,7 @@ func newCommand() *cobra.Command {
 		attestCommand(g),
 		eventsCommand(g),
 		drainCommand(g),
+		infoCommand(g),
 		doctorCommand(g),
 	)
 	root.Version, root.SilenceUsage, root.SilenceErrors = ownVersion(), true, true

@@ -12,7 +12,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 const stdinChunkBytes = 256 << 10
@@ -21,7 +21,7 @@ const stdinChunkBytes = 256 << 10
 type program struct {
 	api.Command
 	interactive, tty, json bool
-	printed                offline.Tails
+	printed                hints.Tails
 }
 
 func addProgramFlags(cmd *cobra.Command) *program {
@@ -114,7 +114,7 @@ func feed(stdin io.Reader, send func(api.Input) error) error {
 }
 
 // finish prints the result if that was asked for, and exits as the program did.
-func (p *program) finish(cmd *cobra.Command, result api.Result, adviser offline.Adviser) error {
+func (p *program) finish(cmd *cobra.Command, result api.Result, adviser hints.Adviser) error {
 	if p.json {
 		if err := printJSON(cmd.OutOrStdout(), result); err != nil {
 			return err

@@ -13,7 +13,7 @@ import (
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/pulls"
 )
 
@@ -35,7 +35,9 @@ func runCommand(g *globals) *cobra.Command {
 	cmd.Flags().StringVar(&r.copyDir, "copy", "", "first copy the contents of the host's `DIR` into the working directory")
 	cmd.Flags().StringArrayVar(&r.collect, "collect", nil, "afterwards copy the files that match `GLOB` to --out (repeatable)")
 	cmd.Flags().StringVar(&r.outDir, "out", "", "the host's `DIR` for collected files")
+	cmd.Flags().Lookup("as").Usage = "run the program as `USER`: sandbox, or with a disk root or any user of the image"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		user := flags.takeImageUser()
 		spec, err := flags.spec()
 		if err := cmp.Or(err, r.setArgv(cmd, args)); err != nil {
 			return err
@@ -43,26 +45,40 @@ func runCommand(g *globals) *cobra.Command {
 		if (len(r.collect) == 0) != (r.outDir == "") {
 			return misuse(cmd, "--collect and --out go together")
 		}
-		var result api.Result
-		c := g.client()
-		whole := api.Run{Command: r.Command, Sandbox: spec}
+		start := r.atOnce
 		if r.interactive || r.tty || r.copyDir != "" || r.outDir != "" {
-			return r.inSteps(cmd, c, spec)
+			start = r.inSteps
 		}
-		pull := pulls.Watch(cmd.Context(), c, spec, cmd.ErrOrStderr())
-		if r.json {
-			result, err = c.Run(cmd.Context(), whole)
-		} else {
-			stdout, stderr := r.outputs(cmd)
-			result, err = c.RunStream(cmd.Context(), whole, pull.Until(stdout), pull.Until(stderr))
-		}
-		pull.Stop()
-		if err != nil {
-			return err
-		}
-		return r.finish(cmd, result, offline.Adviser{Client: c, Spec: spec, Way: offline.RunAgain})
+		return explainRoot(start(cmd, g.client().As(user), spec), user)
 	}
 	return cmd
+}
+
+// explainRoot adds to a refusal that --as asked for root, which a reader who named another user would not expect.
+func explainRoot(err error, user string) error {
+	code := api.CodeOf(err)
+	if user == "" || code != api.CodeForbidden && code != api.CodeInvalidRequest {
+		return err
+	}
+	return exit.Failures([]error{err, fmt.Errorf("--as %s asks for a root sandbox, and runs the program in it as that user", user)})
+}
+
+// atOnce does it all in one request.
+func (r run) atOnce(cmd *cobra.Command, c *client.Client, spec api.Spec) (err error) {
+	var result api.Result
+	whole := api.Run{Command: r.Command, Sandbox: spec}
+	pull := pulls.Watch(cmd.Context(), c, spec, cmd.ErrOrStderr())
+	if r.json {
+		result, err = c.Run(cmd.Context(), whole)
+	} else {
+		stdout, stderr := r.outputs(cmd)
+		result, err = c.RunStream(cmd.Context(), whole, pull.Until(stdout), pull.Until(stderr))
+	}
+	pull.Stop()
+	if err != nil {
+		return err
+	}
+	return r.finish(cmd, result, hints.Adviser{Client: c, Spec: spec, Way: hints.RunAgain})
 }
 
 // inSteps does what one request cannot. The tether ends the sandbox if this process dies between steps.
@@ -105,7 +121,7 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 	if cleanup, err := c.Delete(ctx, sandbox.ID); err == nil { // else the tether ends it, unconfirmed
 		result.Cleanup = &cleanup
 	}
-	err = r.finish(cmd, result, offline.Adviser{Client: c, Spec: spec, Way: offline.RunAgain})
+	err = r.finish(cmd, result, hints.Adviser{Client: c, Spec: spec, Way: hints.RunAgain})
 	if collectErr != nil {
 		exit.Report(stderr, err)
 		return fmt.Errorf("--collect: %w", collectErr)

@@ -67,7 +67,7 @@ func addSelectorFlags(cmd *cobra.Command) *client.ListOptions {
 }
 
 func lsCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{Use: "ls [flags]", Short: "List sandboxes, with their live CPU time and memory", Args: operands(0, 0), SuggestFor: []string{"list"}}
+	cmd := &cobra.Command{Use: "ls [flags]", Short: "List sandboxes, with their live CPU time, memory and disk", Args: operands(0, 0), SuggestFor: []string{"list"}}
 	options := addSelectorFlags(cmd)
 	cmd.Flags().BoolVarP(&options.All, "all", "a", false, "add the sandboxes that have ended")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
@@ -84,10 +84,10 @@ func lsCommand(g *globals) *cobra.Command {
 }
 
 func printSandboxes(w io.Writer, sandboxes []api.Sandbox, now time.Time) error {
-	rows, users := newTable(w, "ID", "NAME", "STATE", "USER", "IMAGE", "CPU", "MEMORY", "PIDS", "AGE", "EXPIRES", "LABELS"), userNames{}
+	rows, users := newTable(w, "ID", "NAME", "STATE", "USER", "IMAGE", "CPU", "MEMORY", "DISK", "PIDS", "AGE", "EXPIRES", "LABELS"), userNames{}
 	for _, sandbox := range sandboxes {
 		state, owner := string(sandbox.State), users.of(sandbox.UID)
-		var cpu, memory, pids, expires string
+		var cpu, memory, disk, pids, expires string
 		if sandbox.EndReason != "" {
 			state += ":" + string(sandbox.EndReason)
 		} else if sandbox.State == api.StateRunning {
@@ -99,8 +99,11 @@ func printSandboxes(w io.Writer, sandboxes []api.Sandbox, now time.Time) error {
 		if usage := sandbox.Usage; usage != nil {
 			cpu, pids = fmt.Sprintf("%.2fs", usage.CPUSeconds), fmt.Sprint(usage.Pids)
 			memory = display.Size(usage.MemoryBytes) + "/" + display.Size(sandbox.Limits.MemoryBytes)
+			if sandbox.Limits.DiskBytes > 0 {
+				disk = display.Size(usage.DiskBytes) + "/" + display.Size(sandbox.Limits.DiskBytes)
+			}
 		}
-		rows.row(sandbox.ID, sandbox.Name, state, owner, sandbox.Image, cpu, memory, pids,
+		rows.row(sandbox.ID, sandbox.Name, state, owner, sandbox.Image, cpu, memory, disk, pids,
 			display.Span(now.Sub(sandbox.CreatedAt)), expires, labelsText(sandbox.Labels))
 	}
 	return rows.flush()

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -25,8 +26,13 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar(&spec.Image, "image", "", "an `IMAGE` that the profile permits")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, envUsage)
 	flags.StringArrayVarP(&f.labels, "label", "l", nil, "label the sandbox `KEY=VALUE` (repeatable)")
-	flags.StringVarP(&spec.Workdir, "workdir", "w", "", "the working directory `DIR` (default /workspace)")
-	flags.Var((*sizeValue)(&spec.Limits.MemoryBytes), "memory", "the memory limit, files included, such as 512MiB")
+	flags.StringVarP(&spec.Workdir, "workdir", "w", "", "the working directory `DIR` (default /workspace, or with a disk the image's own)")
+	flags.Var((*sizeValue)(&spec.Limits.MemoryBytes), "memory", "the memory limit, such as 512MiB; files that are not on a disk count against it")
+	flags.Var((*sizeValue)(&spec.Limits.DiskBytes), "disk", "give the sandbox a writable root on a disk of this size, such as 10GiB")
+	flags.Var((*sizeValue)(&spec.Limits.WorkspaceBytes), "workspace-size", "keep /workspace in memory, with this size")
+	flags.Var((*sizeValue)(&spec.Limits.TmpBytes), "tmp-size", "keep /tmp in memory, with this size")
+	flags.StringVar(&spec.User, "as", "", "the `USER` that programs run as: sandbox, or root, which needs a disk")
+	flags.BoolVar(&spec.Debug, "debug", false, "let the sandbox's programs trace each other, as gdb and strace do")
 	flags.Var((*cpusValue)(&spec.Limits.CPUs), "cpus", "the CPU limit, in cores")
 	flags.Var((*countValue)(&spec.Limits.Pids), "pids", "the limit on processes and threads")
 	flags.Var((*secondsValue)(&spec.TTLSeconds), "ttl", "the sandbox's lifetime, such as 30m")
@@ -39,6 +45,9 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 // spec returns what the parsed flags ask for.
 func (f *specFlags) spec() (spec api.Spec, err error) {
 	spec = f.given
+	if isImageUser(spec.User) {
+		return spec, fmt.Errorf("--as %q: a sandbox's own user is sandbox or root; make it with --as root, and name the other user to exec, shell or cp", spec.User)
+	}
 	if spec.Network.Allow != nil {
 		if spec.Network.Mode = cmp.Or(spec.Network.Mode, api.NetworkAllowlist); spec.Network.Mode != api.NetworkAllowlist {
 			return spec, errors.New("--allow goes only with --network allowlist")
@@ -51,4 +60,24 @@ func (f *specFlags) spec() (spec api.Spec, err error) {
 	}
 	spec.Labels, err = parseLabels(f.labels)
 	return spec, cmp.Or(err, requireUTF8("--workdir", spec.Workdir))
+}
+
+// isImageUser says whether only a root sandbox can have the user.
+func isImageUser(user string) bool {
+	return user != "" && user != api.UserSandbox && user != api.UserRoot
+}
+
+// takeImageUser returns the user of --as if it is one of the image's, and then asks for a root sandbox instead.
+func (f *specFlags) takeImageUser() string {
+	user := f.given.User
+	if !isImageUser(user) {
+		return ""
+	}
+	f.given.User = api.UserRoot
+	return user
+}
+
+// addAsFlag adds --as to a command on a sandbox that exists.
+func addAsFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("as", "", "in a root sandbox, have the rights of `USER`: a name or a uid, and optionally :GROUP")
 }

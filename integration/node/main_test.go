@@ -18,8 +18,10 @@ import (
 const source = "../../client/node"
 
 const config = `
-quotas: {sandboxes_per_tenant: 1}
-profiles: {default: {pool: 0, images: [sandboxd/data]}}
+quotas: {sandboxes_per_tenant: 1, disk_floor: 16MiB}
+profiles:
+  default: {pool: 0, images: [sandboxd/data]}
+  dev: {pool: 0, max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true, allow_debug: true}
 kinds:
   report: {command: [cat, "{input}"]}
   sleep: {command: [sleep, "600"]}

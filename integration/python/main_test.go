@@ -18,10 +18,12 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 // config is what client/python/tests/daemon and the examples in docs/python.md expect.
 const config = `
+quotas: {disk_floor: 16MiB}
 profiles:
   default:
     pool: 0
     network: {allow: [api.test, api.example.com, 203.0.113.0/24]}
+  dev: {pool: 0, max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true, allow_debug: true}
 kinds:
   greet: {command: [echo, hello], positionals: [name]}
   nap: {command: [sleep, "600"], grace: 1s}

@@ -6,7 +6,7 @@ import { RequestError, SandboxGoneError, unlessLost } from "./errors.js";
 import { Jobs } from "./jobs.js";
 import { Sandbox, sandboxPath } from "./sandbox.js";
 import { Snapshots } from "./snapshots.js";
-import type { CellResult, LoggedEvent, Pull, RunResult, SandboxInfo, Spec } from "./types.js";
+import type { CellResult, DaemonInfo, LoggedEvent, Pull, RunResult, SandboxInfo, Spec } from "./types.js";
 
 export interface ClientOptions {
   /** By default $SANDBOXD_SOCKET, then the user's own daemon, then the system's. */
@@ -98,6 +98,11 @@ export class Client {
   /** Lists the images on their way from a registry that the caller's sandboxes wait for. */
   async pulls({ signal, ...query }: Abortable & { image?: string } = {}): Promise<Pull[]> {
     return (await call<{ pulls: Pull[] }>(this.#target, { method: "GET", path: "/v1/pulls", query, signal })).pulls;
+  }
+
+  /** Gives the daemon's version, the caller's profiles, and what the host can enforce. */
+  info({ signal }: Abortable = {}): Promise<DaemonInfo> {
+    return call(this.#target, { method: "GET", path: "/v1/info", signal });
   }
 
   /** Yields the events that the caller sees, in order. */

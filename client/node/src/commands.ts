@@ -20,6 +20,8 @@ export interface CommandOptions extends CellOptions {
   cwd?: string;
   keep?: "head" | "tail" | "ends";
   merge_stderr?: boolean;
+  /** In a root sandbox, any user of the image: a name or a uid, and optionally :GROUP. */
+  user?: string;
 }
 
 /** Output as it comes, and last of all the result. `offset` is set for a background process. */

@@ -34,11 +34,14 @@ function fileErrorOf(error: unknown): FileOperationError {
 /** A deepagents backend on one sandbox. */
 export class SandboxdBackend extends BaseSandbox implements AsyncDisposable {
   readonly id: string;
+  /** Where commands start, to tell the model. With a disk it may be the image's. */
+  readonly workdir: string;
   readonly #options: BackendOptions;
 
   constructor(readonly sandbox: Sandbox, { timeout_seconds = 1800, max_output_bytes = 8 << 20 }: BackendOptions = {}) {
     super();
     this.id = sandbox.id;
+    this.workdir = sandbox.info.workdir;
     this.#options = { timeout_seconds, max_output_bytes };
   }
 

@@ -2,7 +2,12 @@ import { bytes, call, pages } from "./calls.js";
 import { exchange, type Abortable, type Content, type Request, type Target } from "./connection.js";
 import type { Entry } from "./types.js";
 
-export interface ReadOptions extends Abortable {
+export interface FileOptions extends Abortable {
+  /** In a root sandbox, whose rights to use: a name or a uid, and optionally :GROUP. */
+  user?: string;
+}
+
+export interface ReadOptions extends FileOptions {
   /** Refuses a larger file before any of it is sent. */
   max_bytes?: number;
   /** Refuses a file whose real location is outside this directory. */
@@ -25,7 +30,7 @@ export class Files {
     this.#base = sandboxPath;
   }
 
-  #request(method: Request["method"], route: string, path: string, { signal, ...query }: Abortable): Request {
+  #request(method: Request["method"], route: string, path: string, { signal, ...query }: FileOptions): Request {
     return { method, path: `${this.#base}/${route}`, query: { ...query, path }, signal };
   }
 
@@ -41,33 +46,33 @@ export class Files {
   }
 
   /** Replaces a file atomically, and makes its parents. `mode` is octal text, such as "0755". */
-  write(path: string, content: Content, options: Abortable & { mode?: string } = {}): Promise<Entry> {
+  write(path: string, content: Content, options: FileOptions & { mode?: string } = {}): Promise<Entry> {
     return call(this.#target, { ...this.#request("PUT", "files", path, options), content });
   }
 
-  async remove(path: string, options: Abortable & { recursive?: boolean } = {}): Promise<void> {
+  async remove(path: string, options: FileOptions & { recursive?: boolean } = {}): Promise<void> {
     await bytes(this.#target, this.#request("DELETE", "files", path, options));
   }
 
-  stat(path: string, options: Abortable = {}): Promise<Entry> {
+  stat(path: string, options: FileOptions = {}): Promise<Entry> {
     return call(this.#target, this.#request("GET", "stat", path, options));
   }
 
-  list(path = ".", { signal }: Abortable = {}): Promise<Entry[]> {
-    return pages(this.#target, "entries", { path: `${this.#base}/list`, query: { path, limit: pageLimit }, signal });
+  list(path = ".", { signal, user }: FileOptions = {}): Promise<Entry[]> {
+    return pages(this.#target, "entries", { path: `${this.#base}/list`, query: { path, user, limit: pageLimit }, signal });
   }
 
-  glob(pattern: string, { signal }: Abortable = {}): Promise<Entry[]> {
-    return pages(this.#target, "entries", { path: `${this.#base}/glob`, query: { pattern, limit: pageLimit }, signal });
+  glob(pattern: string, { signal, user }: FileOptions = {}): Promise<Entry[]> {
+    return pages(this.#target, "entries", { path: `${this.#base}/glob`, query: { pattern, user, limit: pageLimit }, signal });
   }
 
   /** Streams a directory's contents as tar. The sandbox chooses what is in it, links included. */
-  readArchive(path = ".", options: Abortable = {}): AsyncGenerator<Buffer, void> {
+  readArchive(path = ".", options: FileOptions = {}): AsyncGenerator<Buffer, void> {
     return exchange(this.#target, this.#request("GET", "archive", path, options));
   }
 
   /** Unpacks a tar, plain or gzipped, into a directory, which it makes if need be. */
-  writeArchive(path: string, tar: Content, options: Abortable = {}): Promise<{ entries: number; skipped: string[] }> {
+  writeArchive(path: string, tar: Content, options: FileOptions = {}): Promise<{ entries: number; skipped: string[] }> {
     return call(this.#target, { ...this.#request("PUT", "archive", path, options), content: tar });
   }
 }

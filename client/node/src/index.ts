@@ -13,7 +13,7 @@ export {
   TooLargeError,
   UnreachableError,
 } from "./errors.js";
-export type { Files, ReadOptions } from "./files.js";
+export type { FileOptions, Files, ReadOptions } from "./files.js";
 export type { JobFilter, Jobs } from "./jobs.js";
 export type { Process } from "./process.js";
 export type { ProcessOptions, Sandbox } from "./sandbox.js";

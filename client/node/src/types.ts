@@ -7,6 +7,8 @@ export interface Limits {
   pids?: number;
   workspace_bytes?: number;
   tmp_bytes?: number;
+  /** With a disk, the root is writable and files do not count against memory. */
+  disk_bytes?: number;
 }
 
 export interface Network {
@@ -30,10 +32,15 @@ export interface Spec {
   idle_seconds?: number;
   snapshot?: string;
   expect_policy?: string;
+  /** Root needs a disk, and a profile that allows it. */
+  user?: "sandbox" | "root";
+  /** Lets the sandbox's commands trace each other, if the profile allows it. */
+  debug?: boolean;
 }
 
 export type EndReason =
-  | "finished" | "deleted" | "expired" | "idle" | "untethered" | "daemon_stopped" | "oom_killed" | "lost" | "failed";
+  | "finished" | "deleted" | "expired" | "idle" | "untethered" | "daemon_stopped" | "oom_killed" | "disk_exceeded"
+  | "lost" | "failed";
 
 export interface Cleanup {
   status: "succeeded" | "pending" | "failed";
@@ -59,15 +66,25 @@ export interface SandboxInfo {
   created_at: string;
   expires_at: string;
   claimant: string;
-  usage?: { cpu_seconds: number; memory_bytes: number; pids: number };
+  usage?: { cpu_seconds: number; memory_bytes: number; pids: number; disk_bytes?: number };
   end_reason?: EndReason;
   cleanup?: Cleanup;
+}
+
+/** Past a hard quota a write fails. Past a policed one the sandbox is ended. */
+export type DiskQuota = "hard" | "policed";
+
+/** All that confines a sandbox. These of its fields are each absent unless used. */
+export interface Policy extends Record<string, unknown> {
+  disk?: { size_bytes: number; quota: DiskQuota };
+  capabilities?: string[];
+  debug?: boolean;
 }
 
 export interface Attestation {
   passed: boolean;
   policy_hash: string;
-  policy: Record<string, unknown>;
+  policy: Policy;
   checks: { name: string; expected: string; observed: string; passed: boolean }[];
 }
 
@@ -213,6 +230,37 @@ export interface Pull {
   downloaded_bytes: number;
   total_bytes: number;
   created_at: string;
+}
+
+/** A sandbox's defaults, and the most that a request may ask for. */
+export interface Profile {
+  name: string;
+  image: string;
+  images: string[];
+  limits: Limits;
+  max_limits: Limits;
+  ttl_seconds: number;
+  max_ttl_seconds: number;
+  allow: string[];
+  allow_open: boolean;
+  user: "sandbox" | "root";
+  allow_root: boolean;
+  allow_debug: boolean;
+}
+
+/** What the machine can enforce. Its other fields are Docker's version and features. */
+export interface Host extends Record<string, unknown> {
+  /** The strongest that a disk can have, or empty for no disks. */
+  disk_quota: DiskQuota | "";
+  user_namespaces: boolean;
+}
+
+export interface DaemonInfo {
+  version: string;
+  instance: string;
+  draining: boolean;
+  profiles: Profile[];
+  host: Host;
 }
 
 /** The body of an error reply. */

@@ -4,3 +4,4 @@ import "./deepagents.js";
 import "./files.js";
 import "./jobs.js";
 import "./lifecycle.js";
+import "./machine.js";

@@ -1,4 +1,7 @@
-"""The calls on one sandbox."""
+"""The calls on one sandbox.
+
+In a root sandbox, `user` gives a file call the rights of any user of the image: a name or a uid, and optionally :GROUP.
+"""
 
 import os
 from collections.abc import Iterator
@@ -31,8 +34,9 @@ class SandboxCalls:
     def _process_at(self, process_id: str, route: str = "") -> str:
         return self._at(f"/processes/{segment(process_id)}{route}")
 
-    def _reading(self, path: Path, max_bytes: int | None, beneath: str | None) -> Request:
-        return Request("GET", self._at("/files"), {"path": os.fspath(path), "max_bytes": max_bytes, "beneath": beneath})
+    def _reading(self, path: Path, max_bytes: int | None, beneath: str | None, user: str | None) -> Request:
+        query = {"path": os.fspath(path), "max_bytes": max_bytes, "beneath": beneath, "user": user}
+        return Request("GET", self._at("/files"), query)
 
     @call
     def info(self) -> Steps[SandboxInfo]:
@@ -119,10 +123,12 @@ class SandboxCalls:
         return fetch(Process, Request("DELETE", self._process_at(process_id)))
 
     @call
-    def read_file(self, path: Path, *, max_bytes: int | None = None, beneath: str | None = None) -> Steps[bytes]:
+    def read_file(
+        self, path: Path, *, max_bytes: int | None = None, beneath: str | None = None, user: str | None = None
+    ) -> Steps[bytes]:
         """Read a regular file. One larger than `max_bytes`, or really outside `beneath`, is refused unread."""
         try:
-            return (yield self._reading(path, max_bytes, beneath))
+            return (yield self._reading(path, max_bytes, beneath, user))
         except ConnectionLostError as error:
             # Once the first bytes are sent, hanging up is the daemon's only way to report a fault of the file.
             if error.code == "timed_out" or (yield from fetch(SandboxInfo, Request("GET", self._at()))).end_reason:
@@ -130,42 +136,46 @@ class SandboxCalls:
             raise FileError(f"{os.fspath(path)!r} changed while it was being read", "conflict") from error
 
     @streamed
-    def stream_file(self, path: Path, *, max_bytes: int | None = None, beneath: str | None = None) -> Feed[bytes]:
+    def stream_file(
+        self, path: Path, *, max_bytes: int | None = None, beneath: str | None = None, user: str | None = None
+    ) -> Feed[bytes]:
         """As `read_file`, in pieces."""
-        return _wire.raw(self._reading(path, max_bytes, beneath))
+        return _wire.raw(self._reading(path, max_bytes, beneath, user))
 
     @call
-    def write_file(self, path: Path, content: Content, *, mode: int | None = None) -> Steps[Entry]:
+    def write_file(
+        self, path: Path, content: Content, *, mode: int | None = None, user: str | None = None
+    ) -> Steps[Entry]:
         """Replace a file atomically, and make its parents."""
-        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:04o}"}
+        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:04o}", "user": user}
         return fetch(Entry, Request("PUT", self._at("/files"), query, upload=content))
 
     @call
-    def remove(self, path: Path, *, recursive: bool = False) -> Steps[None]:
-        yield Request("DELETE", self._at("/files"), {"path": os.fspath(path), "recursive": recursive})
+    def remove(self, path: Path, *, recursive: bool = False, user: str | None = None) -> Steps[None]:
+        yield Request("DELETE", self._at("/files"), {"path": os.fspath(path), "recursive": recursive, "user": user})
 
     @call
-    def stat(self, path: Path) -> Steps[Entry]:
-        return fetch(Entry, Request("GET", self._at("/stat"), {"path": os.fspath(path)}))
+    def stat(self, path: Path, *, user: str | None = None) -> Steps[Entry]:
+        return fetch(Entry, Request("GET", self._at("/stat"), {"path": os.fspath(path), "user": user}))
 
     @call
-    def list_dir(self, path: Path = ".") -> Steps[list[Entry]]:
-        return fetch_all(Entry, "entries", self._at("/list"), {"path": os.fspath(path), "limit": _PAGE})
+    def list_dir(self, path: Path = ".", *, user: str | None = None) -> Steps[list[Entry]]:
+        return fetch_all(Entry, "entries", self._at("/list"), {"path": os.fspath(path), "limit": _PAGE, "user": user})
 
     @call
-    def glob(self, pattern: str) -> Steps[list[Entry]]:
-        return fetch_all(Entry, "entries", self._at("/glob"), {"pattern": pattern, "limit": _PAGE})
+    def glob(self, pattern: str, *, user: str | None = None) -> Steps[list[Entry]]:
+        return fetch_all(Entry, "entries", self._at("/glob"), {"pattern": pattern, "limit": _PAGE, "user": user})
 
     @streamed
-    def read_archive(self, path: Path = ".") -> Feed[bytes]:
+    def read_archive(self, path: Path = ".", *, user: str | None = None) -> Feed[bytes]:
         """Yield a directory's contents as tar. The sandbox chooses what is in it, so unpack it with care."""
-        return _wire.raw(Request("GET", self._at("/archive"), {"path": os.fspath(path)}, patient=True))
+        return _wire.raw(Request("GET", self._at("/archive"), {"path": os.fspath(path), "user": user}, patient=True))
 
     @call
-    def write_archive(self, path: Path, archive: Content) -> Steps[Unpacked]:
+    def write_archive(self, path: Path, archive: Content, *, user: str | None = None) -> Steps[Unpacked]:
         """Unpack a tar, plain or gzipped, into a directory, which is made if need be."""
-        request = Request("PUT", self._at("/archive"), {"path": os.fspath(path)}, upload=archive, patient=True)
-        return fetch(Unpacked, request)
+        query = {"path": os.fspath(path), "user": user}
+        return fetch(Unpacked, Request("PUT", self._at("/archive"), query, upload=archive, patient=True))
 
     @call
     def snapshot(self, pointer: str, *, path: Path | None = None) -> Steps[Snapshot]:

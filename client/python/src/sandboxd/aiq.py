@@ -54,7 +54,7 @@ class _Session(SandboxdSandbox):
 
 
 class SandboxdProvider(SandboxProvider):
-    """One attested, tethered sandbox for each job. For a profile or an image, subclass it and set `spec`."""
+    """One attested, tethered sandbox for each job. For a profile, an image or root, subclass it and set `spec`."""
 
     provider_name = "sandboxd"
     client: ClassVar[Client] = Client()

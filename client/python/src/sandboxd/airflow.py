@@ -57,7 +57,7 @@ class SandboxdBackend(base.AttachableSandboxBackend):
     name = "sandboxd"
 
     def __init__(self, client: Client | None = None, **spec: Unpack[Spec]) -> None:
-        """`spec` gives what Airflow's own does not: the profile, image, limits and lifetime. Nothing connects."""
+        """`spec` gives what Airflow's own does not: the profile, image, limits, user and lifetime. Nothing connects."""
         if taken := _SET_BY_AIRFLOW.intersection(spec):
             raise ValueError(f"{', '.join(sorted(taken))}: set for each sandbox, from Airflow's SandboxSpec")
         self._client = client or Client()

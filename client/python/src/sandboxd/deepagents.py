@@ -51,6 +51,11 @@ class SandboxdSandbox(BaseSandbox):
         with self._opening:
             return self._sandbox.open()
 
+    @property
+    def workdir(self) -> str:
+        """Where commands start, to tell the model. With a disk it may be the image's, so this makes the sandbox."""
+        return self.sandbox.info().workdir
+
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         """Run a shell command. A `timeout` of 0 leaves only the sandbox's lifetime to bound it."""
         sandbox = self.sandbox

@@ -122,6 +122,8 @@ class SandboxUsage:
     cpu_seconds: float
     memory_bytes: int
     pids: int
+    #: What it has added to its image, as last measured. 0 without a disk.
+    disk_bytes: int = 0
 
 
 @dataclass(frozen=True)

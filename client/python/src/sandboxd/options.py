@@ -18,6 +18,7 @@ class Limits(TypedDict, total=False):
     pids: int
     workspace_bytes: int
     tmp_bytes: int
+    disk_bytes: int
 
 
 class Network(TypedDict, total=False):
@@ -42,6 +43,8 @@ class Spec(TypedDict, total=False):
     idle_seconds: float
     snapshot: str
     expect_policy: str
+    user: Literal["sandbox", "root"]
+    debug: bool
 
 
 class Patch(TypedDict, total=False):
@@ -62,6 +65,8 @@ class CommandOptions(CellOptions, total=False):
     cwd: Path
     keep: Literal["head", "tail", "ends"]
     merge_stderr: bool
+    #: In a root sandbox, any user of the image: a name or a uid, and optionally :GROUP.
+    user: str | None
 
 
 class RunOptions(CommandOptions, total=False):

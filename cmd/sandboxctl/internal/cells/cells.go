@@ -10,7 +10,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 // WithDefaults lifts the daemon's limit on CPU time, which would cut a longer --timeout short.
@@ -35,7 +35,7 @@ func PrintOutput(stdout, stderr io.Writer, output api.CellOutput) (err error) {
 }
 
 // Ending writes a cell's traceback, if it has one, and returns the error that ends sandboxctl as the cell ended.
-func Ending(ctx context.Context, stderr io.Writer, result api.CellResult, adviser offline.Adviser) error {
+func Ending(ctx context.Context, stderr io.Writer, result api.CellResult, adviser hints.Adviser) error {
 	ending := exit.LikeCell(stderr, result)
-	return adviser.Explain(ctx, ending, "", offline.CellTexts(result)...)
+	return adviser.Explain(ctx, ending, "", hints.CellTexts(result)...)
 }

@@ -71,7 +71,7 @@ func Like(result api.Result) error {
 	if end.Status != 0 {
 		for _, limit := range result.LimitsHit {
 			if limit != api.LimitMemory || result.Outcome != api.OutcomeOOMKilled {
-				end.Reasons = append(end.Reasons, "the sandbox hit its "+limit+" limit")
+				end.Reasons = append(end.Reasons, explainLimit(limit, result.Outcome))
 			}
 		}
 		var denied []string
@@ -86,6 +86,17 @@ func Like(result api.Result) error {
 		return nil
 	}
 	return end
+}
+
+func explainLimit(limit string, outcome api.Outcome) string {
+	hit := "the sandbox hit its " + limit + " limit"
+	switch {
+	case limit != api.LimitDisk:
+		return hit
+	case outcome == api.OutcomeSandboxLost:
+		return hit + " (" + string(api.EndDiskExceeded) + "), and its files are gone; write less, or ask for a larger --disk"
+	}
+	return hit + "; remove some files, or ask for a larger --disk"
 }
 
 // StatusOf is the status that stands for how a program ended.

@@ -28,6 +28,8 @@ func TestEachEndingHasItsStatusAndItsReason(t *testing.T) {
 		{Like(api.Result{Outcome: api.OutcomeCPUExceeded, Message: "m"}), 124, "m (cpu_exceeded)\n"},
 		{Like(api.Result{Outcome: api.OutcomeStartFailed, Message: "m\nx"}), 127, "m\\nx (start_failed)\n"},
 		{Like(api.Result{Outcome: api.OutcomeSandboxLost, Message: "m"}), 125, "m (sandbox_lost)\n"},
+		{Like(api.Result{Outcome: api.OutcomeExited, ExitCode: new(1), LimitsHit: []string{"disk"}}), 1,
+			"the sandbox hit its disk limit; remove some files, or ask for a larger --disk\n"},
 		{Like(api.Result{Outcome: "from_a_later_release"}), 125, "the program did not exit by itself (from_a_later_release)\n"},
 		{api.Errorf(api.CodeForbidden, "no\x1b[2J"), 125, "no\\x1b[2J (forbidden)\n"},
 		{Failures([]error{errors.New("a"), nil, errors.New("b")}), 125, "a\nb\n"},

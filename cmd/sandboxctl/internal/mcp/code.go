@@ -14,7 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 type commandInput struct {
@@ -65,21 +65,21 @@ func (s *sandbox) runCell(ctx context.Context, id string, in cellInput) (*mcp.Ca
 	if err != nil {
 		return nil, err
 	}
-	var advice string
+	var advice []string
 	if cellFailed(result) {
-		advice = s.adviser(id).Advice(ctx, exit.CheckFailed, "", offline.CellTexts(result.CellResult)...)
+		advice = s.adviser(id).Advice(ctx, exit.CheckFailed, "", hints.CellTexts(result.CellResult)...)
 	}
 	return cellReply(result, advice), nil
 }
 
-func (s *sandbox) adviser(id string) offline.Adviser {
-	return offline.Adviser{Client: s.client, SandboxID: id, Way: offline.RestartMCP}
+func (s *sandbox) adviser(id string) hints.Adviser {
+	return hints.Adviser{Client: s.client, SandboxID: id, Way: hints.RestartMCP}
 }
 
 func cellFailed(result api.KernelResult) bool { return result.ExitCode == nil || *result.ExitCode != 0 }
 
 // cellReply gives a cell's text with any advice, and then its images.
-func cellReply(result api.KernelResult, advice string) *mcp.CallToolResult {
+func cellReply(result api.KernelResult, advice []string) *mcp.CallToolResult {
 	var printed strings.Builder
 	var images []mcp.Content
 	var imageBytes, leftOut int
@@ -105,8 +105,8 @@ func cellReply(result api.KernelResult, advice string) *mcp.CallToolResult {
 	if len(result.DeniedEgress) > 0 {
 		text += "[the sandbox's network refused " + keepEnds(strings.Join(result.DeniedEgress, ", ")) + "]\n"
 	}
-	if advice != "" {
-		text += "[" + advice + "]\n"
+	for _, line := range advice {
+		text += "[" + line + "]\n"
 	}
 	if result.KernelRestarted {
 		text += "[Python was restarted, and the variables of earlier cells are gone]\n"

@@ -29,20 +29,20 @@ const defaultTimeoutSeconds = 120
 func Serve(ctx context.Context, c *client.Client, spec api.Spec, version string) error {
 	box := newSandbox(c, spec)
 	defer box.close()
-	return newServer(box, version).Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessageBytes})
+	return newServer(box, describeMachine(ctx, c, spec), version).Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessageBytes})
 }
 
-func newServer(box *sandbox, version string) *mcp.Server {
+func newServer(box *sandbox, machine, version string) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "sandboxd", Version: version}, &mcp.ServerOptions{
 		Instructions: "All tools work in one Linux sandbox, whose files last until this session ends. " +
-			"You are not root, and can write in the working directory, /tmp and your home. " + networkAdvice(box.spec.Network),
+			machine + networkAdvice(box.spec.Network),
 	})
 	online := box.spec.Network.Mode != "" && box.spec.Network.Mode != api.NetworkNone
 	reads := &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
 	addTool(server, box, box.runCommand, &mcp.Tool{
 		Name: "run_command", Annotations: &mcp.ToolAnnotations{OpenWorldHint: &online},
 		Description: "Run a shell script in the sandbox, and get its output and exit code. Each call has a new shell, " +
-			"but files and background processes stay. Long output loses its middle. " + networkAdvice(box.spec.Network),
+			"but files and background processes stay. Long output loses its middle. " + machine + networkAdvice(box.spec.Network),
 	})
 	addTool(server, box, box.runCell, &mcp.Tool{
 		Name: "run_cell", Annotations: &mcp.ToolAnnotations{OpenWorldHint: &online},

@@ -15,7 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
-	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/offline"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 )
 
 const dataImage = "sandboxd/data"
@@ -36,7 +36,7 @@ type Runner struct {
 	Output         string
 	Stdout, Stderr io.Writer
 
-	adviser offline.Adviser
+	adviser hints.Adviser
 }
 
 // Run makes one pass through the code cells. It saves the notebook unless it failed before any cell gave output.
@@ -45,9 +45,9 @@ func (r Runner) Run(ctx context.Context, book *Notebook) error {
 	if err != nil {
 		return fmt.Errorf("--output: %w", err)
 	}
-	r.adviser = offline.Adviser{Client: r.Client, SandboxID: r.SandboxID, Spec: r.Spec, Way: offline.NewSandbox}
+	r.adviser = hints.Adviser{Client: r.Client, SandboxID: r.SandboxID, Spec: r.Spec, Way: hints.NewSandbox}
 	if r.SandboxID == "" {
-		r.adviser.Way = offline.RunAgain
+		r.adviser.Way = hints.RunAgain
 		sandbox, err := r.create(ctx)
 		if err != nil {
 			return err

@@ -1,4 +1,4 @@
-package offline
+package hints
 
 import (
 	"bytes"
@@ -57,11 +57,11 @@ func TestTheAdviceOffersOnlyWhatTheProfilePermits(t *testing.T) {
 
 func TestWhatTheDaemonCannotConfirmIsNotClaimed(t *testing.T) {
 	adviser := Adviser{Client: client.New(filepath.Join(t.TempDir(), "absent")), Way: RunAgain}
-	if got := adviser.Advice(t.Context(), 6, "curl"); !strings.HasSuffix(got, `if the profile "default" permits that`) {
+	if got := adviser.Advice(t.Context(), 6, "curl"); len(got) != 1 || !strings.HasSuffix(got[0], `if the profile "default" permits that`) {
 		t.Errorf("with no word on the profile, the advice is %q", got)
 	}
 	adviser.SandboxID = "box"
-	if got := adviser.Advice(t.Context(), 6, "curl"); got != "" {
+	if got := adviser.Advice(t.Context(), 6, "curl"); len(got) != 0 {
 		t.Errorf("with no word on the sandbox, the advice is %q", got)
 	}
 }

@@ -1,4 +1,4 @@
-package offline
+package hints
 
 import (
 	"io"
@@ -46,17 +46,25 @@ func wantedNetwork(status int, command string, outputs []string) bool {
 	if status == 0 {
 		return false
 	}
-	for _, output := range outputs {
-		end := output[max(len(output)-tailBytes, 0):]
-		if slices.ContainsFunc(complaints, func(words string) bool { return strings.Contains(end, words) }) {
-			return true
-		}
+	if complains(outputs, complaints) {
+		return true
 	}
 	downloader := quietStatuses[status]
 	if downloader == nil || !downloader.MatchString(command) {
 		return false
 	}
 	return status == curlNoSuchHost || namesAnotherHost(command)
+}
+
+// complains says whether the end of any output holds any of the phrases.
+func complains(outputs, phrases []string) bool {
+	for _, output := range outputs {
+		end := output[max(len(output)-tailBytes, 0):]
+		if slices.ContainsFunc(phrases, func(words string) bool { return strings.Contains(end, words) }) {
+			return true
+		}
+	}
+	return false
 }
 
 func namesAnotherHost(command string) bool {
