@@ -46,6 +46,9 @@ func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {
 			box := d.In(t).Box(asRoot(diskBytes))
 			if hard {
 				wantRefusedWrite(t, box, script)
+				_, err := d.Delete(t.Context(), box.ID)
+				rig.Check(t, err)
+				box.AwaitGone(api.EndDeleted)
 			} else {
 				wantDiskExceeded(t, box, script)
 			}

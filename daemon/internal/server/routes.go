@@ -117,7 +117,7 @@ func (s *Server) routes() []route {
 			query: []param{dir, as}, body: rawTar, reply: api.Unpacked{}, handle: onFiles(putArchive)},
 
 		{method: "POST", path: sandbox + "/snapshots", id: "save_snapshot", summary: "Save a directory as a snapshot",
-			body: api.SnapshotSpec{}, status: http.StatusCreated, reply: api.Snapshot{}, handle: onFiles(saveSnapshot)},
+			query: []param{as}, body: api.SnapshotSpec{}, status: http.StatusCreated, reply: api.Snapshot{}, handle: onFiles(saveSnapshot)},
 		{method: "GET", path: "/v1/snapshots", id: "list_snapshots", summary: "List snapshots",
 			query: paged(user, param{name: "scheme", kind: textParam, doc: "Only local-snapshot, or only redis-archive."}),
 			reply: api.SnapshotList{}, handle: onSnapshots(listSnapshots)},
