@@ -9,7 +9,7 @@ import (
 
 // As returns a client whose file calls, and whose commands that name no user, have the rights of a user
 // of a root sandbox's image: a name or a uid, and optionally :GROUP. An empty one is the sandbox's own.
-// Its cells and snapshots are refused, since only the sandbox's own user can have them.
+// Its cells are refused, since only the sandbox's own user can have them.
 func (c *Client) As(user string) *Client {
 	other := *c
 	other.user = user

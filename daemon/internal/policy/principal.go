@@ -57,7 +57,7 @@ func (p Principal) Owner() Owner {
 // UID is the owner's.
 func (p Principal) UID() uint32 { return p.Owner().UID }
 
-// Tenant, if set, is the one end user that the principal speaks for.
+// Tenant is the one end user that the principal speaks for, or "".
 func (p Principal) Tenant() string { return p.Owner().Tenant }
 
 // Admin says whether the principal has an admin's rights, with a tenant or without.
