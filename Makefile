@@ -8,7 +8,7 @@ FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak fuzz demo install uninstall deb test-hosts test-vm clean
+.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -43,6 +43,10 @@ uninstall:
 
 deb: build
 	scripts/package/build-deb "$(VERSION)"
+
+test-heavy:
+	exports=$$(scripts/dev-env base) && eval "$$exports" && \
+		go test -tags integration,heavy -count=1 -timeout 20m -run Heavy ./integration/machine
 
 test-hosts:
 	scripts/hosts/test $(HOSTS)

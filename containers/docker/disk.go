@@ -73,11 +73,14 @@ func hasProjectQuotas(dir string) bool {
 	return slices.Contains(strings.Split(nearest.VFSOptions, ","), "prjquota")
 }
 
-// statNearest describes the filesystem of a directory, or of the nearest above it that the daemon may look at.
+// statNearest describes the filesystem of a directory, through the nearest above it that the daemon may look at.
 func statNearest(dir string) (filesystem unix.Statfs_t, err error) {
 	err = unix.Statfs(dir, &filesystem)
 	if errors.Is(err, unix.EACCES) && dir != "/" {
-		return statNearest(filepath.Dir(dir))
+		// What is mounted there is another filesystem than its parent's.
+		if mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir)); len(mounts) == 0 {
+			return statNearest(filepath.Dir(dir))
+		}
 	}
 	return filesystem, err
 }
@@ -142,9 +145,6 @@ func (i *instance) OpenDisk(ctx context.Context, report link.Report) (containers
 	}
 	i.engine.meter.hold(i.sandboxID)
 	_, err := d.CPU(ctx)
-	if err == nil && d.layer != "" {
-		_, err = d.Measure(ctx, 0)
-	}
 	if err != nil && ctx.Err() == nil && api.CodeOf(err) != api.CodeEngineUnavailable {
 		return nil, api.Errorf(api.CodeUnenforceable, "the sandbox's disk cannot be measured, so nothing ran in it: %s", containers.Reason(err))
 	}

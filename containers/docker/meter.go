@@ -91,9 +91,12 @@ func (e *Engine) releaseMeter(sandboxID string) {
 	}
 	delete(m.holders, sandboxID)
 	if len(m.holders) == 0 {
-		time.AfterFunc(meterLinger, func() { _ = e.stopMeter(false) }) // after a failure the sweep removes it
+		e.stopMeterSoon()
 	}
 }
+
+// stopMeterSoon does nothing if there is a disk by then. After a failure, the sweep removes the meter.
+func (e *Engine) stopMeterSoon() { time.AfterFunc(meterLinger, func() { _ = e.stopMeter(false) }) }
 
 func (e *Engine) stopMeter(evenIfHeld bool) error {
 	m := &e.meter
@@ -127,6 +130,7 @@ func (e *Engine) meterFor(ctx context.Context, store string) (*link.Client, erro
 			return nil, err
 		}
 		e.meter.set(id, store, client)
+		e.stopMeterSoon() // the disk that it was started for may have gone meanwhile
 		return client, nil
 	})
 }

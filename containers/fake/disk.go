@@ -95,6 +95,9 @@ func (c *Container) Write(bytes int64) {
 	c.disk.seen.Add(bytes)
 }
 
+// Stir has the container use as little CPU time as an idle agent does.
+func (c *Container) Stir() { c.disk.cpu.Add(int64(time.Millisecond)) }
+
 // WriteUnseen is Write where no walk finds it.
 func (c *Container) WriteUnseen(bytes int64) {
 	c.disk.cpu.Add(int64(time.Second))

@@ -46,6 +46,10 @@ profiles: {default: {pool: 1, image: ` + image + `, tmpfs: {/opt/cache: 1MiB, /w
 
 	_, err := d.Create(t.Context(), api.Spec{Limits: api.Limits{WorkspaceBytes: 8 << 20}})
 	rig.WantError(t, err, api.CodeTooLarge, "/workspace", "do not fit")
+	if d.DiskQuota() == api.QuotaPoliced {
+		_, err = d.Create(t.Context(), api.Spec{Limits: api.Limits{DiskBytes: 16 << 20}})
+		rig.WantError(t, err, api.CodeTooLarge, "limits.disk_bytes")
+	}
 }
 
 func TestAnImageCannotPutItsOwnProgramInTheAgentsPlace(t *testing.T) {

@@ -117,6 +117,7 @@ func TestAPullThatIsCutOffLeavesNothingAndClaimsNothing(t *testing.T) {
 			var creating sync.WaitGroup
 			creating.Go(func() { _, _ = d.Create(ctx, api.Spec{Image: image("cut")}) })
 			awaitDownload(t, d, image("cut"))
+			rig.Eventually(t, "the download has stalled", func() bool { return registry.Stalled.Load() == 1 })
 
 			cutOff(d, hangUp)
 

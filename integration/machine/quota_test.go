@@ -12,27 +12,6 @@ import (
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
-func TestFilesOnADiskDoNotCountAgainstMemory(t *testing.T) {
-	t.Parallel()
-	spec := onDisk(4 << 30)
-	spec.Limits.MemoryBytes = 256 << 20
-	d := start(t)
-	box := d.Box(spec)
-
-	box.Out(`head -c 2G /dev/zero >big
-python3 -c '
-import os
-for i in range(200000):
-    if i % 1000 == 0: os.mkdir(str(i // 1000))
-    with open(f"{i // 1000}/{i}", "w") as file: file.write("small")'`)
-
-	box.Want("stat -c %s big; find . -type f | wc -l", "2147483648\n200001")
-	// Docker can take longer over that many files than a daemon that is stopping waits.
-	_, err := d.Delete(t.Context(), box.ID)
-	rig.Check(t, err)
-	box.AwaitGone(api.EndDeleted)
-}
-
 func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {
 	t.Parallel()
 	const diskBytes = 64 << 20

@@ -50,7 +50,7 @@ type suspect struct {
 }
 
 // blame needs the lock. It ranks a sandbox as a cause of the filling: by its size if it has grown,
-// and when half of the floor has gone, by its having run at all. It is all zeros for one that is no cause.
+// and when half of the floor has gone, by its being busy. It is all zeros for one that is no cause.
 func (s suspect) blame(desperate bool) (rank [2]int64) {
 	if isClosed(s.ctx.Done()) {
 		return rank
@@ -62,8 +62,10 @@ func (s suspect) blame(desperate bool) (rank [2]int64) {
 		rank[0] = s.Bytes + ran
 	case s.Bytes >= s.before.Bytes+grewBytes:
 		rank[0] = s.Bytes
-	case desperate:
+	case desperate && ran >= int64(busyCPU):
 		rank[1] = ran
+	case desperate && !s.blindSince.IsZero():
+		rank[1] = s.Bytes + 1 // it cannot be told from one that runs
 	}
 	return rank
 }

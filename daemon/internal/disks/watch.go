@@ -24,6 +24,7 @@ const (
 	walkPatience  = 2 * time.Minute
 	blindPatience = 15 * time.Second
 	retryPause    = time.Second
+	longestRest   = 3 * time.Second
 )
 
 // Watch is one sandbox's disk under a warden.
@@ -118,8 +119,8 @@ func (x *Watch) note(found reading, current bool, err error, grown int64, took t
 		return x.noteFailure(err, now, took)
 	}
 	x.blindSince = time.Time{}
-	// So a sandbox that works at the very edge of its disk costs the host half a core at most.
-	x.restAt = now.Add(took)
+	// So a sandbox that works at the very edge of its disk does not keep a core of the host busy with walks.
+	x.restAt = now.Add(min(took, longestRest))
 	x.refreshAt = now.Add(restFactor * took)
 	x.routineAt = now.Add(max(routine, restFactor*took))
 	if x.limit.Quota == api.QuotaPoliced && found.Bytes > x.limit.SizeBytes {

@@ -76,9 +76,10 @@ func TestDisksCountAgainstEachQuotaUntilTheyEnd(t *testing.T) {
 func TestADiskIsWalkedOnlyWhenItCouldBeFull(t *testing.T) {
 	onHost(t, api.QuotaPoliced, func(w world) {
 		idle, writer := w.create(alice, withDisk(64*mib)), w.create(bob, withDisk(gib))
+		atFirst := w.Engine.Calls(fake.Measure)
 		pass(time.Minute)
 		w.write(writer, 900*mib)
-		if walks := w.Engine.Calls(fake.Measure); walks > 1 {
+		if walks := w.Engine.Calls(fake.Measure) - atFirst; walks > 1 {
 			w.Errorf("%d walks, with one sandbox idle and the other within its disk", walks)
 		}
 		if used := writer.DescribeLive(w.Context()).Usage.DiskBytes; used != 900*mib {
@@ -145,7 +146,8 @@ func TestUnderTheFloorNoDiskIsGivenAndNoneIsEndedForAnothersFault(t *testing.T) 
 		s := w.create(alice, withDisk(gib))
 		w.write(s, 500*mib)
 		pass(2 * time.Minute)
-		w.Engine.LeaveFree(gib)
+		w.Engine.Container(s.ID).Stir()
+		w.Engine.LeaveFree(600 * mib)
 		pass(time.Minute)
 
 		w.wantState(s, api.StateRunning, "")

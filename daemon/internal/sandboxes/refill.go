@@ -109,6 +109,9 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) error {
 	if err == nil {
 		err = plan.Settle(image, strongest)
 	}
+	if err == nil && plan.Limits.DiskBytes > 0 {
+		err = m.CheckFloor()
+	}
 	if err != nil {
 		m.unbook(id)
 		return err
