@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -92,5 +93,7 @@ func (c *collector) follow(heldBytes int64) {
 	case c.eager && heldBytes < usualBelow:
 		c.eager = false
 		debug.SetGCPercent(c.usual)
+		// Or the next collection would wait for twice the heap that has just been let go.
+		go runtime.GC()
 	}
 }

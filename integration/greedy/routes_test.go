@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	budgetBytes = 256 << 20
+	// usualBudget is a quarter of the default, so that a flood fills it sooner.
+	usualBudget = 256 << 20
 	config      = `
-quotas: {buffers_per_tenant: 256MiB}
+quotas: {buffers_per_tenant: %d}
 profiles: {default: {pool: 0, image: sandboxd/data, limits: {memory: 1GiB, cpus: 2}}}
 kinds: {noise: {command: [sh, -c, "head -c 16M /dev/zero", "{input}"]}}`
 )
@@ -57,11 +58,12 @@ type scene struct {
 	bystander rig.Box
 	// id and processID fill a route's path.
 	id, processID string
+	budgetBytes   int64
 }
 
-func newScene(t *testing.T) *scene {
-	s := &scene{T: t, docker: rig.NewDockerProxy(t), processID: "1"}
-	s.daemon = rig.Start(t, rig.Options{Config: config, DockerHost: s.docker.Host})
+func newScene(t *testing.T, budgetBytes int64) *scene {
+	s := &scene{T: t, docker: rig.NewDockerProxy(t), processID: "1", budgetBytes: budgetBytes}
+	s.daemon = rig.Start(t, rig.Options{Config: fmt.Sprintf(config, budgetBytes), DockerHost: s.docker.Host})
 	s.bystander = s.daemon.As(1234, 1234).Box(api.Spec{})
 	s.greedy = s.daemon.In(t)
 	s.greedy.Client = s.daemon.WithTenant(tenant)
@@ -89,8 +91,8 @@ func (s *scene) hit(route operation, query string, f flood) {
 	if !f.waits && statuses[f.answer] == 0 || statuses[http.StatusInternalServerError] > 0 {
 		s.Errorf("%s: the statuses were %v, want a %d among them", route.OperationID, statuses, f.answer)
 	}
-	if peak := s.daemon.Memory("VmHWM"); peak > 2*budgetBytes {
-		s.Fatalf("%s: the daemon's peak is %d MiB, past twice the tenant's %d", route.OperationID, peak>>20, budgetBytes>>20)
+	if peak := s.daemon.Memory("VmHWM"); peak > 2*s.budgetBytes {
+		s.Fatalf("%s: the daemon's peak is %d MiB, past twice the tenant's %d", route.OperationID, peak>>20, s.budgetBytes>>20)
 	}
 }
 
@@ -115,7 +117,7 @@ func TestEveryRouteHasItsWorstCase(t *testing.T) {
 
 func TestNoRouteLetsARequestPastTheBudget(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newScene(t, usualBudget)
 	s.start("sleep 1000")
 	before := s.bufferedBytes()
 	table := routeTable(t, s.daemon)
@@ -141,7 +143,7 @@ func TestNoRouteLetsAReplyPastTheBudget(t *testing.T) {
 	for _, stage := range stages() {
 		t.Run(stage.name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t)
+			s := newScene(t, stage.budgetBytes)
 			stage.prepare(s)
 			table := routeTable(t, s.daemon)
 			for _, worst := range stage.cases {

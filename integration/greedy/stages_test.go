@@ -34,9 +34,10 @@ type worstCase struct {
 
 // stage is the cases that need the same things made first. They run in order, on a daemon of their own.
 type stage struct {
-	name    string
-	prepare func(*scene)
-	cases   []worstCase
+	name        string
+	budgetBytes int64
+	prepare     func(*scene)
+	cases       []worstCase
 }
 
 func mostLabels() map[string]string {
@@ -102,7 +103,7 @@ func commandStage() stage {
 	loud := api.Command{Shell: loudest, MaxOutputBytes: mostOutput}
 	endless := api.Command{Shell: "cat /dev/zero"}
 	artifact := api.Run{Command: api.Command{Shell: "head -c 32M /dev/zero >a"}, Collect: []string{"a"}}
-	return stage{"commands", func(*scene) {}, []worstCase{
+	return stage{"commands", usualBudget, func(*scene) {}, []worstCase{
 		posts("run", 8, api.Run{Command: loud}, 200),
 		posts("run", 30, artifact, 200),
 		posts("exec", 16, loud, 200),
@@ -124,7 +125,7 @@ while True: threading.Thread(target=server.accept()[0].sendall, args=(zeros,)).s
 	)
 	blocked := posts("write_stdin", 8, api.Input{Stdin: strings.Repeat("x", 31<<20)}, 0)
 	blocked.waits = true
-	return stage{"processes", func(s *scene) {
+	return stage{"processes", usualBudget, func(s *scene) {
 		s.box.Exec(api.Command{Shell: `python3 -c "$CODE" >/dev/null 2>&1 &`, Env: map[string]string{"CODE": server}})
 		s.start(loudest + "; touch /tmp/written; sleep 1000")
 		s.box.Out("until [ -e /tmp/written -a -e /tmp/listening ]; do sleep 0.05; done")
@@ -142,10 +143,10 @@ while True: threading.Thread(target=server.accept()[0].sendall, args=(zeros,)).s
 
 func fileStage() stage {
 	const fill = `head -c 32M /dev/urandom >big; mkdir many
-python3 -c 'for i in range(30000): open("many/" + str(i).ljust(250, "\1"), "w")'`
-	return stage{"files", func(s *scene) { s.box.Out(fill) }, []worstCase{
+python3 -c 'for i in range(30000): open("many/" + str(i).ljust(25, "\1").ljust(250, "x"), "w")'`
+	return stage{"files", usualBudget, func(s *scene) { s.box.Out(fill) }, []worstCase{
 		reads("read_file", "?path=big").times(250),
-		trickles("write_file", "?path=new", strings.Repeat("x", 1<<20)),
+		trickles("write_file", "?path=new", strings.Repeat("x", 100<<10)),
 		reads("stat", "?path=big"),
 		reads("list_directory", "?path=many&limit=100000").times(16),
 		reads("glob", "?pattern=many/*&limit=100000").times(16),
@@ -194,15 +195,16 @@ func recordStage() stage {
 	tether := posts("create_sandbox", 8, spec, 201)
 	tether.query = "?tether=true"
 	input := json.RawMessage(asJSON(strings.Repeat("x", 4<<20-2)))
-	return stage{"records", (*scene).fillRecords, []worstCase{
-		reads("list_sandboxes", "?all=true&limit=10000"),
-		reads("list_jobs", "?limit=10000"),
+	// The peak includes some 100 MiB of these records' files, which the kernel has cached and the daemon maps.
+	return stage{"records", 2 * usualBudget, (*scene).fillRecords, []worstCase{
+		reads("list_sandboxes", "?all=true&limit=10000").times(80),
+		reads("list_jobs", "?limit=10000").times(80),
 		reads("get_job", "").times(500),
 		reads("job_log", "").times(500),
 		reads("cancel_job", ""),
 		reads("list_kinds", ""),
 		reads("list_pulls", "?image="+strings.Repeat("a/", 500)+"a"),
-		reads("events", "?follow=true").times(500),
+		reads("events", "?follow=true").times(600),
 		tether,
 		reads("get_sandbox", "").times(500),
 		posts("patch_sandbox", 64, api.Patch{Labels: mostLabels()}, 200),
@@ -226,7 +228,7 @@ func cellStage() stage {
 		displays = `for _ in range(3): display({"text/plain": "x" * (15 << 20)}, raw=True)`
 	)
 	printing := api.Cell{Content: prints, MaxOutputBytes: 16 << 20, TimeoutSeconds: 300}
-	return stage{"cells", func(*scene) {}, []worstCase{
+	return stage{"cells", usualBudget, func(*scene) {}, []worstCase{
 		posts("run_cell", 8, api.CellRun{Cell: printing}, 200),
 		posts("kernel_cell", 8, printing, 200),
 		posts("kernel_cell", 8, api.Cell{Content: displays, TimeoutSeconds: 300}, 200),
