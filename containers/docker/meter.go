@@ -2,6 +2,7 @@ package docker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"io"
@@ -172,12 +173,15 @@ func ensureMeterImage(ctx context.Context, docker *connection) error {
 	}
 	emptyTar := bytes.NewReader(make([]byte, 1024))
 	progress, err := docker.ImageImport(ctx, image.ImportSource{Source: emptyTar, SourceName: "-"}, meterImage, image.ImportOptions{})
-	if err != nil {
-		return err
+	if err == nil {
+		_, _ = io.Copy(io.Discard, progress) // the outcome is looked at below
+		_ = progress.Close()
 	}
-	defer progress.Close()
-	_, err = io.Copy(io.Discard, progress) // a failure in it shows when the container is made
-	return err
+	// Another daemon may have made it at the same moment, which fails one of the two.
+	if _, missing := docker.ImageInspect(ctx, meterImage); missing != nil {
+		return cmp.Or(err, missing)
+	}
+	return nil
 }
 
 // meterSettings let the meter read what the daemon's user may not: the layers, and every sandbox's /proc.
