@@ -4,6 +4,7 @@ package vm_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -37,6 +38,9 @@ func TestAPolicedDiskHoldsUnderTheUnit(t *testing.T) {
 }
 
 func TestAHardQuotaHoldsOnXFS(t *testing.T) {
+	if strings.Contains(rig.Docker(t, "version", "--format", "{{.Server.Version}}"), "moby") {
+		t.Skip("our own build of Docker 29 has no cgo, and so no project quotas")
+	}
 	const image, dir = "sandboxd/test-shell", "/var/lib/docker-xfs"
 	serve(t, "quotas: {disk_floor: 16MiB}\n"+diskProfile+"image: "+image+"}}")
 	run(t, "sh", "-ec", `truncate -s 1G "$0.img"; mkfs.xfs -q "$0.img"; mkdir "$0"; mount -o loop,pquota "$0.img" "$0"`, dir)
