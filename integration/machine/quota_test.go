@@ -5,6 +5,7 @@ package machine_test
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -20,7 +21,15 @@ func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {
 	neighbour := d.Box(asRoot(diskBytes))
 	neighbour.Out("head -c 40M /dev/zero >mine; truncate -s 1T sparse; ln mine other-name; exec 3<mine; sleep 1000 >/dev/null 2>&1 &")
 
-	for name, script := range rig.WaysToFillADisk(4 * diskBytes) {
+	tooMuch := int64(2 * diskBytes)
+	if hard {
+		// btrfs counts the image too, and forgets it while Docker has it count afresh.
+		imageBytes, err := strconv.ParseInt(rig.Docker(t, "image", "inspect", "--format", "{{.Size}}", neighbour.Image), 10, 64)
+		rig.Check(t, err)
+		tooMuch += imageBytes
+	}
+
+	for name, script := range rig.WaysToFillADisk(tooMuch) {
 		t.Run(name, func(t *testing.T) {
 			box := d.In(t).Box(asRoot(diskBytes))
 			if hard {
