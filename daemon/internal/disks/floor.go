@@ -13,6 +13,8 @@ const (
 	grewBytes = 1 << 20
 	// suspectPatience is how long the floor waits for walks. A sandbox whose walk takes longer is judged by its CPU time.
 	suspectPatience = 2 * time.Second
+	// respite is the time that the removal of an ended sandbox's files gets to take effect.
+	respite = 30 * time.Second
 )
 
 // floor is guarded by the warden's lock.
@@ -20,10 +22,11 @@ type floor struct {
 	// sunkBytes is how far under the floor the free space must be before another sandbox is ended.
 	sunkBytes int64
 	acting    bool
+	endedAt   time.Time
 }
 
 // guardFloor needs the lock. It ends one sandbox at the floor, and one more for each eighth of it that is then lost.
-// So the others work on while the first one's files are removed.
+// While the last one's files are being removed, the others work on until half of the floor has gone.
 func (w *Warden) guardFloor(freeBytes int64) {
 	floorBytes := w.floorBytes()
 	under := floorBytes - freeBytes
@@ -31,7 +34,8 @@ func (w *Warden) guardFloor(freeBytes int64) {
 		w.sunkBytes = 0
 		return
 	}
-	if w.acting || under <= w.sunkBytes {
+	desperate := under > floorBytes/2
+	if w.acting || under <= w.sunkBytes || !desperate && time.Since(w.endedAt) < respite {
 		w.sunkBytes = min(w.sunkBytes, under+floorBytes/8)
 		return
 	}
@@ -40,7 +44,7 @@ func (w *Warden) guardFloor(freeBytes int64) {
 	for watch := range w.watches {
 		suspects = append(suspects, suspect{Watch: watch, before: watch.reading, looked: watch.look(1)})
 	}
-	go w.endGreatest(suspects, floorBytes, freeBytes < floorBytes/2)
+	go w.endGreatest(suspects, floorBytes, desperate)
 }
 
 type suspect struct {
@@ -98,6 +102,9 @@ func (w *Warden) endGreatest(suspects []suspect, floorBytes int64, desperate boo
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.acting = false
+	if greatest != nil {
+		w.endedAt = time.Now()
+	}
 	// Never past the last of the space, or nothing more would be done on a full disk.
 	w.sunkBytes = min(floorBytes-space.FreeBytes+floorBytes/8, floorBytes-floorBytes/8)
 }

@@ -205,3 +205,23 @@ func TestAtTheFloorSlowWalksBlameWhoeverHasRunMost(t *testing.T) {
 		w.wantState(small, api.StateRunning, "")
 	})
 }
+
+func TestFreeSpaceThatFluttersAtTheFloorCostsOneSandbox(t *testing.T) {
+	onHost(t, api.QuotaHard, func(w world) {
+		w.Engine.LeaveFree(10 * gib)
+		small, hog := w.create(alice, withDisk(gib)), w.create(bob, withDisk(10*gib))
+		resume := w.Engine.Stall(fake.Remove)
+		w.write(hog, 3*gib)
+		for range 5 {
+			w.Engine.LeaveFree(12 * gib)
+			w.write(small, 10*mib)
+			w.Engine.LeaveFree(10 * gib)
+			w.write(small, 10*mib)
+		}
+		resume()
+		pass(time.Minute)
+
+		w.wantState(hog, api.StateGone, api.EndDiskExceeded)
+		w.wantState(small, api.StateRunning, "")
+	})
+}
