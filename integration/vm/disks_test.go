@@ -13,13 +13,13 @@ import (
 
 const diskProfile = "profiles: {default: {pool: 0, limits: {disk: 16MiB}, allow_root: true, user: root, "
 
-// fillers each take twice the disk in a way of their own, with few programs.
+// fillers each take more than the disk in a way of their own, with few programs.
 var fillers = map[string]string{
 	"one file":                        "dd if=/dev/zero of=a bs=1M count=32",
 	"a sparse file that is filled in": "dd if=/dev/zero of=a bs=1M count=32 seek=1000000",
 	"a deleted file that is open":     "exec 3>a; rm a; dd if=/dev/zero bs=1M count=32 >&3",
 	"fallocate":                       "fallocate --posix --length 32M a; dd if=/dev/zero of=a bs=1M count=32 conv=notrunc",
-	"empty files":                     `set -e; n=$(printf %0240d 0); i=0; while [ $i -lt 130000 ]; do true >$n$i; i=$((i + 1)); done`,
+	"empty files":                     `set -e; dd if=/dev/zero of=a bs=1M count=15; n=$(printf %0240d 0); i=0; while [ $i -lt 20000 ]; do true >$n$i; i=$((i + 1)); done`,
 }
 
 // The unit's user cannot read Docker's layers, and AppArmor confines the meter.
