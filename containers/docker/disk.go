@@ -119,6 +119,14 @@ func (e *Engine) Space() (containers.Space, error) {
 		FreeBytes: int64(filesystem.Bavail) * filesystem.Bsize,
 		UsedBytes: int64(filesystem.Blocks-filesystem.Bfree)*filesystem.Bsize + int64(filesystem.Files-filesystem.Ffree)*link.FileBytes,
 	}
+	if filesystem.Type == unix.BTRFS_SUPER_MAGIC {
+		pending, err := btrfsPending(filesystem)
+		if err != nil {
+			return containers.Space{}, fmt.Errorf("look at %s: %w", *dir, err)
+		}
+		space.FreeBytes = max(space.FreeBytes-pending, 0)
+		space.UsedBytes += pending
+	}
 	// ext4 has one inode for that much by default. Filesystems that make them as needed give no number.
 	const bytesPerInode = 16 << 10
 	if filesystem.Files > 0 && filesystem.Ffree < uint64(space.FreeBytes/bytesPerInode) {
