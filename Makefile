@@ -22,7 +22,7 @@ test:
 
 bench:
 	exports=$$(scripts/dev-env base data toolchains) && eval "$$exports" && \
-		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 30m
+		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 60m
 
 soak:
 	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
