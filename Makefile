@@ -46,7 +46,7 @@ deb: build
 
 test-heavy:
 	exports=$$(scripts/dev-env base) && eval "$$exports" && \
-		go test -tags integration,heavy -count=1 -timeout 20m -run Heavy ./integration/machine
+		go test -tags integration,heavy -count=1 -timeout 20m -p 1 -run Heavy ./integration/machine ./integration/templates
 
 test-hosts:
 	scripts/hosts/test $(HOSTS)

@@ -26,6 +26,7 @@ type CellResult struct {
 	ExitCode     *int     `json:"exit_code" doc:"0 if the code ran to its end, 1 if it raised, or the status that it exited with. Null unless the outcome is exited."`
 	Signal       *string  `json:"signal" doc:"The signal that killed the interpreter."`
 	DeniedEgress []string `json:"denied_egress"`
+	Cleanup      *Cleanup `json:"cleanup,omitempty" doc:"Only for a one-off cell whose sandbox has persist."`
 }
 
 // KernelResult is the result of a cell in a kernel.

@@ -22,6 +22,7 @@ const (
 	CodeNotFound          Code = "not_found"
 	CodeFileNotFound      Code = "file_not_found"
 	CodeSnapshotNotFound  Code = "snapshot_not_found"
+	CodeTemplateNotFound  Code = "template_not_found"
 	CodeImageNotFound     Code = "image_not_found"
 	CodeConflict          Code = "conflict"
 	CodeSandboxGone       Code = "sandbox_gone"
@@ -45,7 +46,7 @@ func (c Code) Status() int {
 		return 422
 	case CodeForbidden, CodePermissionDenied:
 		return 403
-	case CodeNotFound, CodeFileNotFound, CodeSnapshotNotFound, CodeImageNotFound:
+	case CodeNotFound, CodeFileNotFound, CodeSnapshotNotFound, CodeTemplateNotFound, CodeImageNotFound:
 		return 404
 	case CodeConflict:
 		return 409

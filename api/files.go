@@ -30,6 +30,39 @@ type EntryList struct {
 	NextCursor string  `json:"next_cursor,omitempty"`
 }
 
+// Move asks to give a path another name.
+type Move struct {
+	From string `json:"from"`
+	To   string `json:"to" doc:"The whole new path. Its parents are made, and a file that is there is replaced."`
+}
+
+// Mkdir asks for a directory and its parents.
+type Mkdir struct {
+	Path string `json:"path"`
+	Mode string `json:"mode,omitempty" doc:"Octal, for the directory itself if it is new; 0755 by default."`
+}
+
+// ChangeType says what has happened to a watched path.
+type ChangeType string
+
+// The types of change.
+const (
+	ChangeReady       ChangeType = "ready" // the first line: from now on, changes are reported
+	ChangeCreated     ChangeType = "created"
+	ChangeWritten     ChangeType = "written"
+	ChangeRemoved     ChangeType = "removed"
+	ChangeRenamed     ChangeType = "renamed" // the old path; the new one is created
+	ChangeModeChanged ChangeType = "mode_changed"
+	ChangeOverflow    ChangeType = "overflow" // changes were missed, so list the directory again
+)
+
+// Change is one line of a watch, or the Error that ends it.
+type Change struct {
+	Type  ChangeType `json:"type,omitempty"`
+	Path  string     `json:"path,omitempty" doc:"Absolute."`
+	Error *Error     `json:"error,omitempty"`
+}
+
 // Unpacked reports on an archive that was unpacked in a sandbox.
 type Unpacked struct {
 	Entries int64    `json:"entries"`

@@ -17,6 +17,7 @@ type Policy struct {
 	Disk         *Disk       `json:"disk,omitempty"`
 	Capabilities []string    `json:"capabilities,omitempty"`
 	Debug        bool        `json:"debug,omitempty"`
+	Persist      bool        `json:"persist,omitempty" doc:"Its files are saved when it ends."`
 }
 
 // DiskQuota says what holds a sandbox to the size of its disk.

@@ -19,6 +19,8 @@ type Spec struct {
 	ExpectPolicy string            `json:"expect_policy,omitempty" maxLength:"128" doc:"The policy hash to insist on. Implies network.locked."`
 	User         string            `json:"user,omitempty" enum:"sandbox,root" doc:"Who commands run as. Root needs a disk, and a profile that allows it."`
 	Debug        bool              `json:"debug,omitempty" doc:"Let the sandbox's commands trace each other, if the profile allows it."`
+	Template     string            `json:"template,omitempty" maxLength:"128" doc:"A template to start from, in place of image."`
+	Persist      string            `json:"persist,omitempty" maxLength:"128" doc:"A template to start from if it exists, and to save to when the sandbox ends."`
 }
 
 // The values of [Spec.User].
@@ -100,6 +102,9 @@ type Sandbox struct {
 	CreatedAt   time.Time         `json:"created_at"`
 	ExpiresAt   time.Time         `json:"expires_at"`
 	Claimant    string            `json:"claimant"`
+	Paused      bool              `json:"paused"`
+	Template    string            `json:"template,omitempty" doc:"The template that it started from."`
+	Persist     string            `json:"persist,omitempty" doc:"The template that it is saved to when it ends."`
 	Usage       *SandboxUsage     `json:"usage,omitempty" doc:"Live figures; absent when the sandbox gave none in time."`
 	EndReason   EndReason         `json:"end_reason,omitempty"`
 	Cleanup     *Cleanup          `json:"cleanup,omitempty"`
@@ -153,4 +158,5 @@ type Cleanup struct {
 	ProcessesEnded   bool          `json:"processes_ended"`
 	ContainerRemoved bool          `json:"container_removed"`
 	Reason           string        `json:"reason"`
+	Saved            SaveStatus    `json:"saved,omitempty" doc:"Only with persist: succeeded, pending or failed. After failed, reason says why."`
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"io"
+	"iter"
 	"net/http"
 	"strconv"
 
@@ -36,6 +37,32 @@ func (c *Client) WriteFile(ctx context.Context, id, path, mode string, content i
 // Remove deletes a file, a link or an empty directory, or with recursive any directory.
 func (c *Client) Remove(ctx context.Context, id, path string, recursive bool) error {
 	return c.do(ctx, request{method: http.MethodDelete, path: sandboxPath(id, "/files"), query: c.fileQuery("path", path, "recursive", strconv.FormatBool(recursive))})
+}
+
+// Move gives a path another name, and makes that one's parents. A file that is there is replaced.
+func (c *Client) Move(ctx context.Context, id, from, to string) (api.Entry, error) {
+	return call[api.Entry](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/move"), query: c.fileQuery(), body: api.Move{From: from, To: to}})
+}
+
+// Mkdir makes sure that a directory and its parents exist. mode is octal, or empty for 0755.
+func (c *Client) Mkdir(ctx context.Context, id, path, mode string) (api.Entry, error) {
+	return call[api.Entry](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/mkdir"), query: c.fileQuery(), body: api.Mkdir{Path: path, Mode: mode}})
+}
+
+// Watch yields [api.ChangeReady], and then the changes in a directory until ctx ends or the
+// directory goes. An error, such as the sandbox's end, is the last thing that it yields.
+func (c *Client) Watch(ctx context.Context, id, path string, recursive bool) iter.Seq2[api.Change, error] {
+	query := c.fileQuery("path", path, "recursive", strconv.FormatBool(recursive))
+	return func(yield func(api.Change, error) bool) {
+		for change, err := range lines[api.Change](ctx, c, request{method: http.MethodGet, path: sandboxPath(id, "/watch"), query: query}) {
+			if change.Error != nil {
+				change, err = api.Change{}, change.Error
+			}
+			if !yield(change, err) || err != nil {
+				return
+			}
+		}
+	}
 }
 
 // Stat describes a path, without following a link at its end.

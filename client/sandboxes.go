@@ -16,6 +16,11 @@ func (c *Client) Create(ctx context.Context, spec api.Spec) (api.Sandbox, error)
 	return call[api.Sandbox](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", body: spec})
 }
 
+// CreateOrGet is Create, unless the caller has a live sandbox with the spec's name. It then returns that one, as it is.
+func (c *Client) CreateOrGet(ctx context.Context, spec api.Spec) (api.Sandbox, error) {
+	return call[api.Sandbox](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", query: values("or_get", "true"), body: spec})
+}
+
 // Tether holds a sandbox alive. The sandbox ends when the Tether is closed, or this process dies.
 type Tether struct {
 	api.Sandbox
@@ -87,6 +92,16 @@ func (c *Client) Patch(ctx context.Context, id string, patch api.Patch) (api.San
 // Delete destroys a sandbox, and returns what is confirmed within a few seconds. It can be repeated.
 func (c *Client) Delete(ctx context.Context, id string) (api.Cleanup, error) {
 	return call[api.Cleanup](ctx, c, request{method: http.MethodDelete, path: sandboxPath(id, "")})
+}
+
+// Pause freezes a sandbox's processes, until Resume. It can be repeated.
+func (c *Client) Pause(ctx context.Context, id string) (api.Sandbox, error) {
+	return call[api.Sandbox](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/pause")})
+}
+
+// Resume lets a paused sandbox's processes run on. It can be repeated.
+func (c *Client) Resume(ctx context.Context, id string) (api.Sandbox, error) {
+	return call[api.Sandbox](ctx, c, request{method: http.MethodPost, path: sandboxPath(id, "/resume")})
 }
 
 // Claim makes claimant the sandbox's one claimant, if owner is the one that it was created with.

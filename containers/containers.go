@@ -73,13 +73,18 @@ type Spec struct {
 	// Disk is nil for a read-only root. With one, the agent starts as root, and sheds what the policy does not give it.
 	Disk  *api.Disk
 	Debug bool
+	// Keep has the container, with its disk, outlast its processes until it is removed.
+	Keep bool
 }
+
+// Kept says whether a policy's container must outlast its processes, for the sake of its files.
+func Kept(policy api.Policy) bool { return policy.Persist && policy.Disk != nil }
 
 // NewSpec returns the container that a policy calls for.
 func NewSpec(sandboxID string, policy api.Policy) Spec {
 	return Spec{
 		SandboxID: sandboxID, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable,
-		UID: policy.UID, GID: policy.GID, Project: policy.Project, Disk: policy.Disk, Debug: policy.Debug,
+		UID: policy.UID, GID: policy.GID, Project: policy.Project, Disk: policy.Disk, Debug: policy.Debug, Keep: Kept(policy),
 	}
 }
 

@@ -20,6 +20,8 @@ type Image struct {
 	SizeBytes int64
 	// Names are all that it has, by tag and by digest.
 	Names []ImageName
+	// SavedBy is, for a template's image, the user of the sandbox whose disk it was.
+	SavedBy string
 }
 
 // CheckImageName says whether name could name an image.

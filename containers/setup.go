@@ -27,7 +27,9 @@ func NewSetup(policy api.Policy, image Image) link.Setup {
 	if policy.Disk == nil {
 		return setup
 	}
-	setup.Disk = &link.Disk{Root: policy.UID == 0, Workdir: image.WorkingDir}
+	root := policy.UID == 0
+	sameUser := image.SavedBy != "" && root == (image.SavedBy == api.UserRoot)
+	setup.Disk = &link.Disk{Root: root, Readied: sameUser, Workdir: image.WorkingDir}
 	if policy.Disk.Quota == api.QuotaHard {
 		setup.Disk.HardBytes = policy.Disk.SizeBytes + image.SizeBytes
 	}

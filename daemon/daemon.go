@@ -31,7 +31,9 @@ import (
 const DefaultConfig = "/etc/sandboxd/config.yaml"
 
 const (
-	// stopPatience is how long a stop waits for Docker to confirm the removals.
+	// savePatience is how long a stop waits for the saves of sandboxes that have a persist. The unit's TimeoutStopSec is above it.
+	savePatience = 5 * time.Minute
+	// stopPatience is how long it then waits for Docker to confirm the removals.
 	stopPatience = 20 * time.Second
 	// replyPatience is how long the last replies then have to go out.
 	replyPatience = 2 * time.Second
@@ -67,7 +69,7 @@ func CheckConfig(path string) (warnings []string, err error) {
 	return loaded.Warnings, nil
 }
 
-// Sweep removes what a daemon that is no longer running has left.
+// Sweep removes what a daemon that is no longer running has left. It first saves the disks of sandboxes that had a persist.
 func Sweep(ctx context.Context, options Options) error {
 	// No configuration is read, so that a bad one cannot keep containers alive.
 	builtIn, err := config.Parse("")
@@ -78,10 +80,23 @@ func Sweep(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err = state.sandboxes.Sweep(ctx); err == nil {
+	err = state.sandboxes.Sweep(ctx)
+	// The sweep has begun the saves of the disks that were left.
+	err = cmp.Or(err, state.endSandboxes(ctx), state.templates.Tidy(ctx))
+	if err == nil {
 		err = state.engine.Clear()
 	}
 	return errors.Join(err, state.close())
+}
+
+// endSandboxes waits a bounded time for their saves, and then for their removal.
+func (s *state) endSandboxes(ctx context.Context) error {
+	saves, cancel := context.WithTimeout(ctx, savePatience)
+	defer cancel()
+	s.sandboxes.EndAll(saves)
+	removals, cancel := context.WithTimeout(ctx, stopPatience)
+	defer cancel()
+	return s.sandboxes.Stop(removals)
 }
 
 type daemon struct {
@@ -133,6 +148,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	workers.Go(func() { d.sandboxes.Maintain(ctx) })
 	workers.Go(func() { d.jobs.Maintain(ctx) })
 	workers.Go(func() { d.images.Maintain(ctx) })
+	workers.Go(func() { d.templates.Maintain(ctx) })
 	workers.Go(func() { systemd.Watchdog(ctx, func(ctx context.Context) error { return answers(ctx, socket.Addr()) }) })
 	d.Log.WithFields(logrus.Fields{"socket": socket.Addr().String(), "instance": d.registry.Instance(), "version": d.Version}).Info("listening")
 	d.supervise(ctx, reloads)
@@ -177,7 +193,7 @@ func (d *daemon) newServer() (*server.Server, error) {
 		Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe, ReloadFault: d.reloadFault, HostMemoryBytes: d.memory.hostBytes,
 	})
 	calls := service.New(service.Options{
-		Sandboxes: d.sandboxes, Snapshots: store, Images: d.images, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
+		Sandboxes: d.sandboxes, Snapshots: store, Templates: d.templates, Images: d.images, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
 		Config: d.config.Load, Version: d.Version, Instance: d.registry.Instance(),
 	})
 	return server.New(calls, d.telemetry, d.Log), nil
@@ -275,9 +291,7 @@ func (d *daemon) stop(api *http.Server) {
 	<-closing
 	d.jobs.Stop()
 
-	removals, cancel := context.WithTimeout(context.Background(), stopPatience)
-	defer cancel()
-	if err := d.sandboxes.Stop(removals); err != nil {
+	if err := d.endSandboxes(context.Background()); err != nil {
 		d.Log.Warn(err)
 	} else if err := d.engine.Clear(); err != nil {
 		d.Log.WithError(err).Warn("cannot tidy the state directory")

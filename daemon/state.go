@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // state is the locked state directory, and what is built on it.
@@ -30,6 +31,7 @@ type state struct {
 	events    *events.Log
 	telemetry *telemetry.Telemetry
 	engine    *engine
+	templates *templates.Store
 	images    *images.Store
 	sandboxes *sandboxes.Manager
 }
@@ -80,15 +82,19 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	if s.engine.Engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
 		return nil, err
 	}
+	s.templates, err = templates.Open(s.dir, templates.Options{Engine: s.engine, Budget: s.budget, Log: options.Log})
+	if err != nil {
+		return nil, err
+	}
 	s.images, err = images.Open(filepath.Join(s.dir, "images.db"), images.Options{
-		Engine: s.engine, Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
+		Engine: s.engine, Config: current, Needed: s.templates.Needs, Log: options.Log, LogFor: s.telemetry.LogFor,
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
-		Engine: s.engine, Images: s.images, Registry: s.registry, Events: s.events, Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm,
-		Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
+		Engine: s.engine, Images: s.images, Templates: s.templates, Registry: s.registry, Events: s.events,
+		Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm, Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
 	})
 	return s, err
 }
@@ -120,6 +126,9 @@ func (s *state) close() (err error) {
 	s.telemetry.Close()
 	if s.images != nil {
 		err = errors.Join(err, s.images.Close())
+	}
+	if s.templates != nil {
+		err = errors.Join(err, s.templates.Close())
 	}
 	if s.registry != nil {
 		err = errors.Join(err, s.registry.Close())

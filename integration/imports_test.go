@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"daemon/internal/runs", "daemon/internal/jobs", "daemon/internal/cells"},
 	{"daemon/internal/commands", "daemon/internal/workspace"},
 	{"daemon/internal/sandboxes"},
-	{"daemon/internal/registry", "daemon/internal/events", "daemon/internal/snapshots", "daemon/internal/egress", "daemon/internal/images", "daemon/internal/disks"},
+	{"daemon/internal/registry", "daemon/internal/events", "daemon/internal/snapshots", "daemon/internal/templates", "daemon/internal/egress", "daemon/internal/images", "daemon/internal/disks"},
 	{"daemon/internal/config", "daemon/internal/openshell"},
 	{"daemon/internal/store", "daemon/internal/document", "daemon/internal/policy", "daemon/internal/fair", "daemon/internal/attest", "daemon/internal/kinds"},
 	{"containers/docker", "containers/fake", "containers/enginetest"},

@@ -70,11 +70,15 @@ func Pack(w io.Writer, root *os.Root) (skipped []string, err error) { return pac
 func PackSparse(w io.Writer, root *os.Root) (skipped []string, err error) { return pack(w, root, true) }
 
 func pack(w io.Writer, root *os.Root, keepHoles bool) (skipped []string, err error) {
-	p := packer{out: tar.NewWriter(w), raw: w, keepHoles: keepHoles, buffer: make([]byte, bufferBytes), linked: map[inode]string{}}
+	p := newPacker(w, keepHoles)
 	if err := p.directory(root, ""); err != nil {
 		return nil, err
 	}
 	return p.skipped.report(), p.out.Close()
+}
+
+func newPacker(w io.Writer, keepHoles bool) packer {
+	return packer{out: tar.NewWriter(w), raw: w, keepHoles: keepHoles, buffer: make([]byte, bufferBytes), linked: map[inode]string{}}
 }
 
 func (p *packer) directory(dir *os.Root, prefix string) error {

@@ -76,6 +76,9 @@ func (p *packer) sparseFile(file *os.File, header *tar.Header, extents []extent)
 	storedBytes := int64(len(table)) + dataBytes
 	records := paxRecord("GNU.sparse.major", "1") + paxRecord("GNU.sparse.minor", "0") + paxRecord("GNU.sparse.name", header.Name) +
 		paxRecord("GNU.sparse.realsize", strconv.FormatInt(header.Size, 10)) + paxRecord("mtime", paxTime(header.ModTime))
+	if header.Uid != 0 || header.Gid != 0 {
+		records += paxRecord("uid", strconv.Itoa(header.Uid)) + paxRecord("gid", strconv.Itoa(header.Gid))
+	}
 	sizeField := storedBytes
 	if storedBytes > maxOctal {
 		records += paxRecord("size", strconv.FormatInt(storedBytes, 10))

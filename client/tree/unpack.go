@@ -67,11 +67,20 @@ func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err err
 		if info, err := root.Lstat(dir.name); err != nil || !info.IsDir() {
 			continue // a later entry took its place
 		}
-		if err := errors.Join(root.Chtimes(dir.name, dir.modTime, dir.modTime), root.Chmod(dir.name, dir.mode)); err != nil {
+		if err := finishDirectory(root, dir.name, dir.mode, dir.modTime); err != nil {
 			return entries, nil, describe(dir.name, err)
 		}
 	}
 	return entries, u.skipped.report(), nil
+}
+
+// finishDirectory leaves another user's as it is, such as one that was made on the way to a mount.
+func finishDirectory(root *os.Root, name string, mode fs.FileMode, modTime time.Time) error {
+	err := errors.Join(root.Chtimes(name, modTime, modTime), root.Chmod(name, mode))
+	if errors.Is(err, syscall.EPERM) {
+		return nil
+	}
+	return err
 }
 
 func describe(name string, err error) error {

@@ -41,6 +41,12 @@ type agent struct {
 	debug atomic.Bool
 	// quotaProbe is nil without a hard quota.
 	quotaProbe atomic.Pointer[os.File]
+
+	// reshaping is held for reading by the long operations that a hold does not stop. A place is packed only once they have ended.
+	reshaping sync.RWMutex
+	holding   sync.Mutex
+	// wereStopped is nil unless a hold has stopped the processes. It has those that were stopped before.
+	wereStopped map[int]byte
 }
 
 // Run serves the daemon until the link closes. When the process then exits,
@@ -142,8 +148,16 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 	case link.OpWrite:
 		return files.writeFile(request, stream)
 	case link.OpMkdir:
-		return done{}, files.threads.quick.do(func() error { return os.MkdirAll(request.Path, 0o755) })
+		return files.mkdir(request)
+	case link.OpMove:
+		a.reshaping.RLock()
+		defer a.reshaping.RUnlock()
+		return files.move(request)
+	case link.OpWatch:
+		return files.watch(request, stream)
 	case link.OpRemove:
+		a.reshaping.RLock()
+		defer a.reshaping.RUnlock()
 		return done{}, files.remove(request)
 	case link.OpStat:
 		return files.stat(request.Path)
@@ -153,6 +167,16 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 		return files.pack(request.Path, request.Sparse, stream)
 	case link.OpUnpack:
 		return files.unpack(request.Path, stream)
+	case link.OpHold:
+		a.hold(request.StopProcesses)
+		return done{}, nil
+	case link.OpRelease:
+		a.release()
+		return done{}, nil
+	case link.OpPackPlace:
+		return a.packPlace(request.Path, stream)
+	case link.OpRestore:
+		return a.restore(request, stream)
 	case link.OpDial:
 		return nil, a.dial(request.Port, stream)
 	case link.OpEgress:

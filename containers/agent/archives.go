@@ -46,11 +46,16 @@ func (a files) unpack(dir string, stream *link.Stream) (result api.Unpacked, err
 	return result, err
 }
 
-func unpackInto(dir string, archive io.Reader) (api.Unpacked, error) {
+// makeRoot opens a directory, which it makes if need be.
+func makeRoot(dir string) (*os.Root, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return api.Unpacked{}, err
+		return nil, err
 	}
-	root, err := os.OpenRoot(dir + "/")
+	return os.OpenRoot(dir + "/")
+}
+
+func unpackInto(dir string, archive io.Reader) (api.Unpacked, error) {
+	root, err := makeRoot(dir)
 	if err != nil {
 		return api.Unpacked{}, err
 	}

@@ -34,11 +34,15 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 	if err != nil {
 		return err
 	}
-	if disk.Root {
+	switch {
+	case disk.Root && disk.Readied:
+		return nil
+	case disk.Root:
 		return readyForRoot()
-	}
-	if err := errors.Join(giveAway(link.Home), giveAway(link.Workspace)); err != nil {
-		return err
+	case !disk.Readied:
+		if err := errors.Join(giveAway(link.Home), giveAway(link.Workspace)); err != nil {
+			return err
+		}
 	}
 	if _, err := os.Lstat(disk.Workdir); errors.Is(err, fs.ErrNotExist) && filepath.IsAbs(disk.Workdir) {
 		_ = giveAway(disk.Workdir) // a failure shows if commands are to start there

@@ -16,8 +16,10 @@ import (
 // process has, whatever that left running.
 func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error) {
 	before, began := a.cgroup.counters(), time.Now()
+	beganByClock := a.session.Clock().Now()
 	process, err := a.spawn(command)
 	a.dropText(command)
+	a.keepHeld()
 	if err != nil {
 		err = stream.SendJSON(link.KindReply, link.Started{Failure: err.Error(), NotFound: errors.Is(err, errNotInPath), Counters: before})
 		return link.Exit{Wall: time.Since(began), Counters: a.cgroup.counters()}, err
@@ -32,7 +34,7 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 	cancelled := make(chan struct{})
 	go a.obey(process, stream, cancelled)
 
-	exit := link.Exit{Stopped: a.await(process, command, began, cancelled)}
+	exit := link.Exit{Stopped: a.await(process, command, beganByClock, cancelled)}
 	if exit.Stopped != "" {
 		exit.Survivors = !a.children.kill(process, a.threads.gate)
 	}
@@ -68,11 +70,15 @@ func (a *agent) dropText(command *link.Exec) {
 	}
 }
 
-// await returns when the process exits, or with the reason to end it.
+// await returns when the process exits, or with the reason to end it. began is by the link's clock.
 func (a *agent) await(process *child, command *link.Exec, began time.Time, cancelled <-chan struct{}) api.Outcome {
-	var timeout, checkCPU <-chan time.Time
+	var timeout <-chan struct{}
+	var checkCPU <-chan time.Time
 	if command.Timeout > 0 {
-		timeout = time.After(command.Timeout - time.Since(began))
+		clock := a.session.Clock()
+		var stop func()
+		timeout, stop = clock.After(command.Timeout - clock.Now().Sub(began))
+		defer stop()
 	}
 	for used := time.Duration(0); ; {
 		if command.CPU > 0 {

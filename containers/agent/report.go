@@ -23,7 +23,7 @@ func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	report := link.Report{RootWrite: tryRootWrite(), RealPaths: map[string]string{}}
 	if setup.Disk != nil {
 		if err := a.readyDisk(*setup.Disk, &report); err != nil {
-			return report, api.Errorf(api.CodeUnenforceable, "the image cannot be made ready on a disk: %.500v", err)
+			return report, api.Errorf(api.CodeConflict, "the image cannot be made ready on a disk: %.500v", err)
 		}
 	}
 	// These come first, since the list would answer for the engine's filter.

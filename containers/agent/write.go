@@ -14,7 +14,13 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-const maxLinkHops = 40
+const (
+	maxLinkHops = 40
+	// temporaryPrefix starts the name of what is on its way to another name. A watch reports none of them.
+	temporaryPrefix = ".sandboxd-"
+	// newPrefix is that for a file that replaces none.
+	newPrefix = temporaryPrefix + "new-"
+)
 
 // writeFile fills a file apart, and only then puts it in place. So nobody sees a part of it, and a cut upload leaves nothing.
 func (a files) writeFile(request link.Request, stream *link.Stream) (entry api.Entry, err error) {
@@ -74,7 +80,11 @@ func stage(name string, mode *uint32, openUnnamed func(dir string) (*os.File, er
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
-	s := &staged{target: target, temporary: dir + ".sandboxd-" + rand.Text()}
+	prefix := temporaryPrefix
+	if old == nil {
+		prefix = newPrefix
+	}
+	s := &staged{target: target, temporary: dir + prefix + rand.Text()}
 	s.File, err = openUnnamed(dir)
 	if errors.Is(err, unix.EOPNOTSUPP) { // as on an overlay before Linux 6.10
 		s.File, err = os.OpenFile(s.temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

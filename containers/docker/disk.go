@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,7 +150,7 @@ func (i *instance) OpenDisk(ctx context.Context, report link.Report) (containers
 		d.layer = meterLayers + strings.TrimPrefix(report.RootLayer, d.store)
 		i.engine.layers.Store(&d.store)
 	}
-	i.engine.meter.hold(i.sandboxID)
+	i.engine.meter.hold(i.spec.SandboxID)
 	_, err := d.CPU(ctx)
 	if err != nil && ctx.Err() == nil && api.CodeOf(err) != api.CodeEngineUnavailable {
 		return nil, api.Errorf(api.CodeUnenforceable, "the sandbox's disk cannot be measured, so nothing ran in it: %s", containers.Reason(err))
@@ -180,13 +179,21 @@ func (d disk) Measure(ctx context.Context, enoughBytes int64) (link.DiskUse, err
 
 // askDocker adds up the sizes of the files that have changed. That is too rough to police by, but this disk has a hard quota.
 func (d disk) askDocker(ctx context.Context) (link.DiskUse, error) {
-	docker, err := d.engine.connect(ctx)
+	size, err := d.engine.changedBytes(ctx, d.id)
+	return link.DiskUse{Bytes: min(size, d.record.DiskBytes), FilledBytes: size, LargeHoles: true}, err
+}
+
+func (e *Engine) changedBytes(ctx context.Context, container string) (int64, error) {
+	docker, err := e.connect(ctx)
 	if err != nil {
-		return link.DiskUse{}, err
+		return 0, err
 	}
-	inspected, _, err := docker.ContainerInspectWithRaw(ctx, d.id, true)
-	if err != nil || inspected.SizeRw == nil {
-		return link.DiskUse{}, cmp.Or(err, errors.ErrUnsupported)
+	inspected, _, err := docker.ContainerInspectWithRaw(ctx, container, true)
+	if err != nil {
+		return 0, e.failed(docker, "measure the container's disk", err)
 	}
-	return link.DiskUse{Bytes: min(max(*inspected.SizeRw, 0), d.record.DiskBytes)}, nil
+	if inspected.SizeRw == nil || *inspected.SizeRw < 0 {
+		return 0, fmt.Errorf("%w: %w", containers.ErrRefused, api.Errorf(api.CodeEngineUnavailable, "Docker cannot measure the container's disk"))
+	}
+	return *inspected.SizeRw, nil
 }

@@ -4,6 +4,7 @@ package docker
 
 import (
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,8 @@ type Engine struct {
 	layers atomic.Pointer[string]
 	meter  meter
 	bare   barePlaces
+	// builders has the id of each container in which a layer is being rebuilt, and hides that from List.
+	builders sync.Map
 }
 
 // New does not connect. dir is for the files that containers mount: dockerd

@@ -12,17 +12,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/seccomp"
 )
 
 // instance is a [containers.Instance].
 type instance struct {
-	engine    *Engine
-	id        string
-	sandboxID string
-	link      *link.Client
-	record    record
+	engine *Engine
+	id     string
+	spec   containers.Spec
+	link   *link.Client
+	record record
 	// exited is nil if the daemon cannot see the agent from its PID namespace.
 	exited <-chan struct{}
 }
@@ -39,7 +40,7 @@ func (i *instance) Checks(want api.Policy) []api.Check {
 func (i *instance) Usage(ctx context.Context) (link.Usage, error) { return i.link.Usage(ctx) }
 
 func (i *instance) Ending(ctx context.Context) api.EndReason {
-	if i.engine.outOfMemory(ctx, i.id) {
+	if i.engine.outOfMemory(ctx, i.id, i.spec.Keep) {
 		return api.EndOOMKilled
 	}
 	return api.EndLost
@@ -48,7 +49,7 @@ func (i *instance) Ending(ctx context.Context) api.EndReason {
 // outOfMemory says whether a container that has just ended was ended by the
 // kernel for lack of memory. AutoRemove takes its record and its cgroup, so
 // only Docker's recent events can tell. In doubt the answer is no.
-func (e *Engine) outOfMemory(ctx context.Context, containerID string) bool {
+func (e *Engine) outOfMemory(ctx context.Context, containerID string, kept bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout) // a busy Docker reports a death seconds late
 	defer cancel()
 	docker, err := e.connect(ctx)
@@ -60,8 +61,11 @@ func (e *Engine) outOfMemory(ctx context.Context, containerID string) bool {
 		Filters: filters.NewArgs(filters.Arg("container", containerID)),
 	})
 	var oom, killed bool
+	var settled <-chan time.Time
 	for !oom || !killed {
 		select {
+		case <-settled:
+			return false
 		case <-failed:
 			return false
 		case message := <-messages:
@@ -70,6 +74,9 @@ func (e *Engine) outOfMemory(ctx context.Context, containerID string) bool {
 				oom = true
 			case events.ActionDie:
 				killed = message.Actor.Attributes["exitCode"] == "137"
+				if kept { // no removal follows, and word of the cause may
+					settled = time.After(250 * time.Millisecond)
+				}
 			case events.ActionKill, events.ActionDestroy:
 				return false
 			}

@@ -46,6 +46,9 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if err := e.checkAgentPath(callCtx, docker, id, spec.ImageID); err != nil {
 		return nil, err
 	}
+	if err := e.checkAccounts(callCtx, docker, id, spec.ImageID); err != nil {
+		return nil, err
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -61,7 +64,7 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if err != nil {
 		return nil, api.Errorf(api.CodeInternal, "the link to the container's agent did not open: %v", err)
 	}
-	return &instance{engine: e, id: id, sandboxID: spec.SandboxID, link: agent, record: found, exited: exited}, nil
+	return &instance{engine: e, id: id, spec: spec, link: agent, record: found, exited: exited}, nil
 }
 
 func (e *Engine) connectToCapableHost(ctx context.Context) (*connection, error) {
@@ -86,6 +89,9 @@ func (e *Engine) create(ctx context.Context, docker *connection, spec containers
 		return "", err
 	}
 	config, host := e.site.settings(spec, docker.host, image)
+	if err := e.probeAccounts(ctx, docker, spec, config, *host); err != nil {
+		return "", err
+	}
 	created, err := docker.ContainerCreate(ctx, config, host, nil, nil, e.site.name(spec.SandboxID))
 	if err != nil {
 		return "", e.failed(docker, "create the container", err)

@@ -22,6 +22,7 @@ type record struct {
 	ImageID         string
 	User            string
 	ReadOnlyRoot    bool
+	AutoRemove      bool
 	CapDrop, CapAdd []string
 	NoNewPrivileges bool
 	Seccomp         string // the profile's digest, or "" for Docker's default
@@ -43,7 +44,7 @@ func newRecord(inspected container.InspectResponse) record {
 		return record{} // fails every check
 	}
 	found := record{
-		ImageID: inspected.Image, User: config.User, ReadOnlyRoot: host.ReadonlyRootfs,
+		ImageID: inspected.Image, User: config.User, ReadOnlyRoot: host.ReadonlyRootfs, AutoRemove: host.AutoRemove,
 		CapDrop: host.CapDrop, CapAdd: host.CapAdd,
 		NetworkMode: string(host.NetworkMode), NetworkDisabled: config.NetworkDisabled,
 		MemoryBytes: host.Memory, SwapBytes: host.MemorySwap - host.Memory,
@@ -111,6 +112,9 @@ func (r record) checks(want api.Policy, denials string) containers.Checks {
 	c.Same("docker_pids", want.Limits.Pids+link.AgentThreads, r.Pids)
 	if want.Disk != nil && want.Disk.Quota == api.QuotaHard {
 		c.Add("docker_disk", fmt.Sprintf("%d, and the image", want.Disk.SizeBytes), r.DiskBytes, r.DiskBytes >= want.Disk.SizeBytes)
+	}
+	if want.Persist {
+		c.Same("docker_keeps_disk", containers.Kept(want), !r.AutoRemove)
 	}
 
 	extras := slices.Clone(r.Extras)

@@ -65,8 +65,10 @@ func (e *Engine) List(ctx context.Context) ([]containers.Listed, error) {
 	}
 	var listed []containers.Listed
 	for _, summary := range found {
-		if summary.Labels[labelInstance] == e.site.instance && !e.meter.named(summary.Labels[labelSandbox]) {
-			listed = append(listed, containers.Listed{ContainerID: summary.ID, SandboxID: summary.Labels[labelSandbox]})
+		id := summary.Labels[labelSandbox]
+		_, building := e.builders.Load(id)
+		if summary.Labels[labelInstance] == e.site.instance && !e.meter.named(id) && !building {
+			listed = append(listed, containers.Listed{ContainerID: summary.ID, SandboxID: id})
 		}
 	}
 	return listed, nil

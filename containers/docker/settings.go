@@ -15,9 +15,12 @@ import (
 const (
 	labelInstance = "sandboxd.instance"
 	labelSandbox  = "sandboxd.sandbox"
-	hostname      = "sandbox"
-	agentTarget   = link.AgentPath
-	cpuPeriod     = 100_000 // microseconds
+	// An image has labels of its own, since a container inherits them and must not then be swept.
+	labelMaker  = "sandboxd.made-by"
+	labelLayer  = "sandboxd.layer"
+	hostname    = "sandbox"
+	agentTarget = link.AgentPath
+	cpuPeriod   = 100_000 // microseconds
 )
 
 // site is what every container of one daemon shares.
@@ -78,7 +81,7 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 		NetworkDisabled: true,
 	}
 	host := &container.HostConfig{
-		AutoRemove:     true,
+		AutoRemove:     !spec.Keep,
 		Init:           new(false),
 		RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyDisabled},
 		LogConfig:      container.LogConfig{Type: "none"},

@@ -45,6 +45,7 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 		"a start that was given up leaves nothing":  (*suite).hangUp,
 		"it neither lists nor removes another's":    (*suite).strangers,
 		"what a dead daemon left is found and goes": (*suite).leftovers,
+		"a kept disk becomes an image, which goes":  (*suite).layers,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &suite{T: t, engine: open(t), open: open}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -23,6 +25,7 @@ type Container struct {
 	exited chan struct{}
 	exit   func()
 	disk   disk
+	frozen atomic.Bool
 
 	mu        sync.Mutex
 	agent     *link.Session
@@ -35,7 +38,7 @@ type Container struct {
 func newContainer(e *Engine, id string, spec containers.Spec) *Container {
 	c := &Container{
 		Spec: spec, engine: e, id: id, exited: make(chan struct{}), ending: api.EndLost,
-		files: map[string][]byte{}, processes: map[uint64]*Process{},
+		processes: map[uint64]*Process{},
 	}
 	c.alive, c.die = context.WithCancel(context.Background())
 	c.exit = sync.OnceFunc(func() { close(c.exited) })
@@ -120,6 +123,9 @@ func (c *Container) remove() {
 }
 
 func (c *Container) handle(request link.Request, stream *link.Stream) {
+	for c.Frozen() && c.alive.Err() == nil {
+		time.Sleep(100 * time.Millisecond)
+	}
 	var reply any
 	err := c.engine.step(c.alive, Agent(request.Op), c.Spec.SandboxID)
 	if err != nil && api.CodeOf(err) == "" {
@@ -152,7 +158,7 @@ func (c *Container) perform(request link.Request, stream *link.Stream) (any, err
 		return done{}, c.input(request, stream)
 	case link.OpUser:
 		return link.User{Name: request.User, Home: "/home/" + request.User, UID: 1000, GID: 1000}, nil
-	case link.OpEgress, link.OpMkdir:
+	case link.OpEgress, link.OpHold, link.OpRelease:
 		return done{}, nil
 	case link.OpDial:
 		return nil, echo(request.Port, stream)

@@ -80,6 +80,9 @@ func (c *Container) ImageFiles(ctx context.Context, dir string) (io.ReadCloser, 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	archive := e.archives[[2]string{c.Spec.ImageID, dir}]
+	if saved := e.images.filesOf(c.Spec.ImageID); len(saved) > 0 {
+		archive = pack(saved, dir)
+	}
 	if archive == nil {
 		return nil, nil
 	}
@@ -115,5 +118,5 @@ func (c *Container) CPU(context.Context) (time.Duration, error) {
 // Measure is part of [containers.Disk].
 func (c *Container) Measure(ctx context.Context, _ int64) (link.DiskUse, error) {
 	err := c.engine.step(ctx, Measure, c.Spec.SandboxID)
-	return link.DiskUse{Bytes: c.disk.seen.Load()}, err
+	return link.DiskUse{Bytes: c.disk.seen.Load(), FilledBytes: c.disk.seen.Load()}, err
 }

@@ -146,6 +146,8 @@ func (e *Engine) create(spec containers.Spec) *Container {
 	defer e.mu.Unlock()
 	e.made++
 	c := newContainer(e, fmt.Sprintf("fake-%d", e.made), spec)
+	c.files = e.images.filesOf(spec.ImageID)
+	maps.DeleteFunc(c.files, func(name string, _ []byte) bool { return inMemory(spec, name) })
 	e.containers[spec.SandboxID] = c
 	return c
 }

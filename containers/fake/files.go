@@ -13,6 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
@@ -31,6 +32,16 @@ func (c *Container) SetFile(name string, content []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.files[path.Clean(name)] = content
+}
+
+func (c *Container) deleteFiles(match func(name string) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.files, func(name string, _ []byte) bool { return match(name) })
+}
+
+func inMemory(spec containers.Spec, name string) bool {
+	return slices.ContainsFunc(spec.Writable, func(place api.Tmpfs) bool { return strings.HasPrefix(name, place.Path+"/") })
 }
 
 func (c *Container) names() []string {
@@ -59,9 +70,24 @@ func (c *Container) onFiles(request link.Request, stream *link.Stream) (any, err
 	case link.OpGlob:
 		return c.list(request, path.Join(name, request.Pattern)), nil
 	case link.OpPack:
+		if err := stream.SendJSON(link.KindReply, done{}); err != nil {
+			return nil, err
+		}
+		return []string{}, c.pack(name, stream)
+	case link.OpPackPlace:
 		return []string{}, c.pack(name, stream)
 	case link.OpUnpack:
 		return c.unpack(name, stream)
+	case link.OpRestore:
+		if request.Replace {
+			c.deleteFiles(func(other string) bool { return strings.HasPrefix(other, name+"/") })
+		}
+		unpacked, err := c.unpack(name, stream)
+		return unpacked.Entries, err
+	case link.OpMkdir:
+		return api.Entry{Name: path.Base(name), Path: name, Type: api.EntryDirectory, Mode: "0755"}, nil
+	case link.OpWatch:
+		return nil, watch(name, stream)
 	}
 
 	content, found := c.File(name)
@@ -74,10 +100,12 @@ func (c *Container) onFiles(request link.Request, stream *link.Stream) (any, err
 	case link.OpRead:
 		return nil, send(content, request.MaxBytes, stream)
 	case link.OpRemove:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.files, name)
+		c.deleteFiles(func(other string) bool { return other == name })
 		return done{}, nil
+	case link.OpMove:
+		c.deleteFiles(func(other string) bool { return other == name })
+		c.SetFile(request.To, content)
+		return link.Moved{Entry: c.entry(path.Clean(request.To))}, nil
 	}
 	return nil, api.Errorf(api.CodeInternal, "the fake agent has no operation %q", request.Op)
 }
@@ -111,22 +139,36 @@ func (c *Container) list(request link.Request, pattern string) link.Page {
 	return page
 }
 
-func (c *Container) pack(dir string, stream *link.Stream) error {
-	if err := stream.SendJSON(link.KindReply, done{}); err != nil {
+// watch reports no change.
+func watch(dir string, stream *link.Stream) error {
+	if err := stream.SendJSON(link.KindReply, link.Change{Type: api.ChangeReady, Path: dir}); err != nil {
 		return err
 	}
-	archive := tar.NewWriter(stream) // keeps its first error for Close
-	for _, name := range c.names() {
-		if inside, found := strings.CutPrefix(name, dir+"/"); found {
-			content, _ := c.File(name)
-			_ = archive.WriteHeader(&tar.Header{Name: inside, Mode: 0o644, Size: int64(len(content))})
-			_, _ = archive.Write(content)
-		}
-	}
-	if err := archive.Close(); err != nil {
+	_, _, err := stream.Next()
+	return err
+}
+
+func (c *Container) pack(dir string, stream *link.Stream) error {
+	c.mu.Lock()
+	archive := pack(c.files, dir)
+	c.mu.Unlock()
+	if _, err := stream.SendFrom(bytes.NewReader(archive), link.ChunkBytes); err != nil {
 		return err
 	}
 	return stream.CloseWrite()
+}
+
+func pack(files map[string][]byte, dir string) []byte {
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed) // nothing here can fail
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if inside, found := strings.CutPrefix(name, dir+"/"); found {
+			_ = archive.WriteHeader(&tar.Header{Name: inside, Mode: 0o644, Size: int64(len(files[name]))})
+			_, _ = archive.Write(files[name])
+		}
+	}
+	_ = archive.Close()
+	return packed.Bytes()
 }
 
 func (c *Container) unpack(dir string, stream *link.Stream) (api.Unpacked, error) {

@@ -16,6 +16,7 @@ type imageStore struct {
 	byID      map[string]containers.Image
 	ids       map[containers.ImageName]string
 	published map[containers.ImageName]published
+	layers    []layer // oldest first
 }
 
 type published struct {
@@ -132,6 +133,10 @@ func (e *Engine) RemoveImage(ctx context.Context, seen containers.Image) error {
 			return containers.ErrImageInUse
 		}
 	}
+	if slices.ContainsFunc(e.images.layers, func(l layer) bool { return l.parentID == seen.ID }) {
+		return containers.ErrImageInUse
+	}
+	e.images.layers = slices.DeleteFunc(e.images.layers, func(l layer) bool { return l.imageID == seen.ID })
 	delete(e.images.byID, seen.ID)
 	maps.DeleteFunc(e.images.ids, func(_ containers.ImageName, id string) bool { return id == seen.ID })
 	return nil

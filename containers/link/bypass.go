@@ -70,7 +70,7 @@ func (c *Client) uploadOnBypass(ctx context.Context, request Request, body io.Re
 	}
 	defer free()
 
-	op := &Operation{Stream: newStream(c.transport.bypass, c.maxFrame, c.Break), ctx: context.WithoutCancel(ctx)}
+	op := &Operation{Stream: newStream(c.holdable(c.transport.bypass), c.maxFrame, c.Break), ctx: context.WithoutCancel(ctx)}
 	_ = op.SetReadDeadline(time.Time{})
 	_ = op.SetWriteDeadline(time.Now().Add(stall))
 	if err := op.explain(op.SendJSON(KindRequest, request)); err != nil {

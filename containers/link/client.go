@@ -28,6 +28,8 @@ type Client struct {
 	room       atomic.Pointer[room]
 	// bypassing is held by the upload that has the bypass.
 	bypassing sync.Mutex
+	// opening keeps a hold from beginning while a stream is being opened.
+	opening sync.RWMutex
 }
 
 // NewClient makes conn the daemon's end of a link, and closes conn if it cannot.
@@ -110,10 +112,15 @@ func (c *Client) takePlace() (free func(), err error) {
 
 // start is open for an operation that has its place already, and calls free when it is done with that.
 func (c *Client) start(ctx context.Context, request []byte, free func()) (*Operation, error) {
-	stream, err := c.openStream(request)
+	stream, err := c.openUnheld(ctx, request)
+	return c.operation(ctx, stream, err, free)
+}
+
+// operation takes the outcome of opening a stream.
+func (c *Client) operation(ctx context.Context, stream *Stream, err error, free func()) (*Operation, error) {
 	if err != nil {
 		free()
-		if isTimeout(err) {
+		if isTimeout(err) && !errors.Is(err, ctx.Err()) {
 			c.Break(ErrUnresponsive)
 			return nil, ErrClosed
 		}

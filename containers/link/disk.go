@@ -22,6 +22,8 @@ const (
 type Disk struct {
 	// Root says that it stays so. Otherwise it then becomes the usual user, for good.
 	Root bool
+	// Readied says that the image is a template of that same user's, whose owners and modes stay as they were saved.
+	Readied bool
 	// Workdir is the image's WORKDIR, which it need not hold.
 	Workdir string
 	// HardBytes is the most that a hard quota may let in, or 0 if there is none.

@@ -22,6 +22,8 @@ type Download struct {
 	// Skipped lists what an archive left out, once it has been read to its end.
 	Skipped []string
 
+	// patient lets the sender be silent for as long as the context allows.
+	patient  bool
 	received int64
 	ended    bool
 }
@@ -30,7 +32,9 @@ func (d *Download) Read(p []byte) (int, error) {
 	if d.ended {
 		return 0, io.EOF
 	}
-	_ = d.op.SetReadDeadline(time.Now().Add(stall))
+	if !d.patient {
+		_ = d.op.SetReadDeadline(time.Now().Add(stall))
+	}
 	n, err := d.op.Read(p)
 	d.received += int64(n)
 	d.ended = errors.Is(err, io.EOF)
@@ -77,10 +81,26 @@ func (c *Client) WriteFile(ctx context.Context, path string, mode *uint32, conte
 	return c.put(ctx, Request{Op: OpWrite, Path: path, Mode: mode}, content)
 }
 
-// Mkdir makes sure that a directory and its parents exist.
-func (c *Client) Mkdir(ctx context.Context, path string) error {
-	_, err := call[struct{}](ctx, c, stall, Request{Op: OpMkdir, Path: path})
-	return err
+// Mkdir makes sure that a directory and its parents exist. With a nil mode, a new one gets 0755.
+func (c *Client) Mkdir(ctx context.Context, path string, mode *uint32) (api.Entry, error) {
+	return call[api.Entry](ctx, c, stall, Request{Op: OpMkdir, Path: path, Mode: mode})
+}
+
+// Move renames a path, and makes the new one's parents. Between filesystems it copies, and then deletes.
+func (c *Client) Move(ctx context.Context, from, to string) (api.Entry, error) {
+	request := Request{Op: OpMove, Path: from, To: to}
+	moved, err := call[Moved](ctx, c, stall, request)
+	if err != nil || !moved.NeedsCopy {
+		return moved.Entry, err
+	}
+	release, err := c.archiveTurn(ctx)
+	if err != nil {
+		return api.Entry{}, err
+	}
+	defer release()
+	request.Copy = true
+	moved, err = call[Moved](ctx, c, 0, request)
+	return moved.Entry, err
 }
 
 // Remove deletes a file, a link or an empty directory, or with recursive any directory.

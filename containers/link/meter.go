@@ -12,6 +12,8 @@ const FileBytes = 4 << 10
 type Metered struct {
 	// PID is the container's first process, on the host.
 	PID int
+	// BasePID is that of the container to compare it with.
+	BasePID int
 	// Layer is its writable layer, as the meter sees it.
 	Layer       string
 	EnoughBytes int64
@@ -22,6 +24,9 @@ type DiskUse struct {
 	Bytes int64
 	// Hidden says that it also holds descriptors that cannot be looked at, in a socket's queue.
 	Hidden bool
+	// FilledBytes is what its named files would take with their holes filled, and LargeHoles says that one may have [LargeHoleBytes].
+	FilledBytes int64
+	LargeHoles  bool
 }
 
 // CPU asks a meter for the time that a container has used.

@@ -18,7 +18,7 @@ type Process struct {
 	input  chan struct{}      // held by the one write that is under way
 
 	mu       sync.Mutex
-	deadline time.Time // by when the agent must report the end; zero if never
+	deadline time.Time // by when the agent must report the end, on the link's clock; zero if never
 }
 
 // Start starts a command. The caller must call Wait, also after a Failure.
@@ -97,9 +97,10 @@ func (p *Process) Wait(sink func(api.Stream, []byte)) (Exit, error) {
 func (p *Process) expectEnd(after time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if deadline := time.Now().Add(after + Patience); p.deadline.IsZero() || deadline.Before(p.deadline) {
+	clock := p.client.Clock()
+	if deadline := clock.Now().Add(after + Patience); p.deadline.IsZero() || deadline.Before(p.deadline) {
 		p.deadline = deadline
-		_ = p.op.SetReadDeadline(deadline)
+		_ = p.op.SetReadDeadline(clock.onWall(deadline))
 	}
 }
 
@@ -111,8 +112,9 @@ func (p *Process) overdue(excused time.Duration) bool {
 		return false
 	}
 	p.deadline = p.deadline.Add(excused)
-	_ = p.op.SetReadDeadline(p.deadline)
-	return time.Now().After(p.deadline)
+	clock := p.client.Clock()
+	_ = p.op.SetReadDeadline(clock.onWall(p.deadline))
+	return clock.Now().After(p.deadline)
 }
 
 // Cancel ends all that the command started. After its end, it does nothing.

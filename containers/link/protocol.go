@@ -40,7 +40,9 @@ const (
 	OpStdin  Op = "stdin"  // data in; reply
 	OpRead   Op = "read"   // reply the size; data out
 	OpWrite  Op = "write"  // data in; reply api.Entry
-	OpMkdir  Op = "mkdir"  // reply
+	OpMkdir  Op = "mkdir"  // reply api.Entry
+	OpMove   Op = "move"   // reply Moved
+	OpWatch  Op = "watch"  // replies of Change
 	OpRemove Op = "remove" // reply
 	OpStat   Op = "stat"   // reply api.Entry
 	OpList   Op = "list"   // replies of Page
@@ -50,12 +52,18 @@ const (
 	OpDial   Op = "dial"   // reply; data both ways
 	OpEgress Op = "egress" // reply, once the resolver and the proxy listen
 	OpUser   Op = "user"   // reply User
+
+	OpHold      Op = "hold"       // reply
+	OpRelease   Op = "release"    // reply
+	OpPackPlace Op = "pack place" // data out; reply
+	OpRestore   Op = "restore"    // data in; reply the number of entries
 )
 
 // The operations that the daemon starts on a meter.
 const (
-	OpCPU     Op = "cpu"     // reply a time.Duration
-	OpMeasure Op = "measure" // reply DiskUse
+	OpCPU         Op = "cpu"         // reply a time.Duration
+	OpMeasure     Op = "measure"     // reply DiskUse
+	OpDifferences Op = "differences" // data out; reply the skipped paths
 )
 
 // The operations that the agent starts.
@@ -77,7 +85,12 @@ type Request struct {
 	Number uint64 `json:"number,omitempty"` // of a command
 	Close  bool   `json:"close,omitempty"`
 
-	Path      string  `json:"path,omitempty"` // absolute
+	StopProcesses bool `json:"stop_processes,omitempty"`
+
+	Path      string  `json:"path,omitempty"`    // absolute
+	To        string  `json:"to,omitempty"`      // likewise
+	Copy      bool    `json:"copy,omitempty"`    // a move goes by way of a copy
+	Replace   bool    `json:"replace,omitempty"` // a restore empties the directory first
 	Pattern   string  `json:"pattern,omitempty"`
 	Beneath   string  `json:"beneath,omitempty"`
 	MaxBytes  *int64  `json:"max_bytes,omitempty"`
@@ -153,4 +166,11 @@ type Page struct {
 	Entries []api.Entry
 	Last    bool
 	Next    []byte
+}
+
+// Moved is the reply to OpMove.
+type Moved struct {
+	Entry api.Entry
+	// NeedsCopy says that nothing was moved, since the two paths are on different filesystems.
+	NeedsCopy bool
 }

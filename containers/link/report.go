@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 
 	"github.com/sandboxd/sandboxd/api"
 )
@@ -24,6 +25,9 @@ func (c *Client) Setup(ctx context.Context, setup Setup) (Report, error) {
 		patience = stall // giving the image's workspace to its user copies it
 	}
 	report, err := call[Report](ctx, c, patience, Request{Op: OpSetup, Setup: setup})
+	if problem, ok := errors.AsType[*api.Error](err); ok && problem.Code == api.CodeConflict {
+		return report, api.Errorf(api.CodeUnenforceable, "%s", problem.Detail) // which an agent may not say itself
+	}
 	if err == nil {
 		c.room.Store(newRoom(SizesFor(report.MemoryBytes)))
 	}

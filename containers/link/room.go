@@ -17,7 +17,7 @@ import (
 type room struct {
 	Sizes
 	// requests are commands on their way in.
-	requests, commands, transfers, ports pool
+	requests, commands, transfers, ports, watches pool
 }
 
 type pool struct {
@@ -39,6 +39,7 @@ func newRoom(sizes Sizes) *room {
 		commands:  newPool(sizes.commands, "commands", Patience),
 		transfers: newPool(sizes.Memory/8, "transfers and listings", stall),
 		ports:     newPool(sizes.connections, "connections to its ports", Patience),
+		watches:   newPool(MaxWatches*sizes.watchBytes(), "watches", time.Second),
 	}
 }
 
@@ -65,7 +66,13 @@ func (r *room) needOf(request Request) need {
 		return need{&r.transfers, agentStreamBytes + bufferFor(r.Window) + int64(r.Transfer)}
 	case OpPack:
 		return need{&r.transfers, archiveBytes}
-	case OpUnpack:
+	case OpMove:
+		if request.Copy {
+			return need{&r.transfers, 2 * archiveBytes}
+		}
+	case OpWatch:
+		return need{&r.watches, r.watchBytes()}
+	case OpUnpack, OpRestore:
 		return need{&r.transfers, archiveBytes + bufferFor(r.Window)}
 	case OpList, OpGlob:
 		return need{&r.transfers, 2*int64(r.Page) + MaxReplyBytes}
@@ -84,7 +91,7 @@ func (c *Client) await(ctx context.Context, n need) (giveBack func(), err error)
 	if n.pool.free.TryAcquire(n.bytes) {
 		return giveBack, nil
 	}
-	waiting, stop := context.WithTimeout(ctx, n.pool.patience)
+	waiting, stop := c.clock.WithTimeout(ctx, n.pool.patience)
 	defer stop()
 	go func() {
 		select {

@@ -30,6 +30,7 @@ type Session struct {
 	transport *transport
 	maxFrame  int
 	fault     atomic.Pointer[error]
+	clock     Clock
 }
 
 // NewAgentSession makes conn the agent's end of a link, on the daemon's terms, and closes
@@ -74,10 +75,11 @@ func (s *Session) Open(request Request) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.openStream(encoded)
+	return s.openStream(encoded, false)
 }
 
-func (s *Session) openStream(request []byte) (*Stream, error) {
+// openStream with forHolder gives a stream that a hold does not bind.
+func (s *Session) openStream(request []byte, forHolder bool) (*Stream, error) {
 	if s.mux.NumStreams() >= maxStreams {
 		return nil, s.tooManyStreams()
 	}
@@ -85,7 +87,7 @@ func (s *Session) openStream(request []byte) (*Stream, error) {
 	if err != nil {
 		return nil, transportError(err)
 	}
-	stream := s.adopt(conn)
+	stream := s.adopt(conn, forHolder)
 	_ = stream.SetWriteDeadline(time.Now().Add(Patience))
 	if err := stream.Send(KindRequest, request); err != nil {
 		_ = stream.Close()
@@ -95,11 +97,14 @@ func (s *Session) openStream(request []byte) (*Stream, error) {
 	return stream, nil
 }
 
-func (s *Session) adopt(conn *yamux.Stream) *Stream {
+func (s *Session) adopt(conn *yamux.Stream, forHolder bool) *Stream {
 	stream := newStream(s.transport.track(conn), s.maxFrame, s.Break)
 	ledger := s.transport.ledger
 	if ledger == nil {
 		return stream
+	}
+	if !forHolder {
+		stream.Conn = s.holdable(stream.Conn)
 	}
 	stream.maxWhole = MaxReplyBytes
 	stream.distrusted = true
@@ -125,7 +130,7 @@ func (s *Session) Serve(handle func(Request, *Stream)) {
 			return
 		}
 		go func() {
-			stream := s.adopt(conn)
+			stream := s.adopt(conn, false)
 			defer stream.tab.served()
 			defer stream.Close()
 			if request, err := s.receiveRequest(stream); err == nil {
@@ -139,10 +144,10 @@ func (s *Session) Serve(handle func(Request, *Stream)) {
 func (s *Session) receiveRequest(stream *Stream) (request Request, err error) {
 	if stream.distrusted {
 		stream.maxWhole = maxAgentRequest
-		late := time.AfterFunc(Patience, func() {
+		stop := s.clock.AfterFunc(Patience, func() {
 			s.Break(fmt.Errorf("%w: a stream with no request after %s", ErrProtocol, Patience))
 		})
-		defer late.Stop()
+		defer stop()
 	}
 	err = stream.Receive(KindRequest, &request)
 	return request, err

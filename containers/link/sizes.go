@@ -10,6 +10,8 @@ const (
 	// MaxRelays is how many outbound connections the agent passes on at once. It is above
 	// the daemon's cap on them, since some only lead to the proxy, and below MaxAgentStreams.
 	MaxRelays = 192
+	// MaxWatches is how many watches a sandbox has at once.
+	MaxWatches = 16
 	// agentStreamBytes is what an operation takes in the agent beside its buffers.
 	agentStreamBytes = 32 << 10
 )
@@ -59,3 +61,8 @@ func (s Sizes) connectionBytes() int64 {
 
 // Relays is how many outbound connections the agent has room for.
 func (s Sizes) Relays() int { return int(min(s.connections/s.connectionBytes(), MaxRelays)) }
+
+// WatchedBytes is about how many bytes of directories' names one watch may hold.
+func (s Sizes) WatchedBytes() int { return s.Page / 4 }
+
+func (s Sizes) watchBytes() int64 { return 2*agentStreamBytes + int64(s.WatchedBytes()) }

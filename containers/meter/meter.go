@@ -1,4 +1,4 @@
-// Package meter measures sandboxes' disks for the daemon, which may not read them.
+// Package meter measures and compares sandboxes' disks for the daemon, which may not read them.
 // It runs in a container of its own that sees the host's processes and the engine's
 // layers, and all that it looks at is hostile. It is not a public API.
 package meter
@@ -39,7 +39,7 @@ func handle(request link.Request, stream *link.Stream) {
 		defer abandon()
 		_, _, _ = stream.Next()
 	}()
-	reply, err := perform(ctx, request)
+	reply, err := perform(ctx, request, stream)
 	if err != nil {
 		_ = stream.SendJSON(link.KindError, api.Errorf(api.CodeInternal, "the meter failed: %v", err))
 		return
@@ -48,13 +48,16 @@ func handle(request link.Request, stream *link.Stream) {
 }
 
 // perform's errors hold no name that a sandbox chose.
-func perform(ctx context.Context, request link.Request) (any, error) {
+func perform(ctx context.Context, request link.Request, stream *link.Stream) (any, error) {
 	if request.Metered == nil {
 		return nil, errors.ErrUnsupported
 	}
 	root := fmt.Sprintf("/proc/%d/root", request.Metered.PID)
 	if request.Op == link.OpCPU {
 		return cpuTime(root + "/sys/fs/cgroup")
+	}
+	if request.Op == link.OpDifferences {
+		return sendDifferences(*request.Metered, request.Sparse, untilDone{ctx, stream})
 	}
 	count := tally{ctx: ctx, enough: request.Metered.EnoughBytes}
 	// What is open comes second. A file that is deleted in between is then counted twice, and never missed.

@@ -16,6 +16,8 @@ const (
 	maxDepth = 4096
 	// nameBytes is what one more name for a file counts for.
 	nameBytes = 256
+	// mostBytes keeps a sum of sizes, which a sparse file can make anything, far from overflowing.
+	mostBytes = 1 << 60
 )
 
 var errEnough = errors.New("the count is past what was asked for")
@@ -32,10 +34,17 @@ type tally struct {
 // add counts blocks and not sizes, so that holes are free and space past a file's end is not.
 func (t *tally) add(stat *unix.Stat_t) error {
 	bytes := max(stat.Blocks*512, link.FileBytes)
+	filled := max(bytes, stat.Size)
+	if stat.Nlink == 0 {
+		filled = 0 // no template takes it
+	}
+	t.LargeHoles = t.LargeHoles || filled-bytes >= link.LargeHoleBytes
 	if stat.Mode&unix.S_IFMT != unix.S_IFDIR && stat.Nlink > 1 {
 		bytes = bytes/int64(stat.Nlink) + nameBytes
+		filled = filled/int64(stat.Nlink) + nameBytes
 	}
 	t.Bytes += bytes
+	t.FilledBytes += min(filled, mostBytes-t.FilledBytes)
 	if t.Bytes > t.enough {
 		return errEnough
 	}

@@ -84,7 +84,7 @@ func (s *scene) bufferedBytes() float64 {
 // hit floods a route, and checks the daemon while the replies stand unread.
 func (s *scene) hit(route operation, query string, f flood) {
 	s.Helper()
-	target := strings.NewReplacer("{id}", s.id, "{process_id}", s.processID, "{port}", "8000").Replace(route.path) + query
+	target := strings.NewReplacer("{id}", s.id, "{process_id}", s.processID, "{port}", "8000", "{name}", "big").Replace(route.path) + query
 	statuses, hangUp := f.send(s.T, s.daemon.SocketPath, route.method, target)
 	s.bystander.Want("echo served", "served")
 	hangUp()

@@ -158,6 +158,17 @@ python3 -c 'for i in range(30000): open("many/" + str(i).ljust(25, "\1").ljust(2
 		trickles("put_snapshot", pointer, gzippedTarStart()),
 		reads("list_snapshots", ""),
 		answers("delete_snapshot", pointer, 204),
+		posts("mkdir", 64, api.Mkdir{Path: "made"}, 200),
+		posts("move", 64, api.Move{From: "big", To: "/tmp/big"}, 200),
+		reads("watch", "?recursive=true").times(250),
+		posts("save_template", 16, api.TemplateSpec{Name: "big"}, 201),
+		reads("list_templates", "?limit=10000"),
+		reads("get_template", ""),
+		answers("delete_template", "", 204),
+		posts("fork", 16, api.Fork{Count: 256, Sandbox: api.Spec{Labels: mostLabels()}}, 429),
+		posts("fork", 4, api.Fork{Count: 1}, 201).kept(),
+		reads("pause", ""),
+		reads("resume", ""),
 	}}
 }
 

@@ -56,3 +56,31 @@ func TestOddImagesWorkOnADisk(t *testing.T) {
 		})
 	}
 }
+
+func TestAnImageThatWouldHangOrBreakItsStartIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		name, build, cause string
+		onlyOnADisk        bool
+	}{
+		{name: "a FIFO", build: `mkdir etc; mkfifo etc/group`, cause: "/etc/group"},
+		{name: "links to one", build: `mkdir etc lib; mkfifo lib/f; ln -s lib l; ln -s ../none/../l/f etc/passwd`, cause: "/etc/passwd"},
+		{name: "a link that leads elsewhere at the start", build: `mkdir -p etc proc/self; ln -s /stamp proc/self/x; ln -s /proc/self/x etc/passwd`, cause: "/etc/passwd"},
+		{name: "a file for the workspace", build: `touch workspace`, cause: "cannot be made ready", onlyOnADisk: true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			image := rig.NewImageName()
+			rig.ImportBusyBox(t, image, c.build)
+			d := rig.Start(t, rig.Options{Config: strings.Replace(config, "sandboxd/toolchains", image, 1)})
+
+			_, err := d.Create(t.Context(), api.Spec{Image: image, Limits: api.Limits{DiskBytes: 64 << 20}})
+
+			rig.WantError(t, err, api.CodeUnenforceable, c.cause)
+			if !c.onlyOnADisk {
+				_, err = d.Create(t.Context(), api.Spec{Image: image})
+				rig.WantError(t, err, api.CodeUnenforceable, c.cause)
+			}
+		})
+	}
+}

@@ -56,6 +56,7 @@ func TestShellExamplesRun(t *testing.T) {
 			want: []string{"42\n", "tests passed\n", "built\n"}},
 		{page: "docs/workspaces.md", after: map[int]string{0: "sandboxctl exec dev -- touch out.csv"},
 			want: []string{`"mode":"0755"`, `"content_base64":"YQpiCg=="`, "Ran 0 tests"}},
+		{page: "docs/templates.md", want: []string{`"stdout":"prepared\n"`, `"stdout":"yesterday\n"`}},
 		{page: "docs/cells.md", after: map[int]string{1: "cat done.ipynb summary.csv"}, want: []string{`"result":["2"]`, "42\n", "execute_result"}},
 		{page: "docs/jobs.md", want: []string{"/tmp/input.json --node n1 --out out/n1.pdf"}},
 	} {

@@ -137,9 +137,12 @@ func TestPoolNeverHoldsAContainerWithADroppedSetting(t *testing.T) {
 		}
 		rig.Eventually(t, "the pool has started and removed a container without its "+setting.name, func() bool {
 			id, asked := spare.Load().(string)
-			return asked && strings.Contains(history(t, id), "destroy")
+			if !asked {
+				return false
+			}
+			_, sinceTheStart, _ := strings.Cut(history(t, id), "start")
+			return strings.Contains(sinceTheStart, "destroy")
 		})
-		rig.WantText(t, history(t, spare.Load().(string)), "start")
 	}
 	wantRefused(t, d, profile, dropped[len(dropped)-1].checks)
 }

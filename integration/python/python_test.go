@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
@@ -98,6 +99,7 @@ func TestAIQLearnsOfARemovalThatDockerRefused(t *testing.T) {
 	t.Parallel()
 	proxy := rig.NewDockerProxy(t)
 	d := rig.Start(t, rig.Options{DockerHost: proxy.Host})
+	d.Box(api.Spec{}).Delete() // an image's first start removes a container too
 	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
 		if r.Method == http.MethodDelete {
 			http.Error(w, `{"message": "device or resource busy"}`, http.StatusInternalServerError)

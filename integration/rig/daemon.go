@@ -160,6 +160,12 @@ func (d *Daemon) Containers() []string {
 	return strings.Fields(Docker(d.t, "ps", "--all", "--quiet", "--no-trunc", "--filter", "label=sandboxd.instance="+d.Instance))
 }
 
+// Layers asks the real engine for the images that this daemon has made, the newest first.
+func (d *Daemon) Layers() []string {
+	d.t.Helper()
+	return strings.Fields(Docker(d.t, "images", "--all", "--quiet", "--no-trunc", "--filter", "label=sandboxd.made-by="+d.Instance))
+}
+
 // AwaitNoContainers waits until the engine has none of this daemon's.
 func (d *Daemon) AwaitNoContainers() {
 	d.t.Helper()
@@ -186,6 +192,10 @@ func (d *Daemon) WantSmall() {
 	}
 }
 
+func (d *Daemon) madeLayers() bool {
+	return strings.Contains(d.Log(), "template saved") || d.t.Failed()
+}
+
 func (d *Daemon) finish() {
 	stopped := d.running()
 	if stopped {
@@ -196,6 +206,13 @@ func (d *Daemon) finish() {
 			d.t.Errorf("containers left after the daemon stopped: %v", left)
 		}
 		_ = exec.Command("docker", append([]string{"rm", "--force"}, left...)...).Run()
+	}
+	for try := 0; try < 10 && d.madeLayers(); try++ { // those of one second come in any order
+		layers := d.Layers()
+		if len(layers) == 0 {
+			break
+		}
+		_ = exec.Command("docker", append([]string{"rmi", "--no-prune"}, layers...)...).Run()
 	}
 	if log := d.Log(); d.t.Failed() {
 		d.t.Logf("the daemon's log ends:\n%s", log[max(len(log)-3000, 0):])

@@ -85,6 +85,7 @@ func (s *soak) wantNothingLeaked(before, between, after census) {
 			t.Errorf("a record reads %+v, want it gone", sandbox)
 		}
 	}
+	s.dropTemplates()
 	s.d.Stop()
 	defer s.d.Launch()
 

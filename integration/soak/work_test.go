@@ -22,6 +22,8 @@ type user struct {
 	number int
 	// denied has the host that each sandbox was denied.
 	denied map[string]string
+	// diary has the entries that are known to have been written under its persist.
+	diary []string
 }
 
 // token is text that no other answer holds.
@@ -168,6 +170,10 @@ var pieces = []struct {
 	{"run on a disk", runOnADisk},
 	{"root and another user", inSandboxOf(api.Spec{Profile: "machine"}, asAnotherUser)},
 	{"past the disk", inSandboxOf(api.Spec{Profile: "machine"}, writePastTheDisk)},
+	{"template", withAFile(saveAndStart)},
+	{"fork", withAFile(fork)},
+	{"pause", withAFile(pause)},
+	{"persist", keepADiary},
 	{"abandoned", func(ctx context.Context, u *user) error {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
 		return same("state", sandbox.State, api.StateRunning, err)

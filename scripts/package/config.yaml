@@ -23,6 +23,9 @@ quotas:
   snapshots: 40GiB                        # in the state directory, for all users
 #  snapshots_per_user: 10GiB
   snapshots_per_tenant: 5GiB
+  templates: 100GiB                       # in the state directory and in Docker, for all users
+#  templates_per_user: 10GiB
+  templates_per_tenant: 5GiB
   job_logs: 16GiB                         # for all users; whoever holds most loses first
 #  pulled_images: 50GiB                   # past it, unused images that were pulled by a pattern are removed
 #  disk_floor: 2GiB                       # free space to keep where Docker has its data

@@ -118,9 +118,9 @@ func (e *execution) execute(caller context.Context) (api.Result, error) {
 	sending, stopSending := context.WithCancel(context.WithoutCancel(caller))
 	defer stopSending()
 	defer context.AfterFunc(caller, func() { end(stop{api.OutcomeCancelled, "cancelled"}) })()
-	defer time.AfterFunc(policy.Seconds(e.cell.TimeoutSeconds), func() {
+	defer e.lease.Agent.Clock().AfterFunc(policy.Seconds(e.cell.TimeoutSeconds), func() {
 		end(stop{api.OutcomeTimedOut, fmt.Sprintf("timed out after %v s", e.cell.TimeoutSeconds)})
-	}).Stop()
+	})()
 	// Most cells cannot use up their CPU time before their wall time, or end within a tick.
 	if e.cell.CPUSeconds < e.cell.TimeoutSeconds*e.lease.Plan.Limits.CPUs {
 		defer time.AfterFunc(cpuTick, func() { e.watchCPU(ctx, py, end) }).Stop()
@@ -168,7 +168,8 @@ func (e *execution) conclude(py *interpreter, reason stop) api.Result {
 
 // interrupt says whether the kernel gave up the cell in time.
 func (e *execution) interrupt(py *interpreter) bool {
-	deadline := time.After(interruptPatience)
+	deadline, stop := e.lease.Agent.Clock().After(interruptPatience)
+	defer stop()
 	// A kernel ignores the signal until it has begun.
 	for begun := e.begun; ; {
 		select {

@@ -92,7 +92,7 @@ func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, 
 	py.stderr = splitter{marker: marker, plain: kindStderr, emit: py.emit}
 	go py.read()
 
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := agent.Clock().WithTimeout(ctx, startPatience)
 	defer cancel()
 	if process.Failure == "" {
 		hello := request(append([]string{string(marker)}, l.imports...)...)

@@ -34,6 +34,15 @@ func UserID(name string) (uint32, error) {
 	return parseID(name)
 }
 
+// UserName returns a user's name, or # and the uid of one who has none.
+func UserName(uid uint32) string {
+	id := strconv.FormatUint(uint64(uid), 10)
+	if account, err := user.LookupId(id); err == nil {
+		return account.Username
+	}
+	return "#" + id
+}
+
 func groupID(name string) (uint32, error) {
 	if group, err := user.LookupGroup(name); err == nil {
 		name = group.Gid

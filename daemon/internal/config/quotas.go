@@ -12,6 +12,8 @@ type Quotas struct {
 	All, User, Tenant Quota
 	// Snapshots bounds their compressed bytes. All is for the state directory alone, and zero is no cap.
 	Snapshots fair.Limits
+	// Templates bounds what they add to their images. If All is zero, it is no cap.
+	Templates fair.Limits
 	// JobLogBytes bounds all users' job logs together. Zero is no cap.
 	JobLogBytes int64
 	// PulledImageBytes bounds the unused images that were pulled by a pattern.
@@ -37,6 +39,9 @@ type quotas struct {
 	Snapshots          size  `yaml:"snapshots"`
 	SnapshotsPerUser   size  `yaml:"snapshots_per_user"`
 	SnapshotsPerTenant size  `yaml:"snapshots_per_tenant"`
+	Templates          size  `yaml:"templates"`
+	TemplatesPerUser   size  `yaml:"templates_per_user"`
+	TemplatesPerTenant size  `yaml:"templates_per_tenant"`
 	JobLogs            size  `yaml:"job_logs"`
 	PulledImages       size  `yaml:"pulled_images"`
 	Buffers            size  `yaml:"buffers"`
@@ -55,7 +60,10 @@ func (q quotas) resolve(at document.Place) Quotas {
 	} {
 		checkMemory(at.At(key), bytes)
 	}
-	for key, bytes := range map[string]size{"disk": q.Disk, "disk_per_user": q.DiskPerUser, "disk_per_tenant": q.DiskPerTenant, "disk_floor": q.DiskFloor} {
+	for key, bytes := range map[string]size{
+		"disk": q.Disk, "disk_per_user": q.DiskPerUser, "disk_per_tenant": q.DiskPerTenant, "disk_floor": q.DiskFloor,
+		"templates": q.Templates, "templates_per_user": q.TemplatesPerUser, "templates_per_tenant": q.TemplatesPerTenant,
+	} {
 		checkDisk(at.At(key), bytes)
 	}
 	// A cap whose unit was forgotten would delete every log.
@@ -64,12 +72,16 @@ func (q quotas) resolve(at document.Place) Quotas {
 	}
 	memory := cmp.Or(q.Memory, 64<<30)
 	usersSnapshots := cmp.Or(q.SnapshotsPerUser, 10<<30)
+	usersTemplates := cmp.Or(q.TemplatesPerUser, 10<<30)
 	return Quotas{
 		All:    Quota{int64(cmp.Or(q.Sandboxes, 256)), int64(memory)},
 		User:   Quota{int64(cmp.Or(q.SandboxesPerUser, 64)), int64(cmp.Or(q.MemoryPerUser, memory))},
 		Tenant: Quota{int64(cmp.Or(q.SandboxesPerTenant, 16)), int64(cmp.Or(q.MemoryPerTenant, memory))},
 		Snapshots: fair.Limits{
 			All: int64(q.Snapshots), User: int64(usersSnapshots), Tenant: int64(cmp.Or(q.SnapshotsPerTenant, usersSnapshots)),
+		},
+		Templates: fair.Limits{
+			All: int64(q.Templates), User: int64(usersTemplates), Tenant: int64(cmp.Or(q.TemplatesPerTenant, usersTemplates)),
 		},
 		JobLogBytes:      int64(q.JobLogs),
 		PulledImageBytes: resolvePulledImages(at.At("pulled_images"), q.PulledImages),

@@ -25,7 +25,8 @@ func uncomment(text string) string {
 func uncommented(t *testing.T) string { return uncomment(read(t, "scripts/package/config.yaml")) }
 
 func TestTheShippedFileAddsOnlyFairSharesToTheBuiltInValues(t *testing.T) {
-	want := mustLoad(t, "quotas: {memory_per_user: 32GiB, memory_per_tenant: 16GiB, snapshots: 40GiB, snapshots_per_tenant: 5GiB, job_logs: 16GiB}")
+	want := mustLoad(t, "quotas: {memory_per_user: 32GiB, memory_per_tenant: 16GiB, snapshots: 40GiB, snapshots_per_tenant: 5GiB, job_logs: 16GiB, "+
+		"templates: 100GiB, templates_per_tenant: 5GiB}")
 	enabled := mustLoad(t, uncommented(t))
 
 	if shipped := mustLoad(t, read(t, "scripts/package/config.yaml")); !reflect.DeepEqual(shipped, want) {

@@ -30,6 +30,7 @@ type Warden struct {
 	patrolling bool
 	// grown is the sum of every rise in the filesystem's use.
 	grown, lastUsed int64
+	reservedBytes   int64
 	floor
 }
 
@@ -39,14 +40,34 @@ func New(engine containers.Disks, floorBytes func() int64, log logrus.FieldLogge
 }
 
 // CheckFloor refuses while the engine's filesystem is under its floor.
-func (w *Warden) CheckFloor() error {
+func (w *Warden) CheckFloor() error { return w.checkRoom(0, w.floorBytes()) }
+
+// Reserve sets space aside for what the engine is about to write, unless that would take its filesystem under a floor.
+func (w *Warden) Reserve(bytes, floor int64) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.checkRoom(w.reservedBytes+bytes, floor); err != nil {
+		return err
+	}
+	w.reservedBytes += bytes
+	return nil
+}
+
+// Unreserve is for space that has been written, or never will be.
+func (w *Warden) Unreserve(bytes int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reservedBytes -= bytes
+}
+
+func (w *Warden) checkRoom(bytes, floor int64) error {
 	space, err := w.engine.Space()
 	if err != nil {
 		return api.Errorf(api.CodeUnenforceable, "limits.disk_bytes: the free space on this host is not known: %v", err)
 	}
-	if floor := w.floorBytes(); space.FreeBytes < floor {
+	if space.FreeBytes-bytes < floor {
 		return api.Errorf(api.CodeQuotaExceeded,
-			"quotas.disk_floor is %d bytes, and the host has only %d free; delete a sandbox that has a disk, or try again later", floor, space.FreeBytes)
+			"quotas.disk_floor is %d bytes, and the host has only %d free; delete a sandbox that has a disk, or try again later", floor, max(space.FreeBytes-bytes, 0))
 	}
 	return nil
 }

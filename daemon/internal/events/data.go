@@ -26,6 +26,17 @@ type Cleanup struct {
 	EndReason api.EndReason `json:"end_reason"`
 }
 
+// TemplateSaved is the data of template.saved.
+type TemplateSaved struct {
+	Name        string  `json:"name"`
+	ID          string  `json:"id"`
+	SizeBytes   int64   `json:"size_bytes"`
+	SaveSeconds float64 `json:"save_seconds"`
+}
+
+// Paused is the data of sandbox.paused and sandbox.resumed, which say all by their types.
+type Paused struct{}
+
 // CommandEnded is the data of command.ended.
 type CommandEnded struct {
 	Outcome     api.Outcome `json:"outcome"`

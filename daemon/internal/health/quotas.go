@@ -7,6 +7,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 )
 
 // quotas only warns: a host with one caller, or whose sandboxes use little of their limits, is well as it is.
@@ -40,10 +41,7 @@ func unfairShares(current *config.Config) (keys []string) {
 	all, user, tenant := current.Quotas.All, current.Quotas.User, current.Quotas.Tenant
 	user.Sandboxes = min(user.Sandboxes, all.Sandboxes)
 	user.MemoryBytes = min(user.MemoryBytes, all.MemoryBytes)
-	snapshots := current.Quotas.Snapshots
-	if snapshots.All != 0 {
-		snapshots.User = min(snapshots.User, snapshots.All)
-	}
+	snapshots, templates := underCap(current.Quotas.Snapshots), underCap(current.Quotas.Templates)
 	for _, share := range []struct {
 		key      string
 		takesAll bool
@@ -54,10 +52,19 @@ func unfairShares(current *config.Config) (keys []string) {
 		{"memory_per_tenant", takesMemory(tenant, user)},
 		{"snapshots_per_user", snapshots.User == snapshots.All},
 		{"snapshots_per_tenant", snapshots.Tenant >= snapshots.User},
+		{"templates_per_user", templates.User == templates.All},
+		{"templates_per_tenant", templates.Tenant >= templates.User},
 	} {
 		if share.takesAll {
 			keys = append(keys, "quotas."+share.key)
 		}
 	}
 	return keys
+}
+
+func underCap(limits fair.Limits) fair.Limits {
+	if limits.All != 0 {
+		limits.User = min(limits.User, limits.All)
+	}
+	return limits
 }

@@ -20,17 +20,18 @@ func TestDoctorNamesEachQuotaThatLetsOneCallerOrAllTakeTooMuch(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		string(shipped):       "",
-		"":                    "memory_per_user memory_per_tenant snapshots_per_tenant",
+		"":                    "memory_per_user memory_per_tenant snapshots_per_tenant templates_per_tenant",
 		with("memory: 65GiB"): "memory",
 		with("memory: 32GiB"): "memory_per_user",
 		with("memory: 16GiB"): "memory_per_user memory_per_tenant",
 		with("sandboxes: 64"): "sandboxes_per_user",
 		with("sandboxes: 16"): "sandboxes_per_user sandboxes_per_tenant",
 
-		with("snapshots_per_user: 40GiB"): "snapshots_per_user",
-		with("snapshots_per_user: 5GiB"):  "snapshots_per_tenant",
+		with("snapshots_per_user: 40GiB"):  "snapshots_per_user",
+		with("snapshots_per_user: 5GiB"):   "snapshots_per_tenant",
+		with("templates_per_user: 100GiB"): "templates_per_user",
 
-		"quotas: {snapshots_per_tenant: 1GiB}\nprofiles: {default: {max_limits: {memory: 512MiB}}}": "",
+		"quotas: {snapshots_per_tenant: 1GiB, templates_per_tenant: 1GiB}\nprofiles: {default: {max_limits: {memory: 512MiB}}}": "",
 	} {
 		loaded, err := config.Parse(text)
 		if err != nil {

@@ -177,7 +177,7 @@ func (s *Store) isPulling(names []containers.ImageName) bool {
 
 func (s *Store) remove(ctx context.Context, e entry, listed map[string]bool) error {
 	image, ours, err := s.stillOurs(ctx, e, listed)
-	if !ours {
+	if !ours || s.Needed != nil && s.Needed(e.ID) {
 		return err
 	}
 	err = s.Engine.RemoveImage(ctx, image)

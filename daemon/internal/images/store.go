@@ -21,6 +21,8 @@ import (
 type Options struct {
 	Engine containers.ImageStore
 	Config func() *config.Config
+	// Needed, if set, says whether a template was made from an image, which then stays.
+	Needed func(imageID string) bool
 	Log    logrus.FieldLogger
 	// LogFor takes the lines that a caller can cause at will, so that it can limit them. If it is nil, Log does.
 	LogFor func(policy.Owner) *logrus.Entry

@@ -23,6 +23,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/store/storetest"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 type emptyEngine struct{ containers.Engine }
@@ -38,10 +39,11 @@ func open(t *testing.T, dir string) (*Queue, error) {
 	loaded, configErr := config.Parse("kinds: {k: {command: [x, '{input}']}}")
 	records, registryErr := registry.Open(filepath.Join(t.TempDir(), "registry.db"))
 	log, eventsErr := events.Open(filepath.Join(t.TempDir(), "events.db"), func(events.Entry) {})
-	check(t, configErr, registryErr, eventsErr)
-	t.Cleanup(func() { check(t, records.Close(), log.Close()) })
+	saved, templatesErr := templates.Open(t.TempDir(), templates.Options{})
+	check(t, configErr, registryErr, eventsErr, templatesErr)
+	t.Cleanup(func() { check(t, records.Close(), log.Close(), saved.Close()) })
 	current := func() *config.Config { return loaded }
-	manager, err := sandboxes.New(sandboxes.Options{Engine: emptyEngine{}, Registry: records, Events: log, Config: current, Log: logrus.New()})
+	manager, err := sandboxes.New(sandboxes.Options{Engine: emptyEngine{}, Templates: saved, Registry: records, Events: log, Config: current, Log: logrus.New()})
 	check(t, err, manager.Sweep(t.Context()))
 	budget := fair.NewBudget(func() fair.Limits { return fair.Limits{All: 8 << 30, User: 2 << 30, Tenant: 1 << 30} })
 	q, err := Open(Options{StateDir: dir, Sandboxes: manager, Events: log, Budget: budget, Config: current})

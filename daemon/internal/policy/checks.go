@@ -26,7 +26,7 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
 // NameRule describes a valid name, for error messages.
 const NameRule = "1 to 128 letters, digits, dots, dashes and underscores, starting with a letter or digit"
 
-// ValidName says whether name may name a sandbox, a profile or a snapshot.
+// ValidName says whether name may name a sandbox, a profile, a snapshot or a template.
 func ValidName(name string) bool { return namePattern.MatchString(name) }
 
 // CheckEnv refuses what an environment cannot hold. It never quotes a value,

@@ -41,6 +41,8 @@ type Plan struct {
 	Quota api.DiskQuota
 	// OwnWorkdir says that the request or the kind chose Workdir, so that the image does not.
 	OwnWorkdir bool
+	// Persist names the template that the sandbox is saved to when it ends, or is empty.
+	Persist string
 }
 
 // Project is a directory of the host, and who a sandbox's user is when it works there.
@@ -72,7 +74,7 @@ func NewPlan(profiles map[string]*Profile, caller Principal, spec api.Spec) (*Pl
 		return nil, err
 	}
 	plan := &Plan{
-		Caller: caller, Profile: profile, Env: spec.Env,
+		Caller: caller, Profile: profile, Env: spec.Env, Persist: spec.Persist,
 		Workdir: path.Clean(Absolute(Workspace, spec.Workdir)), OwnWorkdir: spec.Workdir != "",
 		Locked: spec.Network.Locked || spec.ExpectPolicy != "",
 		TTL:    cmp.Or(Seconds(spec.TTLSeconds), profile.TTL), Idle: Seconds(spec.IdleSeconds),
@@ -123,6 +125,7 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 	policy := api.Policy{
 		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID,
 		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem, Debug: p.Debug,
+		Persist: p.Persist != "",
 	}
 	if p.Limits.DiskBytes > 0 {
 		policy.Disk = &api.Disk{SizeBytes: p.Limits.DiskBytes, Quota: p.Quota}

@@ -26,16 +26,18 @@ type Runner struct {
 }
 
 // start admits a sandbox. The caller must call done once it has been awaited.
-func (r Runner) start(ctx context.Context, caller policy.Principal, request sandboxes.Request) (_ *sandboxes.Starting, done func(), err error) {
-	request.Plan, err = r.Sandboxes.Plan(caller, request.Spec)
+func (r Runner) start(ctx context.Context, caller policy.Principal, spec api.Spec, brief bool) (_ *sandboxes.Starting, done func(), err error) {
+	request, err := r.Sandboxes.Prepare(ctx, caller, spec, nil)
 	if err != nil {
 		return nil, nil, err
 	}
+	request.Brief = brief
 	done = func() {}
 	if request.Spec.Snapshot != "" {
 		// First, so that a bad pointer costs no container.
 		archive, err := r.openSnapshot(ctx, request.Plan, request.Spec.Snapshot)
 		if err != nil {
+			request.Abandon()
 			return nil, nil, err
 		}
 		done = sync.OnceFunc(func() { _ = archive.Close() })
@@ -77,7 +79,7 @@ func (r Runner) openSnapshot(ctx context.Context, plan *policy.Plan, pointer str
 
 // Create returns a sandbox that is attested and ready.
 func (r Runner) Create(ctx context.Context, caller policy.Principal, spec api.Spec) (*sandboxes.Sandbox, error) {
-	starting, done, err := r.start(ctx, caller, sandboxes.Request{Spec: spec})
+	starting, done, err := r.start(ctx, caller, spec, false)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +92,7 @@ func (r Runner) Create(ctx context.Context, caller policy.Principal, spec api.Sp
 
 // Once does a piece of work in a new sandbox, ends that whatever happens, and returns its record.
 func (r Runner) Once(ctx context.Context, caller policy.Principal, spec api.Spec, work func(*sandboxes.Lease) error) (api.Sandbox, error) {
-	starting, done, err := r.start(ctx, caller, sandboxes.Request{Spec: spec, Brief: true})
+	starting, done, err := r.start(ctx, caller, spec, true)
 	if err != nil {
 		return api.Sandbox{}, err
 	}

@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -8,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // admit reserves the name and the quota, takes a warm container if one fits,
@@ -42,6 +44,9 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 	s := m.newSandbox(id, request)
 	m.live[id] = s
 	m.admitted[s] = true
+	if request.hold != nil {
+		request.hold.sandbox = s
+	}
 	m.workers.Add(1)
 	m.tendPool()
 	return s, warm, nil
@@ -54,14 +59,22 @@ func (m *Manager) newSandbox(id string, request Request) *Sandbox {
 	if labels == nil {
 		labels = map[string]string{}
 	}
+	origin := cmp.Or(request.origin, &templates.Source{Close: func() {}})
 	now := time.Now()
 	s := m.fromRecord(registry.Record{Sandbox: api.Sandbox{
 		ID: id, Name: request.Spec.Name, State: api.StateCreating, UID: owner.UID, Tenant: owner.Tenant,
 		Profile: plan.Profile.Name, Image: plan.Image, Labels: labels, Workdir: plan.Workdir,
 		Limits: plan.Limits, Network: plan.Network(), CreatedAt: now.UTC(), ExpiresAt: now.Add(plan.TTL).UTC(),
+		Template: origin.Name, Persist: plan.Persist,
 	}})
+	s.origin = origin
+	s.save.hold = request.hold
+	s.spec = request.Spec
+	s.spec.Labels = nil // the record has them, and the rules
+	s.spec.Network = api.Network{}
+	s.controls = make(chan struct{}, 1)
+	s.announced = make(chan struct{})
 	s.plan = plan
-	s.claimToken = request.Spec.Owner
 	s.created = now
 	s.expires = now.Add(plan.TTL)
 	s.recorded = false
@@ -87,11 +100,22 @@ func (m *Manager) checkQuotas(owner policy.Owner, memoryBytes int64) error {
 	return checkQuota("", quotas.All, m.inUse(anybody), memoryBytes)
 }
 
+// counted needs m.mu. It yields the sandboxes that count against the quotas.
+func (m *Manager) counted(yield func(*Sandbox) bool) {
+	for _, sandboxes := range []map[*Sandbox]bool{m.admitted, m.saving} {
+		for s := range sandboxes {
+			if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
 func anybody(policy.Owner) bool { return true }
 
-// inUse needs m.mu. It sums the admitted sandboxes of the owners that count.
+// inUse needs m.mu. It sums the sandboxes of the owners that count.
 func (m *Manager) inUse(counts func(policy.Owner) bool) (used config.Quota) {
-	for s := range m.admitted {
+	for s := range m.counted {
 		if counts(s.Owner()) {
 			used.Sandboxes++
 			used.MemoryBytes += s.memoryBytes

@@ -13,7 +13,7 @@ import (
 func (s *Sandbox) Patch(ctx context.Context, patch api.Patch) error {
 	s.patching.Lock()
 	defer s.patching.Unlock()
-	lease, err := s.Use()
+	lease, err := s.Keep()
 	if err != nil {
 		return err
 	}
@@ -79,10 +79,13 @@ func (s *Sandbox) prepareNetwork(ctx context.Context, lease *Lease, network api.
 		return nil, err
 	}
 	plan.Locked = network.Locked
-	if plan.Reach.Mode != api.NetworkNone {
-		err = s.Explain(s.prepareEgress(ctx, &plan))
+	if plan.Reach.Mode == api.NetworkNone {
+		return &plan, nil
 	}
-	return &plan, err
+	if err := s.Awake(); err != nil {
+		return nil, err
+	}
+	return &plan, s.Explain(s.prepareEgress(ctx, &plan))
 }
 
 // Claim makes claimant the one claimant. The same one may claim again.
@@ -91,9 +94,9 @@ func (s *Sandbox) Claim(claim api.Claim) (err error) {
 		err = s.unusable()
 		switch {
 		case err != nil:
-		case s.claimToken == "":
+		case s.spec.Owner == "":
 			err = api.Errorf(api.CodeForbidden, "owner: the sandbox was created without one, so it cannot be claimed")
-		case subtle.ConstantTimeCompare([]byte(s.claimToken), []byte(claim.Owner)) != 1:
+		case subtle.ConstantTimeCompare([]byte(s.spec.Owner), []byte(claim.Owner)) != 1:
 			err = api.Errorf(api.CodeForbidden, "owner: does not match the one that the sandbox was created with")
 		case s.record.Claimant != "" && s.record.Claimant != claim.Claimant:
 			err = api.Errorf(api.CodeConflict, "the sandbox is claimed by %q, who must release it first", s.record.Claimant)

@@ -10,6 +10,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 var idPattern = regexp.MustCompile(`^sb-[0-9a-f]{16}$`)
@@ -32,6 +33,10 @@ type Request struct {
 	Brief bool
 	// Cold passes over the pool.
 	Cold bool
+
+	// These come from Prepare, and may be nil.
+	origin *templates.Source
+	hold   *hold
 }
 
 // Plan checks a spec against its profile, with no I/O.
@@ -45,9 +50,32 @@ func (m *Manager) Plan(caller policy.Principal, spec api.Spec) (*policy.Plan, er
 // Start is Begin, once there has been a first sweep.
 func (m *Manager) Start(ctx context.Context, request Request) (*Starting, error) {
 	if err := m.AwaitSweep(ctx); err != nil {
+		request.Abandon()
 		return nil, err
 	}
 	return m.Begin(request)
+}
+
+// Named returns the caller's running sandbox with that name, or nil. It waits for one that is being created.
+func (m *Manager) Named(ctx context.Context, caller policy.Principal, name string) (*Sandbox, error) {
+	for {
+		m.mu.Lock()
+		s := m.named(caller, name)
+		m.mu.Unlock()
+		if s == nil {
+			return nil, nil
+		}
+		select {
+		case <-s.announced:
+		case <-s.ctx.Done():
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		s.touch()
+		if s.Running() == nil {
+			return s, nil
+		}
+	}
 }
 
 // Starting is a sandbox that has been admitted. Its owner must call Await or Run.
@@ -62,6 +90,7 @@ type Starting struct {
 func (m *Manager) Begin(request Request) (*Starting, error) {
 	s, warm, err := m.admit(request)
 	if err != nil {
+		request.Abandon()
 		return nil, err
 	}
 	starting := &Starting{Sandbox: s, fill: request.Fill, warm: warm != nil, launched: make(chan error, 1)}
@@ -115,5 +144,6 @@ func (s *Starting) Run(ctx context.Context, work func(*Lease) error) error {
 	default:
 		s.End(api.EndFinished)
 	}
+	s.AwaitSave(ctx)
 	return err
 }

@@ -35,8 +35,10 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 		}
 	}
 	<-s.ctx.Done() // after an error, Await ends it
+	mayGo := s.saveAtEnd()
 	s.detachAll()
-	removed := !made || s.manager.remove(s.Owner(), s.ID, s.machine, s.noteFailure)
+	removed := mayGo && (!made || s.manager.remove(s.Owner(), s.ID, s.machine, s.noteFailure))
+	s.origin.Close()
 	s.memory.Close()
 	if removed {
 		s.finish()
@@ -54,7 +56,7 @@ func (s *Sandbox) diagnose() api.EndReason {
 }
 
 // End begins to destroy the sandbox, and needs nothing from the engine to kill its
-// processes. It can be repeated: the first reason stands.
+// processes, unless they are frozen. It can be repeated: the first reason stands.
 func (s *Sandbox) End(reason api.EndReason) { s.endIf(func() api.EndReason { return reason }) }
 
 // endIf calls decide under the lock, and ends the sandbox unless it gives no reason.
@@ -64,25 +66,31 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s.update(func() {
-		if reason := decide(); reason != "" && s.advance(api.StateStopping) {
-			s.record.EndReason = reason
-			s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: m.engineName + " has yet to confirm the removal"}
-			if s.timer != nil {
-				s.timer.Stop()
-			}
-			delete(m.admitted, s)
-			s.cancel()
-			select {
-			case m.vacated <- struct{}{}:
-			default:
-			}
+		wasRunning := s.record.State == api.StateRunning
+		reason := decide()
+		if reason == "" || !s.advance(api.StateStopping) {
+			return
 		}
+		if s.noteEnd(wasRunning, reason) {
+			m.saving[s] = true
+		} else {
+			s.cut()
+		}
+		s.record.EndReason = reason
+		s.record.Paused = false
+		s.record.Cleanup = s.cleanup(api.Cleanup{Status: api.CleanupPending, Reason: m.engineName + " has yet to confirm the removal"})
+		if s.timer != nil {
+			s.timer.Stop()
+		}
+		delete(m.admitted, s)
+		s.cancel()
+		m.noteVacancy()
 	})
-	m.pool.wake()
 }
 
+// awaitExit does not wait for a frozen agent, which cannot see its link close.
 func (b *machine) awaitExit() {
-	if b != nil && b.instance.Exited() != nil {
+	if b != nil && b.instance.Exited() != nil && !b.frozen.Load() {
 		select {
 		case <-b.instance.Exited():
 		case <-time.After(exitPatience):
@@ -169,10 +177,11 @@ func (s *Sandbox) noteFailure(err error) {
 	}
 	s.update(func() {
 		cleanup.ProcessesEnded = s.machine.dead()
+		cleanup.Saved = s.save.status
 		if cleanup.Status == api.CleanupFailed && s.record.Cleanup.Status != api.CleanupFailed {
 			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: cleanup, EndReason: s.record.EndReason})
 		}
-		s.record.Cleanup = &cleanup
+		s.record.Cleanup = s.cleanup(cleanup)
 	})
 }
 
@@ -180,7 +189,7 @@ func (s *Sandbox) noteFailure(err error) {
 func (s *Sandbox) finish() {
 	s.update(func() {
 		s.advance(api.StateGone)
-		s.record.Cleanup = &api.Cleanup{Status: api.CleanupSucceeded, ProcessesEnded: true, ContainerRemoved: true}
+		s.record.Cleanup = s.cleanup(api.Cleanup{Status: api.CleanupSucceeded, ProcessesEnded: true, ContainerRemoved: true})
 		if s.recorded {
 			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: *s.record.Cleanup, EndReason: s.record.EndReason})
 		}

@@ -72,7 +72,7 @@ func TestADeathFromOutsideIsNamed(t *testing.T) {
 			w.Engine.Container(s.ID).Kill(reason)
 			pass(0)
 
-			problem, _ := errors.AsType[*api.Error](s.Explain(lease.Agent.Mkdir(w.Context(), "/workspace/a")))
+			problem, _ := errors.AsType[*api.Error](s.Explain(lease.Agent.Remove(w.Context(), "/workspace/a", false)))
 
 			if problem == nil || problem.EndReason != reason || !strings.Contains(problem.Detail, sandboxes.Fate(reason)) {
 				w.Errorf("after %s, the error is %v", reason, problem)

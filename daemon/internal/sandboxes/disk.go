@@ -44,7 +44,10 @@ func (s *Sandbox) watchDisk(want api.Policy) {
 	if want.Disk == nil {
 		return
 	}
-	watch := s.manager.warden.Watch(s.ctx, s.ID, s.machine.disk, *want.Disk, s.End)
+	watch := s.manager.warden.Watch(s.linked, s.ID, s.machine.disk, *want.Disk, func(reason api.EndReason) {
+		s.End(reason)
+		s.cut() // even in its last save
+	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.disk = watch
@@ -56,7 +59,7 @@ func (m *Manager) checkDiskQuotas(owner policy.Owner, diskBytes int64) error {
 		return nil
 	}
 	var used fair.Limits
-	for s := range m.admitted {
+	for s := range m.counted {
 		used.All += s.diskBytes
 		if s.Owner().UID == owner.UID {
 			used.User += s.diskBytes

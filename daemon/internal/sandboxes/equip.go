@@ -7,11 +7,15 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // equip readies a machine that has passed attestation, with all that is the same for whoever gets it.
-func (b *machine) equip(ctx context.Context, want api.Policy) (err error) {
-	for _, place := range coveredPlaces(want) {
+func (b *machine) equip(ctx context.Context, want api.Policy, origin templates.Content) (err error) {
+	for _, place := range coveredPlaces(want, origin.Root != nil) {
+		if replaces(origin, place) {
+			continue
+		}
 		if err := b.copyImageFiles(ctx, place); err != nil {
 			return err
 		}
@@ -33,17 +37,27 @@ func (b *machine) equip(ctx context.Context, want api.Policy) (err error) {
 }
 
 // coveredPlaces lists where a tmpfs hides what the image may have, without those that lie in another.
-func coveredPlaces(want api.Policy) (places []api.Tmpfs) {
+// What an image has in /tmp is litter, unless it is a template's.
+func coveredPlaces(want api.Policy, ofTemplate bool) (places []api.Tmpfs) {
 	for _, place := range want.Writable { // in order, so a parent comes first
 		holds := func(dir string) bool { return policy.Within(dir, place.Path) }
-		scratch := place.Path == "/tmp" || place.Path == "/dev/shm"
-		closed := want.Filesystem != nil && !slices.ContainsFunc(want.Filesystem.ReadWrite, holds)
+		scratch := place.Path == "/tmp" && !ofTemplate || place.Path == "/dev/shm"
 		inAnother := slices.ContainsFunc(places, func(other api.Tmpfs) bool { return holds(other.Path) })
-		if !scratch && !closed && !inAnother {
+		if !scratch && !isClosedPlace(want, place) && !inAnother {
 			places = append(places, place)
 		}
 	}
 	return places
+}
+
+// isClosedPlace says whether Landlock keeps a place from being written.
+func isClosedPlace(want api.Policy, place api.Tmpfs) bool {
+	return want.Filesystem != nil && !slices.ContainsFunc(want.Filesystem.ReadWrite, func(dir string) bool { return policy.Within(dir, place.Path) })
+}
+
+// replaces says whether a template has all of a place in a part.
+func replaces(template templates.Content, place api.Tmpfs) bool {
+	return slices.ContainsFunc(template.Parts, func(part templates.Part) bool { return part.Replace && part.Path == place.Path })
 }
 
 func (b *machine) copyImageFiles(ctx context.Context, place api.Tmpfs) error {

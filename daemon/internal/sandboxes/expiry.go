@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -9,15 +10,23 @@ import (
 // expiry is guarded by the Sandbox's lock. Its times are monotonic, so setting
 // the host's clock ends nothing early.
 type expiry struct {
-	expires time.Time
-	active  time.Time
-	leases  int
-	timer   *time.Timer
+	expires  time.Time
+	active   time.Time
+	leases   int
+	timer    *time.Timer
+	draining bool
 }
+
+// drainIdle is how long a sandbox with a persist may be idle during a drain: more than the gap between a caller's steps.
+const drainIdle = 5 * time.Second
 
 // due needs s.mu. It returns the next ending, if nothing happens before it.
 func (s *Sandbox) due() (time.Time, api.EndReason) {
-	if idle := s.active.Add(s.plan.Idle); s.plan.Idle > 0 && s.leases == 0 && idle.Before(s.expires) {
+	patience := s.plan.Idle
+	if s.draining && s.plan.Persist != "" {
+		patience = min(cmp.Or(patience, drainIdle), drainIdle)
+	}
+	if idle := s.active.Add(patience); patience > 0 && s.leases == 0 && idle.Before(s.expires) {
 		return idle, api.EndIdle
 	}
 	return s.expires, api.EndExpired
@@ -44,6 +53,13 @@ func (s *Sandbox) expire() {
 		s.rearm()
 		return ""
 	})
+}
+
+func (s *Sandbox) setDraining(on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.draining = on
+	s.rearm()
 }
 
 // touch only notes the time. The timer finds out when it fires.

@@ -28,13 +28,11 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 			return false, err
 		}
 		var release func()
-		asked := time.Now()
-		image, release, err = s.manager.Images.Get(s.ctx, request.Plan)
+		image, release, err = s.findImage()
 		if err != nil {
 			return false, err
 		}
 		defer release() // from then on, its container keeps the image
-		s.allowForPull(time.Since(asked))
 	}
 	if err := s.settle(image, strongest); err != nil {
 		return warm, err
@@ -63,7 +61,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		return true, attest.Failure(attestation)
 	}
 	if !warm {
-		if err := box.equip(s.ctx, want); err != nil {
+		if err := box.equip(s.ctx, want, s.origin.Content); err != nil {
 			return true, err
 		}
 	}
@@ -116,15 +114,18 @@ func (s *Sandbox) adopt(box *machine) {
 	owner := s.Owner()
 	box.link.ChargeTo(func() link.Account { return s.manager.Budget.Open(owner) })
 	box.gate.Store(s.gate)
-	context.AfterFunc(s.ctx, func() { _ = box.link.Close() })
+	context.AfterFunc(s.linked, func() { _ = box.link.Close() })
 }
 
 // furnish does what differs between requests that share a kind of container.
 func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.Client) error) error {
 	agent := s.machine.link
 	plan := s.plan
+	if err := s.restore(ctx); err != nil {
+		return err
+	}
 	if plan.Workdir != policy.Workspace && plan.Project == nil {
-		if err := agent.Mkdir(ctx, plan.Workdir); api.CodeOf(err) != "" {
+		if _, err := agent.Mkdir(ctx, plan.Workdir, nil); api.CodeOf(err) != "" {
 			return api.Errorf(api.CodeInvalidPath, "workdir: %q is not a directory and cannot be made; choose one under %s", plan.Workdir, policy.Workspace)
 		} else if err != nil {
 			return err
@@ -137,9 +138,11 @@ func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.
 		s.gate.Update(plan.Reach)
 	}
 	if fill != nil {
-		return fill(ctx, agent)
+		if err := fill(ctx, agent); err != nil {
+			return err
+		}
 	}
-	return nil
+	return s.prepareRescue()
 }
 
 // announce makes the sandbox usable, unless it has ended meanwhile.
@@ -149,6 +152,7 @@ func (s *Sandbox) announce(warm bool) (err error) {
 			err = s.unusable()
 			return
 		}
+		close(s.announced)
 		s.active = time.Now()
 		s.rearm()
 		s.Emit(api.EventSandboxCreated, events.Created{

@@ -23,10 +23,15 @@ type Lease struct {
 }
 
 // Use leases the sandbox, or says why it cannot be used.
-func (s *Sandbox) Use() (*Lease, error) {
+func (s *Sandbox) Use() (*Lease, error) { return s.lease(s.unworkable) }
+
+// Keep is Use for a holder who asks nothing of the agent, so that the sandbox may be paused.
+func (s *Sandbox) Keep() (*Lease, error) { return s.lease(s.unusable) }
+
+func (s *Sandbox) lease(refusal func() error) (*Lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.unusable(); err != nil {
+	if err := refusal(); err != nil {
 		return nil, err
 	}
 	s.leases++

@@ -27,6 +27,10 @@ type machine struct {
 	// disk is nil, and quota empty, for a read-only root.
 	disk  containers.Disk
 	quota api.DiskQuota
+	// frozen says that the engine may have frozen it.
+	frozen atomic.Bool
+	// surelyFrozen is guarded by its sandbox's controls.
+	surelyFrozen bool
 }
 
 // startCold is start for a caller who waits, to whom the pool yields meanwhile.

@@ -3,6 +3,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,17 +23,19 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/images"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // Options are a Manager's collaborators.
 type Options struct {
-	Engine   containers.Engine
-	Images   *images.Store
-	Registry *registry.Registry
-	Events   *events.Log
-	Network  egress.Network
-	Budget   *fair.Budget
-	Config   func() *config.Config
+	Engine    containers.Engine
+	Images    *images.Store
+	Templates *templates.Store
+	Registry  *registry.Registry
+	Events    *events.Log
+	Network   egress.Network
+	Budget    *fair.Budget
+	Config    func() *config.Config
 	// WarmUp may be nil, and then the pool starts no Python.
 	WarmUp WarmUp
 	Log    logrus.FieldLogger
@@ -53,15 +56,20 @@ type Manager struct {
 	// Bursts take turns here: an engine gets no faster with more at once, and would miss its deadlines.
 	starts, removals *fair.Queue
 	coldStarts       atomic.Int32 // callers who wait for the engine, to whom the pool yields
+	// rescues are the sandboxes of an earlier daemon whose disks are to be saved.
+	rescues []*Sandbox
 
 	sweeping chan struct{} // held for a sweep
 	swept    chan struct{} // closed by the first that reaches the engine
 	vacated  chan struct{}
+	stopping chan struct{} // closed when stopped is set
 
 	// mu may be taken before a Sandbox's own lock, never after it.
 	mu        sync.Mutex
 	live      map[string]*Sandbox // all that are not gone
 	admitted  map[*Sandbox]bool   // creating or running, so counted against quotas
+	saving    map[*Sandbox]bool   // ended, and still counted, since they keep their memory for a save
+	holds     map[templates.Key]*hold
 	inherited map[string]*Sandbox // left by an earlier daemon, until a sweep confirms their removal
 	strays    []Stuck             // what the last sweep could not remove
 	failing   map[string]Stuck    // likewise for remove, by the sandbox's id
@@ -84,7 +92,8 @@ func New(options Options) (*Manager, error) {
 	engine := options.Engine.Describe()
 	m := &Manager{
 		Options: options, engineName: engine.Name, starts: fair.NewQueue(engine.Width), removals: fair.NewQueue(2 * engine.Width),
-		sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1),
+		sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1), stopping: make(chan struct{}),
+		saving: map[*Sandbox]bool{}, holds: map[templates.Key]*hold{},
 		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
 	}
 	if engine, hasDisks := options.Engine.(containers.Disks); hasDisks {
@@ -96,12 +105,13 @@ func New(options Options) (*Manager, error) {
 		if s.advance(api.StateStopping) {
 			s.record.EndReason = api.EndDaemonStopped
 		}
-		s.record.Cleanup = &api.Cleanup{Status: api.CleanupPending, Reason: "the daemon has restarted, and " + engine.Name + " has yet to confirm the removal"}
+		s.record.Paused = false
+		s.record.Cleanup = cmp.Or(s.record.Cleanup, &api.Cleanup{})
 		s.cancel()
 		m.live[s.ID] = s
 		m.inherited[s.ID] = s
 	}
-	return m, nil
+	return m, m.inheritSaves()
 }
 
 // Find returns the caller's sandbox with that id or name, live or ended.
@@ -186,27 +196,52 @@ func (m *Manager) Stats() Stats {
 // Vacated tells its one reader, the job queue, that a sandbox has stopped counting against the quotas.
 func (m *Manager) Vacated() <-chan struct{} { return m.vacated }
 
-// Drain turns the refusal of new sandboxes on or off. Those that exist keep
-// working, and jobs that were accepted still get theirs.
+func (m *Manager) noteVacancy() {
+	select {
+	case m.vacated <- struct{}{}:
+	default:
+	}
+	m.pool.wake()
+}
+
+// Drain turns the refusal of new sandboxes on or off. Those that exist keep working, but
+// those with a persist only until they are idle. Jobs that were accepted still get theirs.
 func (m *Manager) Drain(on bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.draining = on
+	for s := range m.admitted {
+		s.setDraining(on)
+	}
 	m.tendPool()
 }
 
-// Stop ends every sandbox, and waits for the removals until ctx ends. What it
-// cannot confirm stays in the registry for the next start.
-func (m *Manager) Stop(ctx context.Context) error {
+// EndAll ends every sandbox for good, and waits for their saves until ctx ends. It can be repeated.
+func (m *Manager) EndAll(ctx context.Context) {
 	m.mu.Lock()
+	if !m.stopped {
+		close(m.stopping)
+	}
 	m.stopped = true
 	m.draining = true
 	m.tendPool()
 	m.mu.Unlock()
 	m.pool.stop()
-	for _, s := range m.liveNow() {
+	live := m.liveNow()
+	for _, s := range live {
 		s.End(api.EndDaemonStopped)
 	}
+	if !isClosed(m.swept) {
+		return // no sandbox has started, and no rescue
+	}
+	for _, s := range live {
+		s.AwaitSave(ctx)
+	}
+}
+
+// Stop is EndAll, and waits for the removals too. What it cannot confirm stays in the registry for the next start.
+func (m *Manager) Stop(ctx context.Context) error {
+	m.EndAll(ctx)
 	defer context.AfterFunc(ctx, m.abandon)()
 	done := make(chan struct{})
 	go func() {

@@ -9,6 +9,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 const (
@@ -123,7 +124,7 @@ func (m *Manager) addSpare(id string, plan *policy.Plan) error {
 		err = attest.Failure(box.attest(want))
 	}
 	if err == nil {
-		err = box.equip(m.pool.ctx, want)
+		err = box.equip(m.pool.ctx, want, templates.Content{})
 	}
 	discard := func() {
 		if m.remove(nobody, id, box, func(error) {}) {

@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // successors is the whole lifecycle.
@@ -33,16 +34,24 @@ type Sandbox struct {
 	manager     *Manager
 	subject     events.Subject
 	name        string
-	claimToken  string // the spec's owner, which a claim must present
 	memoryBytes int64
 	diskBytes   int64
 	created     time.Time
 	gate        *egress.Gate
-	memory      *fair.Account // nil for a sandbox of an earlier daemon
-	// ctx ends when the sandbox begins to stop, which cuts the link.
+	memory      *fair.Account     // nil for a sandbox of an earlier daemon
+	spec        api.Spec          // as it was asked for
+	origin      *templates.Source // has no content unless it started from a template
+	// ctx ends when the sandbox begins to stop.
 	ctx    context.Context
 	cancel context.CancelFunc
-	gone   chan struct{}
+	// linked ends at that same moment, or after the sandbox's last save. That cuts the link.
+	linked    context.Context
+	cut       context.CancelFunc
+	announced chan struct{}
+	gone      chan struct{}
+	// controls is held to pause, resume or save it.
+	controls chan struct{}
+	save     lastSave
 	// patching orders changes of the network, which wait for the agent.
 	patching sync.Mutex
 
@@ -68,6 +77,7 @@ func (m *Manager) fromRecord(record registry.Record) *Sandbox {
 		gone:    make(chan struct{}), record: sandbox, attestation: record.Attestation, recorded: true,
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.linked, s.cut = context.WithCancel(context.Background())
 	if sandbox.State == api.StateGone {
 		s.cancel()
 		close(s.gone)
@@ -106,7 +116,8 @@ func (s *Sandbox) Describe() api.Sandbox {
 	defer s.mu.Unlock()
 	sandbox := s.record
 	if cleanup := sandbox.Cleanup; cleanup != nil && !cleanup.ProcessesEnded && s.machine.dead() {
-		sandbox.Cleanup = &api.Cleanup{Status: cleanup.Status, ProcessesEnded: true, Reason: cleanup.Reason}
+		sandbox.Cleanup = new(*cleanup)
+		sandbox.Cleanup.ProcessesEnded = true
 	}
 	return sandbox
 }
@@ -114,6 +125,16 @@ func (s *Sandbox) Describe() api.Sandbox {
 // Owner is whose sandbox it is.
 func (s *Sandbox) Owner() policy.Owner {
 	return policy.Owner{UID: s.subject.UID, Tenant: s.subject.Tenant}
+}
+
+// Spec returns what would ask for a sandbox like this one, as it is now, with no name and no files.
+func (s *Sandbox) Spec() api.Spec {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return api.Spec{
+		Profile: s.record.Profile, Env: s.spec.Env, Workdir: s.spec.Workdir, Labels: s.record.Labels, Owner: s.spec.Owner, Limits: s.spec.Limits,
+		Network: s.record.Network, TTLSeconds: s.spec.TTLSeconds, IdleSeconds: s.spec.IdleSeconds, User: s.spec.User, Debug: s.spec.Debug,
+	}
 }
 
 // ForJob says whether the sandbox runs a job, and so must take nothing else from its owner.

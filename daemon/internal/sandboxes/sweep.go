@@ -82,6 +82,7 @@ func (m *Manager) sweep(ctx context.Context, needless <-chan struct{}) error {
 	}
 	m.settleInherited(failures)
 	if !isClosed(m.swept) {
+		m.beginRescues()
 		close(m.swept)
 	}
 	for container, failure := range failures {

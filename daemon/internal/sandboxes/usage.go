@@ -37,11 +37,11 @@ func (q *usageQuery) await(ctx context.Context) *link.Usage {
 	return q.usage
 }
 
-// askUsage returns nil unless the sandbox is running.
+// askUsage returns nil unless the sandbox is running, and not paused.
 func (s *Sandbox) askUsage() *usageQuery {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.record.State != api.StateRunning {
+	if s.record.State != api.StateRunning || s.record.Paused {
 		return nil
 	}
 	if s.usage != nil && !isClosed(s.usage.answered) {

@@ -49,3 +49,7 @@ func onJob(handle func(*call, service.Job) error) func(*call) error {
 func onSnapshots(handle func(*call, service.Snapshots) error) func(*call) error {
 	return on(func(c *call) (service.Snapshots, error) { return c.Snapshots(c.optional("user")) }, handle)
 }
+
+func onTemplates(handle func(*call, service.Templates) error) func(*call) error {
+	return on(func(c *call) (service.Templates, error) { return c.Templates(c.optional("user")) }, handle)
+}

@@ -1,6 +1,9 @@
 package server
 
 import (
+	"errors"
+	"net/http"
+
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
@@ -23,6 +26,28 @@ func writeFile(c *call, files service.Files) error {
 
 func deleteFile(c *call, files service.Files) error {
 	return c.done(files.Remove(c.ctx, c.query.Get("path"), c.flag("recursive", false)))
+}
+
+func move(c *call, files service.Files) error {
+	return change(c, func(move api.Move) (api.Entry, error) { return files.Move(c.ctx, move) })
+}
+
+func mkdir(c *call, files service.Files) error {
+	return change(c, func(mkdir api.Mkdir) (api.Entry, error) { return files.Mkdir(c.ctx, mkdir) })
+}
+
+// watch begins its reply with the first line, so that a bad path is still a proper error.
+func watch(c *call, files service.Files) error {
+	err := files.Watch(c.ctx, c.text("path", "."), c.flag("recursive", false), func(change api.Change) error {
+		if c.status == 0 {
+			c.beginStream(http.StatusOK, api.NDJSON)
+		}
+		return c.line(change)
+	})
+	if problem, ok := errors.AsType[*api.Error](err); ok && c.status != 0 {
+		return c.line(api.Change{Error: problem})
+	}
+	return err
 }
 
 func stat(c *call, files service.Files) error { return c.ok(files.Stat(c.ctx, c.query.Get("path"))) }

@@ -46,14 +46,15 @@ func (s *Server) routes() []route {
 		as      = param{name: "user", kind: textParam, doc: "In a root sandbox, whose rights to use: a name or a uid, and optionally :GROUP."}
 		offset  = param{name: "offset", kind: numberParam, doc: "Where to start, counting both streams."}
 		pointer = param{name: "pointer", kind: textParam, doc: "local-snapshot://NAME or redis-archive://NAME.", required: true}
-		user    = param{name: "user", kind: textParam, doc: "For admins: whose snapshots, by name or uid."}
+		user    = param{name: "user", kind: textParam, doc: "For admins: whose they are, by name or uid."}
 	)
 	return []route{
 		{method: "POST", path: "/v1/run", id: "run", summary: "Run a command in a new sandbox, and end that",
 			body: api.Run{}, reply: api.Result{}, line: api.Line{}, handle: run},
 		{method: "POST", path: "/v1/sandboxes", id: "create_sandbox", summary: "Create a sandbox",
-			query: []param{{name: "tether", kind: booleanParam, doc: "Keep the reply open, and end the sandbox with the connection."}},
-			body:  api.Spec{}, status: http.StatusCreated, reply: api.Sandbox{}, line: api.Sandbox{}, handle: createSandbox},
+			query: []param{{name: "tether", kind: booleanParam, doc: "Keep the reply open, and end the sandbox with the connection."},
+				{name: "or_get", kind: booleanParam, doc: "If a live sandbox of yours has the name, answer 200 with that one."}},
+			body: api.Spec{}, status: http.StatusCreated, reply: api.Sandbox{}, line: api.Sandbox{}, handle: createSandbox},
 		{method: "GET", path: "/v1/sandboxes", id: "list_sandboxes", summary: "List sandboxes",
 			query: paged(param{name: "label", kind: textsParam, doc: "KEY=VALUE, or KEY for any value. All must match."},
 				param{name: "all", kind: booleanParam, doc: "Add those that have ended."},
@@ -71,6 +72,12 @@ func (s *Server) routes() []route {
 			body: api.Claim{}, reply: api.Sandbox{}, handle: onSandbox(claim)},
 		{method: "POST", path: sandbox + "/release", id: "release", summary: "Give up a claim",
 			body: api.Release{}, reply: api.Sandbox{}, handle: onSandbox(release)},
+		{method: "POST", path: sandbox + "/pause", id: "pause", summary: "Freeze a sandbox's processes",
+			reply: api.Sandbox{}, handle: onSandbox(pause)},
+		{method: "POST", path: sandbox + "/resume", id: "resume", summary: "Let a paused sandbox run on",
+			reply: api.Sandbox{}, handle: onSandbox(resume)},
+		{method: "POST", path: sandbox + "/fork", id: "fork", summary: "Create sandboxes that have this one's files",
+			body: api.Fork{}, status: http.StatusCreated, reply: api.Forked{}, handle: onSandbox(fork)},
 		{method: "GET", path: sandbox + "/attestation", id: "get_attestation", summary: "Read the policy and its checks",
 			reply: api.Attestation{}, handle: onRecord(getAttestation)},
 
@@ -104,6 +111,13 @@ func (s *Server) routes() []route {
 		{method: "DELETE", path: sandbox + "/files", id: "delete_file", summary: "Delete a path",
 			query:  []param{path, as, {name: "recursive", kind: booleanParam, doc: "Delete a directory with its contents."}},
 			status: http.StatusNoContent, handle: onFiles(deleteFile)},
+		{method: "POST", path: sandbox + "/move", id: "move", summary: "Give a path another name",
+			query: []param{as}, body: api.Move{}, reply: api.Entry{}, handle: onFiles(move)},
+		{method: "POST", path: sandbox + "/mkdir", id: "mkdir", summary: "Make a directory and its parents",
+			query: []param{as}, body: api.Mkdir{}, reply: api.Entry{}, handle: onFiles(mkdir)},
+		{method: "GET", path: sandbox + "/watch", id: "watch", summary: "Follow the changes in a directory",
+			query: []param{dir, as, {name: "recursive", kind: booleanParam, doc: "In the directories below it too."}},
+			line:  api.Change{}, handle: onFiles(watch)},
 		{method: "GET", path: sandbox + "/stat", id: "stat", summary: "Describe a path",
 			query: []param{path, as}, reply: api.Entry{}, handle: onFiles(stat)},
 		{method: "GET", path: sandbox + "/list", id: "list_directory", summary: "List a directory",
@@ -127,6 +141,15 @@ func (s *Server) routes() []route {
 			query: []param{pointer, user}, reply: rawTar, handle: onSnapshots(getSnapshot)},
 		{method: "PUT", path: "/v1/snapshots/content", id: "put_snapshot", summary: "Save a tar as a snapshot",
 			query: []param{pointer, user}, body: rawTar, status: http.StatusCreated, reply: api.Snapshot{}, handle: onSnapshots(putSnapshot)},
+
+		{method: "POST", path: sandbox + "/templates", id: "save_template", summary: "Save the whole filesystem as a template",
+			body: api.TemplateSpec{}, status: http.StatusCreated, reply: api.Template{}, handle: onSandbox(saveTemplate)},
+		{method: "GET", path: "/v1/templates", id: "list_templates", summary: "List templates",
+			query: paged(user), reply: api.TemplateList{}, handle: onTemplates(listTemplates)},
+		{method: "GET", path: "/v1/templates/{name}", id: "get_template", summary: "Read a template",
+			query: []param{user}, reply: api.Template{}, handle: onTemplates(getTemplate)},
+		{method: "DELETE", path: "/v1/templates/{name}", id: "delete_template", summary: "Delete a template",
+			query: []param{user}, status: http.StatusNoContent, handle: onTemplates(deleteTemplate)},
 
 		{method: "GET", path: "/v1/pulls", id: "list_pulls", summary: "List the pulls of images that the caller waits for",
 			query: []param{{name: "image", kind: textParam, doc: "Only this image, in any spelling."}},

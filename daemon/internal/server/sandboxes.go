@@ -16,12 +16,27 @@ func createSandbox(c *call) error {
 	if err := c.decode(&spec); err != nil {
 		return err
 	}
+	if c.flag("or_get", false) {
+		return createOrGet(c, spec)
+	}
 	if !c.flag("tether", false) {
 		return c.Create(c.ctx, spec, func(sandbox api.Sandbox) error { return c.reply(http.StatusCreated, sandbox, nil) })
 	}
 	return c.Tether(c.ctx, spec, func(sandbox api.Sandbox) error {
 		c.beginStream(http.StatusCreated, api.NDJSON)
 		return c.lastLine(sandbox)
+	})
+}
+
+func createOrGet(c *call, spec api.Spec) error {
+	if c.flag("tether", false) {
+		return invalid("or_get: cannot go with tether, since the sandbox may be another caller's")
+	}
+	return c.CreateOrGet(c.ctx, spec, func(sandbox api.Sandbox, created bool) error {
+		if created {
+			return c.reply(http.StatusCreated, sandbox, nil)
+		}
+		return c.ok(sandbox, nil)
 	})
 }
 
@@ -39,8 +54,8 @@ func deleteSandbox(c *call, record service.Record) error { return c.ok(record.De
 
 func getAttestation(c *call, record service.Record) error { return c.ok(record.Attestation()) }
 
-// change decodes a request, applies it, and replies with the sandbox.
-func change[T any](c *call, apply func(T) (api.Sandbox, error)) error {
+// change decodes a request, applies it, and replies with what has changed.
+func change[T, Changed any](c *call, apply func(T) (Changed, error)) error {
 	var request T
 	if err := c.decode(&request); err != nil {
 		return err
@@ -51,6 +66,10 @@ func change[T any](c *call, apply func(T) (api.Sandbox, error)) error {
 func patchSandbox(c *call, sandbox service.Sandbox) error {
 	return change(c, func(patch api.Patch) (api.Sandbox, error) { return sandbox.Patch(c.ctx, patch) })
 }
+
+func pause(c *call, sandbox service.Sandbox) error { return c.ok(sandbox.Pause(c.ctx)) }
+
+func resume(c *call, sandbox service.Sandbox) error { return c.ok(sandbox.Resume(c.ctx)) }
 
 func claim(c *call, sandbox service.Sandbox) error { return change(c, sandbox.Claim) }
 

@@ -2,8 +2,10 @@ package service
 
 import (
 	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
@@ -65,4 +67,19 @@ func (c *Call) End() {
 	}
 	c.account.Close()
 	c.service.leave(c.caller.Owner())
+}
+
+// onBehalfOf returns the caller, or for an admin the user whom it names.
+func (c *Call) onBehalfOf(user *string) (policy.Principal, error) {
+	if user == nil {
+		return c.caller, nil
+	}
+	if !c.caller.Admin() {
+		return policy.Principal{}, api.Errorf(api.CodeForbidden, "user: only an admin may name one")
+	}
+	uid, err := userID(strings.TrimPrefix(*user, "#"))
+	if err != nil {
+		return policy.Principal{}, err
+	}
+	return policy.User(uid).ForTenant(c.caller.Tenant()), nil
 }

@@ -52,10 +52,13 @@ func (c *Call) RunCell(ctx context.Context, run api.CellRun) (result api.CellRes
 	if err := c.Reserve(link.StreamBytes + cells.Bytes(run.Cell)); err != nil {
 		return result, err
 	}
-	_, err = c.service.runner.Once(ctx, c.caller, run.Sandbox, func(lease *sandboxes.Lease) (err error) {
+	ended, err := c.service.runner.Once(ctx, c.caller, run.Sandbox, func(lease *sandboxes.Lease) (err error) {
 		result, err = cells.RunOnce(ctx, lease, run.Cell, c.Reserve)
 		return err
 	})
+	if ended.Persist != "" {
+		result.Cleanup = ended.Cleanup
+	}
 	return result, err
 }
 

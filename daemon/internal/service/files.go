@@ -56,6 +56,21 @@ func (f Files) Remove(ctx context.Context, path string, recursive bool) error {
 	return f.files.Remove(ctx, path, recursive)
 }
 
+// Move gives a path another name, and makes that one's parents.
+func (f Files) Move(ctx context.Context, move api.Move) (api.Entry, error) {
+	return f.files.Move(ctx, move.From, move.To)
+}
+
+// Mkdir makes sure that a directory and its parents exist.
+func (f Files) Mkdir(ctx context.Context, mkdir api.Mkdir) (api.Entry, error) {
+	return f.files.Mkdir(ctx, mkdir.Path, mkdir.Mode)
+}
+
+// Watch passes a directory's changes to visit, until the directory, the sandbox or ctx ends.
+func (f Files) Watch(ctx context.Context, path string, recursive bool, visit func(api.Change) error) error {
+	return f.files.Watch(ctx, path, recursive, visit)
+}
+
 // Stat describes a path.
 func (f Files) Stat(ctx context.Context, path string) (api.Entry, error) {
 	return f.files.Stat(ctx, path)

@@ -7,6 +7,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
 // StartProcess starts a command in the background.
@@ -62,6 +63,7 @@ func (s Sandbox) Processes(ctx context.Context, page Page) (api.ProcessList, err
 // Process is one of a sandbox's background processes.
 type Process struct {
 	call    *Call
+	sandbox *sandboxes.Sandbox
 	process *commands.Process
 }
 
@@ -76,7 +78,7 @@ func (s Sandbox) Process(id string) (Process, error) {
 		return Process{}, err
 	}
 	s.call.atEnd(process.Release)
-	return Process{s.call, process}, nil
+	return Process{s.call, s.sandbox, process}, nil
 }
 
 // Describe returns the process's state.
@@ -84,6 +86,9 @@ func (p Process) Describe(ctx context.Context) api.Process { return p.call.descr
 
 // Cancel ends all that the process started, and waits for that.
 func (p Process) Cancel(ctx context.Context) error {
+	if err := p.sandbox.Awake(); err != nil {
+		return err
+	}
 	p.process.Abort()
 	select {
 	case <-p.process.Ended():
@@ -94,7 +99,12 @@ func (p Process) Cancel(ctx context.Context) error {
 }
 
 // Signal sends a signal by name.
-func (p Process) Signal(name string) error { return p.process.Signal(name) }
+func (p Process) Signal(name string) error {
+	if err := p.sandbox.Awake(); err != nil {
+		return err
+	}
+	return p.process.Signal(name)
+}
 
 // Resize gives the process's terminal a new size.
 func (p Process) Resize(rows, cols uint16) {
@@ -106,6 +116,9 @@ func (p Process) Resize(rows, cols uint16) {
 func (p Process) Input(ctx context.Context, input api.Input) error {
 	if input.Stdin != "" && len(input.StdinBase64) > 0 {
 		return api.Errorf(api.CodeInvalidRequest, "give stdin or stdin_base64, not both")
+	}
+	if err := p.sandbox.Awake(); err != nil {
+		return err
 	}
 	return p.process.Input(ctx, append(input.StdinBase64, input.Stdin...), input.Close)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
@@ -16,14 +17,48 @@ func (c *Call) Create(ctx context.Context, spec api.Spec, deliver func(api.Sandb
 	if err != nil {
 		return err
 	}
-	err = ctx.Err()
+	return handOver(ctx, func() error { return deliver(sandbox.Describe()) }, sandbox)
+}
+
+// handOver ends the sandboxes unless their caller is there, and deliver succeeds.
+func handOver(ctx context.Context, deliver func() error, made ...*sandboxes.Sandbox) error {
+	err := ctx.Err()
 	if err == nil {
-		err = deliver(sandbox.Describe())
+		err = deliver()
 	}
-	if err != nil {
+	if err == nil {
+		return nil
+	}
+	for _, sandbox := range made {
 		sandbox.End(api.EndUntethered)
 	}
 	return err
+}
+
+// CreateOrGet is Create, unless the caller has a live sandbox with the spec's name. deliver is told which it was.
+func (c *Call) CreateOrGet(ctx context.Context, spec api.Spec, deliver func(sandbox api.Sandbox, created bool) error) error {
+	if spec.Name == "" {
+		return api.Errorf(api.CodeInvalidRequest, "name: or_get needs one")
+	}
+	// So of those who ask at once, one creates and the rest get.
+	release, err := c.service.naming.Take(ctx, ownedName{c.caller.Owner(), spec.Name})
+	if err != nil {
+		return err
+	}
+	defer release()
+	existing, err := c.service.options.Sandboxes.Named(ctx, c.caller, spec.Name)
+	if err != nil {
+		return err
+	}
+	if existing != nil {
+		return deliver(existing.Describe(), false)
+	}
+	return c.Create(ctx, spec, func(sandbox api.Sandbox) error { return deliver(sandbox, true) })
+}
+
+type ownedName struct {
+	owner policy.Owner
+	name  string
 }
 
 // Tether is Create for a sandbox that ends with ctx, and is never idle. It returns once one of the two has ended.
@@ -33,7 +68,7 @@ func (c *Call) Tether(ctx context.Context, spec api.Spec, deliver func(api.Sandb
 		return err
 	}
 	defer sandbox.End(api.EndUntethered)
-	lease, err := sandbox.Use()
+	lease, err := sandbox.Keep()
 	if err != nil {
 		return err
 	}
@@ -131,6 +166,18 @@ func (s Sandbox) use(bytes int64) (*sandboxes.Lease, error) {
 // Patch applies all of a change or none of it.
 func (s Sandbox) Patch(ctx context.Context, patch api.Patch) (api.Sandbox, error) {
 	err := s.sandbox.Patch(ctx, patch)
+	return s.sandbox.Describe(), err
+}
+
+// Pause freezes the sandbox's processes. It can be repeated.
+func (s Sandbox) Pause(ctx context.Context) (api.Sandbox, error) {
+	err := s.sandbox.Pause(ctx)
+	return s.sandbox.Describe(), err
+}
+
+// Resume lets them run on. It can be repeated.
+func (s Sandbox) Resume(ctx context.Context) (api.Sandbox, error) {
+	err := s.sandbox.Resume(ctx)
 	return s.sandbox.Describe(), err
 }
 

@@ -25,7 +25,7 @@ var schedules = flag.Uint64("schedules", 6, "how many seeds each test of random 
 func scheduleConfig(pool int) string {
 	return fmt.Sprintf(`
 quotas: {sandboxes: 8, sandboxes_per_user: 6}
-profiles: {default: {pool: %d, ttl: 2m, network: {allow: [api.test], rules: [{host: api.test, access: full}]}}}
+profiles: {default: {pool: %d, ttl: 2m, max_limits: {disk: 1GiB}, disk_quota: policed, network: {allow: [api.test], rules: [{host: api.test, access: full}]}}}
 kinds: {wait: {command: [sleep, "2"], concurrency: 2}}
 `, pool)
 }
@@ -84,7 +84,15 @@ var someNetwork = api.Network{Mode: api.NetworkAllowlist, Allow: []string{"api.t
 // work does one thing in a sandbox, and nothing that should end it.
 func (d *dice) work(ctx context.Context, s service.Sandbox) error {
 	script := pick(d, "true", "sleep 1", "noise 20000", "absent")
-	switch d.roll(9) {
+	switch d.roll(12) {
+	case 9:
+		return errOf(s.SaveTemplate(ctx, api.TemplateSpec{Name: "saved"}))
+	case 10:
+		return s.Fork(ctx, api.Fork{Count: 2}, func(api.Forked) error { return nil })
+	case 11:
+		_, err := s.Pause(ctx)
+		time.Sleep(d.moment())
+		return errors.Join(err, errOf(s.Resume(context.WithoutCancel(ctx))))
 	case 0:
 		return errOf(s.Exec(ctx, shell(script), nil))
 	case 1:
@@ -120,7 +128,8 @@ func (d *dice) work(ctx context.Context, s service.Sandbox) error {
 // anything makes one call of any kind.
 func (d *dice) anything(ctx context.Context, call *service.Call) error {
 	name := pick(d, "a", "b")
-	spec := pick(d, api.Spec{}, api.Spec{IdleSeconds: 3}, api.Spec{Snapshot: pointer}, api.Spec{Network: someNetwork}, api.Spec{Image: "sandboxd/data"})
+	spec := pick(d, api.Spec{}, api.Spec{IdleSeconds: 3}, api.Spec{Snapshot: pointer}, api.Spec{Network: someNetwork}, api.Spec{Image: "sandboxd/data"},
+		api.Spec{Template: "saved"}, api.Spec{Persist: name}, api.Spec{Persist: name, Limits: onDisk}, api.Spec{Limits: onDisk})
 	delivered := func(api.Sandbox) error { return nil }
 	kind := d.roll(12)
 	switch kind {
@@ -197,7 +206,10 @@ func crowd(d *dice, group *sync.WaitGroup, act func()) {
 func eachSchedule(t *testing.T, test func(world, *dice)) {
 	for seed := range *schedules {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			simulate(t, scheduleConfig(1), func(w world) { test(w, newDice(seed)) })
+			simulate(t, scheduleConfig(1), func(w world) {
+				w.Engine.SetQuota(api.QuotaPoliced)
+				test(w, newDice(seed))
+			})
 		})
 	}
 }
@@ -227,6 +239,13 @@ func TestAnyScheduleOfHangUpsAndFaultsLeavesNothing(t *testing.T) {
 		if records, jobs := ok(w.Registry.Unfinished()), ok(w.Jobs.Unfinished()); len(records)+jobs+len(w.Sandboxes.Stuck()) > 0 {
 			w.Errorf("unfinished: %d records and %d jobs; stuck: %v", len(records), jobs, w.Sandboxes.Stuck())
 		}
+		for _, caller := range []policy.Principal{alice, bob.ForTenant("t")} {
+			templates := w.templates(caller)
+			for _, template := range ok(templates.List(firstPage)).Templates {
+				w.must(templates.Delete(template.Name))
+			}
+		}
+		w.wantStored(0, 0)
 	})
 }
 
@@ -241,7 +260,7 @@ func TestNoScheduleOfHangUpsHarmsASandbox(t *testing.T) {
 		group.Wait()
 		pass(2 * time.Minute)
 		if reason := w.endReason(id); reason != "" {
-			w.Errorf("the sandbox ended as %s", reason)
+			w.Errorf("the sandbox ended as %s; the log ends with %v", reason, w.Logged.LastEntry())
 		}
 	})
 }

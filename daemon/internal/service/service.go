@@ -21,6 +21,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // How many calls may be under way. A tenant gets a share, so that it cannot shut out its user's others.
@@ -33,6 +34,7 @@ const (
 type Options struct {
 	Sandboxes *sandboxes.Manager
 	Snapshots *snapshots.Store
+	Templates *templates.Store
 	Images    *images.Store
 	Jobs      *jobs.Queue
 	Events    *events.Log
@@ -47,6 +49,7 @@ type Options struct {
 type Service struct {
 	options Options
 	runner  runs.Runner
+	naming  *fair.Slots[ownedName]
 	// closing ends the calls that would otherwise go on for ever.
 	closing context.Context
 	close   context.CancelFunc
@@ -58,6 +61,7 @@ type Service struct {
 // New returns a service.
 func New(options Options) *Service {
 	s := &Service{options: options, runner: runs.Runner{Sandboxes: options.Sandboxes, Snapshots: options.Snapshots}, calls: map[policy.Owner]int{}}
+	s.naming = fair.NewSlots[ownedName](1)
 	s.closing, s.close = context.WithCancel(context.Background())
 	return s
 }

@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"io"
-	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
@@ -21,18 +20,8 @@ type Snapshots struct {
 
 // Snapshots returns the caller's own, or for an admin those of the user whom it names.
 func (c *Call) Snapshots(user *string) (Snapshots, error) {
-	own := Snapshots{c, c.service.options.Snapshots, c.caller}
-	if user == nil {
-		return own, nil
-	}
-	if !c.caller.Admin() {
-		return Snapshots{}, api.Errorf(api.CodeForbidden, "user: only an admin may name one")
-	}
-	uid, err := userID(strings.TrimPrefix(*user, "#"))
-	if err != nil {
-		return Snapshots{}, err
-	}
-	return Snapshots{c, own.store, policy.User(uid).ForTenant(c.caller.Tenant())}, nil
+	owner, err := c.onBehalfOf(user)
+	return Snapshots{c, c.service.options.Snapshots, owner}, err
 }
 
 // List returns a page of them. An empty scheme means every store that is set up.

@@ -21,6 +21,9 @@ import (
 // turnBytes is how much is compressed in one turn.
 const turnBytes = 128 << 10
 
+// savesPerOwner makes a burst of saves wait, where it would otherwise run out of budget.
+const savesPerOwner = 4
+
 // Source gives the archive to save, and after it has been read, what it left out.
 type Source func() (archive io.Reader, skipped func() []string, err error)
 
@@ -31,7 +34,7 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 		return api.Snapshot{}, err
 	}
 	defer place.Close()
-	release, err := s.slots.take(ctx, caller.Owner())
+	release, err := s.slots.Take(ctx, caller.Owner())
 	if err != nil {
 		return api.Snapshot{}, err
 	}

@@ -130,8 +130,8 @@ func TestEachQuotaBindsItsOwnScope(t *testing.T) {
 		check(t, store.Remove(t.Context(), tenant(1, "b"), scheme+"://one"))
 		check(t, save(tenant(2, ""), "two"))
 
-		if held := store.budget.Held(); held != 0 || len(store.ledger.claims)+len(store.slots.owners) != 0 {
-			t.Errorf("%d bytes, %v and %v are still held", held, store.ledger.claims, store.slots.owners)
+		if held := store.budget.Held(); held != 0 || len(store.ledger.claims)+store.slots.InUse() != 0 {
+			t.Errorf("%d bytes, %v and %v are still held", held, store.ledger.claims, store.slots.InUse())
 		}
 	}
 }

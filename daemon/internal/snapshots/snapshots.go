@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os/user"
 	"runtime"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -60,13 +58,7 @@ type owner struct {
 	name string
 }
 
-func ownerOf(uid uint32) owner {
-	id := strconv.FormatUint(uint64(uid), 10)
-	if account, err := user.LookupId(id); err == nil {
-		return owner{uid, account.Username}
-	}
-	return owner{uid, "#" + id}
-}
+func ownerOf(uid uint32) owner { return owner{uid, config.UserName(uid)} }
 
 type backend interface {
 	// create starts a snapshot that nobody sees before its commit.
@@ -108,7 +100,7 @@ type Store struct {
 	budget *fair.Budget
 	// turns are for compressing. Nobody holds one while it waits for a caller, a sandbox or a store.
 	turns      *fair.Queue
-	slots      slots
+	slots      *fair.Slots[policy.Owner]
 	ledger     ledger
 	committing sync.Map // uid → *sync.Mutex, which makes checking the quota and publishing one step
 }
@@ -116,7 +108,7 @@ type Store struct {
 // Open keeps local snapshots in dir, and deletes the drafts that a crash left there.
 func Open(dir string, config func() *config.Config, budget *fair.Budget) (*Store, error) {
 	local, err := openLocal(dir)
-	return &Store{local: local, config: config, budget: budget, turns: fair.NewQueue(runtime.GOMAXPROCS(0))}, err
+	return &Store{local: local, config: config, budget: budget, turns: fair.NewQueue(runtime.GOMAXPROCS(0)), slots: fair.NewSlots[policy.Owner](savesPerOwner)}, err
 }
 
 func (s *Store) backend(scheme string) (backend, error) {

@@ -88,6 +88,11 @@ func (t *Telemetry) Observe(event events.Entry) {
 		} else {
 			log(faults, logrus.Fields{"end_reason": data.EndReason, "reason": data.Reason}).Error("cannot remove a sandbox; trying again")
 		}
+		if data.Status == api.CleanupSucceeded && data.Saved == api.SaveFailed {
+			log(faults, logrus.Fields{"end_reason": data.EndReason}).Warn("a sandbox's files were not saved; its record says why")
+		}
+	case events.TemplateSaved:
+		log(lifecycle, logrus.Fields{"template": data.Name, "size_bytes": data.SizeBytes}).Info("template saved")
 	case api.Attestation:
 		t.attestations.WithLabelValues(strconv.FormatBool(data.Passed)).Inc()
 		if !data.Passed {

@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strconv"
@@ -110,6 +111,31 @@ func (w Workspace) Write(ctx context.Context, name, mode string, content io.Read
 // Remove deletes a path.
 func (w Workspace) Remove(ctx context.Context, name string, recursive bool) error {
 	_, err := at(ctx, w, name, func(name string) (any, error) { return nil, w.lease.Agent.Remove(w.as(ctx), name, recursive) })
+	return err
+}
+
+// Move gives a path another name.
+func (w Workspace) Move(ctx context.Context, from, to string) (api.Entry, error) {
+	if err := cmp.Or(policy.CheckPath("from", from), policy.CheckPath("to", to)); err != nil {
+		return api.Entry{}, err
+	}
+	return at(ctx, w, from, func(from string) (api.Entry, error) {
+		return w.lease.Agent.Move(w.as(ctx), from, policy.Absolute(w.lease.Plan.Workdir, to))
+	})
+}
+
+// Mkdir makes sure that a directory and its parents exist.
+func (w Workspace) Mkdir(ctx context.Context, name, mode string) (api.Entry, error) {
+	permissions, err := ParseMode("mode", mode)
+	if err != nil {
+		return api.Entry{}, err
+	}
+	return at(ctx, w, name, func(name string) (api.Entry, error) { return w.lease.Agent.Mkdir(w.as(ctx), name, permissions) })
+}
+
+// Watch passes a directory's changes to visit, until it has gone.
+func (w Workspace) Watch(ctx context.Context, name string, recursive bool, visit func(api.Change) error) error {
+	_, err := at(ctx, w, name, func(name string) (any, error) { return nil, w.lease.Agent.Watch(w.as(ctx), name, recursive, visit) })
 	return err
 }
 

@@ -29,6 +29,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
+	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 // NoPool is a configuration under which every start is cold.
@@ -90,6 +91,7 @@ func Start(t testing.TB, options Options) *Daemon {
 	d.workers.Go(func() { d.Sandboxes.Maintain(ctx) })
 	d.workers.Go(func() { d.Jobs.Maintain(ctx) })
 	d.workers.Go(func() { d.Images.Maintain(ctx) })
+	d.workers.Go(func() { d.Templates.Maintain(ctx) })
 	t.Cleanup(d.finish)
 	return d
 }
@@ -119,10 +121,12 @@ func (d *Daemon) open(options Options) {
 	d.check(err)
 	d.Snapshots, err = snapshots.Open(filepath.Join(d.Dir, "snapshots"), d.Config, d.Budget)
 	d.check(err)
-	d.Images, err = images.Open(filepath.Join(d.Dir, "images.db"), images.Options{Engine: d.Engine, Config: d.Config, Log: d.Log})
+	d.Templates, err = templates.Open(d.Dir, templates.Options{Engine: d.Engine, Budget: d.Budget, Log: d.Log})
+	d.check(err)
+	d.Images, err = images.Open(filepath.Join(d.Dir, "images.db"), images.Options{Engine: d.Engine, Config: d.Config, Needed: d.Templates.Needs, Log: d.Log})
 	d.check(err)
 	d.Sandboxes, err = sandboxes.New(sandboxes.Options{
-		Engine: d.Engine, Images: d.Images, Registry: d.Registry, Events: d.Events, Network: noNetwork(), Budget: d.Budget,
+		Engine: d.Engine, Images: d.Images, Templates: d.Templates, Registry: d.Registry, Events: d.Events, Network: noNetwork(), Budget: d.Budget,
 		Config: d.Config, WarmUp: options.WarmUp, Log: d.Log,
 	})
 	d.check(err)
@@ -179,7 +183,7 @@ func (d *Daemon) Stop() error {
 	defer cancel()
 	err := d.Sandboxes.Stop(ctx)
 	d.workers.Wait()
-	return errors.Join(err, d.Jobs.Close(), d.Images.Close(), d.Events.Close(), d.Registry.Close())
+	return errors.Join(err, d.Jobs.Close(), d.Images.Close(), d.Templates.Close(), d.Events.Close(), d.Registry.Close())
 }
 
 func (d *Daemon) finish() {

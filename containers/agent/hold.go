@@ -1,0 +1,79 @@
+package agent
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// stopPatience bounds the wait for processes to stop. One that waits in the kernel, as the parent of a vfork does, stops only when it comes out.
+const stopPatience = 2 * time.Second
+
+// hold stops the commands' timeouts, and if asked every other process, until release.
+func (a *agent) hold(stopProcesses bool) {
+	a.session.Clock().Stop()
+	a.holding.Lock()
+	defer a.holding.Unlock()
+	if !stopProcesses || a.wereStopped != nil {
+		return
+	}
+	a.threads.gate.do(func() {
+		a.wereStopped = processStates()
+		maps.DeleteFunc(a.wereStopped, func(_ int, state byte) bool { return state != 'T' })
+		for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+			_ = unix.Kill(-1, unix.SIGSTOP) // fails if there is nobody
+			if !slices.ContainsFunc(slices.Collect(maps.Values(processStates())), isActive) {
+				return
+			}
+		}
+	})
+}
+
+// keepHeld stops a command that has started after the others were stopped.
+func (a *agent) keepHeld() {
+	a.holding.Lock()
+	defer a.holding.Unlock()
+	if a.wereStopped != nil {
+		a.threads.gate.do(func() { _ = unix.Kill(-1, unix.SIGSTOP) })
+	}
+}
+
+func isActive(state byte) bool { return state == 'R' || state == 'S' || state == 'D' }
+
+// release leaves stopped those that were before. Children go on before their parents, so that no shell sees a job stop.
+func (a *agent) release() {
+	defer a.session.Clock().Start()
+	a.holding.Lock()
+	defer a.holding.Unlock()
+	if a.wereStopped == nil {
+		return
+	}
+	a.threads.gate.do(func() {
+		for _, pid := range slices.Backward(slices.Sorted(maps.Keys(processStates()))) {
+			if a.wereStopped[pid] == 0 {
+				_ = unix.Kill(pid, unix.SIGCONT)
+			}
+		}
+	})
+	a.wereStopped = nil
+}
+
+// processStates returns the letter that /proc gives each process but the agent.
+func processStates() map[int]byte {
+	states := map[int]byte{}
+	entries, _ := os.ReadDir("/proc") // what it has read by then counts
+	for _, entry := range entries {
+		pid, notPid := strconv.Atoi(entry.Name())
+		if notPid != nil || pid == 1 {
+			continue
+		}
+		if stat := procStat(pid); len(stat) > 0 {
+			states[pid] = stat[0][0]
+		}
+	}
+	return states
+}
