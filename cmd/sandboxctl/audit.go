@@ -73,6 +73,9 @@ func grants(policy api.Policy) (lines []string) {
 	if policy.Debug {
 		lines = append(lines, "Debug: its programs may trace each other")
 	}
+	if policy.Persist {
+		lines = append(lines, "Persist: its files are saved when it ends")
+	}
 	return lines
 }
 

@@ -16,7 +16,9 @@ import (
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/cells"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/saves"
 )
 
 // maxCellBytes is the most that a request can carry.
@@ -93,7 +95,11 @@ func runOneOff(cmd *cobra.Command, c *client.Client, run api.CellRun, asJSON boo
 		fmt.Fprint(stderr, result.Stderr)
 	}
 	adviser := hints.Adviser{Client: c, Spec: run.Sandbox, Way: hints.RunAgain}
-	return cmp.Or(err, cells.Ending(cmd.Context(), stderr, result, adviser))
+	ending := cmp.Or(err, cells.Ending(cmd.Context(), stderr, result, adviser))
+	if result.Cleanup == nil {
+		return ending
+	}
+	return exit.Then(ending, saves.Failure(*result.Cleanup))
 }
 
 // specUnless is spec for a command whose --in may name a sandbox that exists.

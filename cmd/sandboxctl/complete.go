@@ -29,3 +29,26 @@ func (g *globals) completeSandboxes(most int) cobra.CompletionFunc {
 		return words, cobra.ShellCompDirectiveNoFileComp
 	}
 }
+
+// completeTemplates offers the names of the caller's templates.
+func (g *globals) completeTemplates(cmd *cobra.Command, _ []string, _ string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	defer cancel()
+	templates, _ := g.client().Templates(ctx, client.TemplateOptions{}) // with no daemon there is nothing to offer
+	for _, template := range templates {
+		words = append(words, template.Name)
+	}
+	return words, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeTemplateFlags offers templates for --template and --persist, in cmd and in every command under it.
+func (g *globals) completeTemplateFlags(cmd *cobra.Command) {
+	for _, name := range []string{"template", "persist"} {
+		if cmd.Flags().Lookup(name) != nil {
+			_ = cmd.RegisterFlagCompletionFunc(name, g.completeTemplates) // fails only for a flag that is absent or has one
+		}
+	}
+	for _, child := range cmd.Commands() {
+		g.completeTemplateFlags(child)
+	}
+}

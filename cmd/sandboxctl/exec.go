@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -39,19 +38,7 @@ func execCommand(g *globals) *cobra.Command {
 	p := addProgramFlags(cmd)
 	execute := addExecFlags(g, cmd, p)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 || args[0] == "" {
-			return fmt.Errorf("usage: %s", cmd.UseLine())
-		}
-		// Parsing stopped at the id, and more of our flags may follow it.
-		if err := cmd.Flags().Parse(args[1:]); err != nil {
-			return misuse(cmd, "%v", err)
-		} else if cmd.Flags().Changed("help") {
-			return cmd.Help()
-		}
-		if err := cmp.Or(refuseEmptyFlags(cmd), p.setArgv(cmd, cmd.Flags().Args())); err != nil {
-			return err
-		}
-		return execute(args[0])
+		return p.afterOperand(cmd, args, execute)
 	}
 	return cmd
 }

@@ -95,6 +95,16 @@ func TestAMistakeIsNamedBeforeTheDaemonIsAsked(t *testing.T) {
 		"forward|box|65536:80":                 "not PORT or LOCAL:PORT",
 		"forward|box|0.0.0.0:80:80":            "always 127.0.0.1",
 		"events|--type=":                       "--type is empty",
+		"create|--or-get":                      "--or-get needs --name",
+		"create|--template=a|--image=b":        "do not go together",
+		"template|build|a":                     "usage: sandboxctl template build",
+		"template|build|a|--persist=|true":     "--persist is empty",
+		"template|build|a|--persist=a|true":    "use --template",
+		"fork|box|--count=0":                   "a whole number above zero",
+		"fork|box|--debug=false":               "cannot turn --debug off",
+		"mv|a:x|b:y":                           "the same sandbox",
+		"mv|a:x|y":                             "not ID:PATH",
+		"mkdir|a:secret\xff":                   "not UTF-8",
 		"drain|--wait|--cancel":                "do not go together",
 	} {
 		status, stdout, stderr := invoke(t, filepath.Join(t.TempDir(), "absent"), strings.Split(line, "|")...)

@@ -57,8 +57,15 @@ func newCommand() *cobra.Command {
 		execCommand(g),
 		shellCommand(g),
 		cpCommand(g),
+		mvCommand(g),
+		mkdirCommand(g),
+		watchCommand(g),
 		forwardCommand(g),
+		forkCommand(g),
+		pauseCommand(g),
+		resumeCommand(g),
 		rmCommand(g),
+		templateCommand(g),
 		snapshotCommand(g),
 		cellCommand(g),
 		notebookCommand(g),
@@ -70,6 +77,7 @@ func newCommand() *cobra.Command {
 		infoCommand(g),
 		doctorCommand(g),
 	)
+	g.completeTemplateFlags(root)
 	root.Version, root.SilenceUsage, root.SilenceErrors = ownVersion(), true, true
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmptyFlags(cmd) }
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,24 @@ func (p *program) setArgv(cmd *cobra.Command, argv []string) error {
 		return misuse(cmd, "--json and --tty do not go together")
 	}
 	return requireUTF8("the command", argv...)
+}
+
+// afterOperand completes a program that follows one operand, such as an id, and then calls work with that operand.
+func (p *program) afterOperand(cmd *cobra.Command, args []string, work func(operand string) error) error {
+	if len(args) == 0 || args[0] == "" {
+		return fmt.Errorf("usage: %s", cmd.UseLine())
+	}
+	// Parsing stopped at the operand, and more of our flags may follow it.
+	if err := cmd.Flags().Parse(args[1:]); err != nil {
+		return misuse(cmd, "%v", err)
+	}
+	if cmd.Flags().Changed("help") {
+		return cmd.Help()
+	}
+	if err := cmp.Or(refuseEmptyFlags(cmd), p.setArgv(cmd, cmd.Flags().Args())); err != nil {
+		return err
+	}
+	return work(args[0])
 }
 
 // runIn runs the program in a sandbox. It is cancelled if this process dies.

@@ -2,18 +2,25 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"regexp"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/saves"
 )
 
 // removalsAtOnce is few enough for Docker to confirm each within the time that a delete waits.
 const removalsAtOnce = 4
+
+// idPattern matches every id, and the daemon refuses a name of this form.
+var idPattern = regexp.MustCompile(`^sb-[0-9a-f]{16}$`)
 
 func rmCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
@@ -39,8 +46,7 @@ func rmCommand(g *globals) *cobra.Command {
 		errs := make([]error, len(ids))
 		for i, id := range ids {
 			removals.Go(func() error {
-				cleanup, err := c.Delete(cmd.Context(), id)
-				if err := cmp.Or(err, unconfirmed(cleanup)); err != nil {
+				if err := remove(cmd.Context(), c, id); err != nil {
 					errs[i] = fmt.Errorf("%s: %w", id, err)
 				}
 				return nil
@@ -56,6 +62,26 @@ func rmCommand(g *globals) *cobra.Command {
 		return exit.Failures(errs)
 	}
 	return cmd
+}
+
+// remove destroys the sandbox with an id or a name. It fails unless the removal, and any save, is confirmed.
+func remove(ctx context.Context, c *client.Client, id string) error {
+	if !idPattern.MatchString(id) {
+		// A read that is refused must not stand in the way. If the name is at fault, the delete says so.
+		if sandbox, err := c.Get(ctx, id); err == nil {
+			id = sandbox.ID
+		}
+	}
+	cleanup, err := saves.Delete(ctx, c, id)
+	if err != nil {
+		return err
+	}
+	saveErr := saves.Failure(cleanup)
+	removalErr := unconfirmed(cleanup)
+	if saveErr != nil && removalErr != nil {
+		return fmt.Errorf("%w; %w", saveErr, removalErr)
+	}
+	return cmp.Or(saveErr, removalErr)
 }
 
 // unconfirmed says what is not known to be gone, or returns nil.

@@ -15,6 +15,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/pulls"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/saves"
 )
 
 // run is one program in a sandbox of its own, with the files that go in and come out.
@@ -78,7 +79,20 @@ func (r run) atOnce(cmd *cobra.Command, c *client.Client, spec api.Spec) (err er
 	if err != nil {
 		return err
 	}
-	return r.finish(cmd, result, hints.Adviser{Client: c, Spec: spec, Way: hints.RunAgain})
+	var saveErr error
+	if spec.Persist != "" {
+		result.Cleanup, saveErr = settleSave(cmd.Context(), c, result, spec)
+	}
+	err = r.finish(cmd, result, hints.Adviser{Client: c, Spec: spec, Way: hints.RunAgain})
+	return exit.Then(err, saveErr)
+}
+
+// settleSave says how the save of a run ended. It asks again only if the result does not tell.
+func settleSave(ctx context.Context, c *client.Client, result api.Result, spec api.Spec) (*api.Cleanup, error) {
+	if result.Cleanup != nil && result.Cleanup.Saved != api.SavePending {
+		return result.Cleanup, saves.Failure(*result.Cleanup)
+	}
+	return saves.End(ctx, c, api.Sandbox{ID: result.SandboxID, Persist: spec.Persist})
 }
 
 // inSteps does what one request cannot. The tether ends the sandbox if this process dies between steps.
@@ -118,15 +132,13 @@ func (r run) inSteps(cmd *cobra.Command, c *client.Client, spec api.Spec) error 
 		display.Warn(stderr, "nothing was collected, because the sandbox has ended")
 	}
 	result.PolicyHash, result.SandboxAlive = sandbox.PolicyHash, false
-	if cleanup, err := c.Delete(ctx, sandbox.ID); err == nil { // else the tether ends it, unconfirmed
-		result.Cleanup = &cleanup
-	}
+	cleanup, saveErr := saves.End(ctx, c, sandbox.Sandbox)
+	result.Cleanup = cleanup
 	err = r.finish(cmd, result, hints.Adviser{Client: c, Spec: spec, Way: hints.RunAgain})
 	if collectErr != nil {
-		exit.Report(stderr, err)
-		return fmt.Errorf("--collect: %w", collectErr)
+		err = exit.Then(err, fmt.Errorf("--collect: %w", collectErr))
 	}
-	return err
+	return exit.Then(err, saveErr)
 }
 
 // copyWorkdir does what --copy asks, if it was given.

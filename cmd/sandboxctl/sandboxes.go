@@ -24,17 +24,25 @@ const labelsWidth = 60
 func createCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create [flags]", Short: "Make a sandbox that lasts until it is removed or expires, and print its id",
-		Example: "  sandboxctl create --name build --memory 2g --ttl 30m", Args: operands(0, 0),
+		Example: "  sandboxctl create --name build --memory 2g --ttl 30m\n  sandboxctl create --name dev --persist dev --or-get", Args: operands(0, 0),
 	}
 	flags := addSpecFlags(cmd)
+	orGet := cmd.Flags().Bool("or-get", false, "if a live sandbox of yours has the --name, print its id and leave it as it is")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		spec, err := flags.spec()
 		if err != nil {
 			return err
 		}
+		if *orGet && spec.Name == "" {
+			return misuse(cmd, "--or-get needs --name")
+		}
 		c := g.client()
+		create := c.Create
+		if *orGet {
+			create = c.CreateOrGet
+		}
 		pull := pulls.Watch(cmd.Context(), c, spec, cmd.ErrOrStderr())
-		sandbox, err := c.Create(cmd.Context(), spec)
+		sandbox, err := create(cmd.Context(), spec)
 		pull.Stop()
 		if err != nil {
 			return err
@@ -92,6 +100,9 @@ func printSandboxes(w io.Writer, sandboxes []api.Sandbox, now time.Time) error {
 			state += ":" + string(sandbox.EndReason)
 		} else if sandbox.State == api.StateRunning {
 			expires = display.Span(sandbox.ExpiresAt.Sub(now))
+			if sandbox.Paused {
+				state = "paused"
+			}
 		}
 		if sandbox.Tenant != "" {
 			owner += "/" + sandbox.Tenant

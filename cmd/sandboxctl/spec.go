@@ -39,6 +39,8 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar((*string)(&spec.Network.Mode), "network", "", "the network `MODE`: none (default), allowlist or open")
 	flags.StringSliceVar(&spec.Network.Allow, "allow", nil, "let the sandbox reach `HOST[:PORT]` or a CIDR (repeatable; implies --network allowlist)")
 	flags.StringVar(&spec.Snapshot, "snapshot", "", "restore the snapshot `POINTER` into the working directory")
+	flags.StringVar(&spec.Template, "template", "", "start from the template `NAME`, in place of an image")
+	flags.StringVar(&spec.Persist, "persist", "", "start from the template `NAME` if it exists, and save to it when the sandbox ends")
 	return f
 }
 
@@ -47,6 +49,9 @@ func (f *specFlags) spec() (spec api.Spec, err error) {
 	spec = f.given
 	if isImageUser(spec.User) {
 		return spec, fmt.Errorf("--as %q: a sandbox's own user is sandbox or root; make it with --as root, and name the other user to exec, shell or cp", spec.User)
+	}
+	if spec.Template != "" && spec.Image != "" {
+		return spec, errors.New("--template and --image do not go together: a template has its own image")
 	}
 	if spec.Network.Allow != nil {
 		if spec.Network.Mode = cmp.Or(spec.Network.Mode, api.NetworkAllowlist); spec.Network.Mode != api.NetworkAllowlist {

@@ -34,6 +34,11 @@ func TestNoTextBreaksATable(t *testing.T) {
 		if err := printSandboxes(&out, []api.Sandbox{sandbox}, time.Now()); err != nil || !inert(out.String()) || strings.Count(out.String(), "\n") != 2 {
 			t.Fatalf("the table is %q (%v)", &out, err)
 		}
+		out.Reset()
+		template := api.Template{Name: text, Image: text, Profile: text, User: text, Tenant: text}
+		if err := printTemplates(&out, []api.Template{template}, time.Now()); err != nil || !inert(out.String()) || strings.Count(out.String(), "\n") != 2 {
+			t.Fatalf("the table of templates is %q (%v)", &out, err)
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import { RequestError, SandboxGoneError, unlessLost } from "./errors.js";
 import { Jobs } from "./jobs.js";
 import { Sandbox, sandboxPath } from "./sandbox.js";
 import { Snapshots } from "./snapshots.js";
+import { Templates } from "./templates.js";
 import type { CellResult, DaemonInfo, LoggedEvent, Pull, RunResult, SandboxInfo, Spec } from "./types.js";
 
 export interface ClientOptions {
@@ -13,6 +14,13 @@ export interface ClientOptions {
   socket?: string;
   /** See only this end user's things, and count against their quota. */
   tenant?: string;
+}
+
+export interface CreateOptions extends Abortable {
+  /** Whether the sandbox ends with this process. True by default, unless `or_get` is. */
+  tether?: boolean;
+  /** If a live sandbox has the spec's name, gives that one, as it is. It does not go with a tether. */
+  or_get?: boolean;
 }
 
 export interface RunOptions extends CommandOptions {
@@ -52,6 +60,7 @@ function runRequest(command: Command, { files, ...options }: RunOptions): Reques
 export class Client {
   readonly jobs: Jobs;
   readonly snapshots: Snapshots;
+  readonly templates: Templates;
   readonly #target: Target;
 
   constructor(options: ClientOptions = {}) {
@@ -63,6 +72,7 @@ export class Client {
     this.#target = { socket: socket || process.env.SANDBOXD_SOCKET, tenant };
     this.jobs = new Jobs(this.#target);
     this.snapshots = new Snapshots(this.#target);
+    this.templates = new Templates(this.#target);
   }
 
   /** Gives a client of the same daemon for one end user. */
@@ -70,9 +80,9 @@ export class Client {
     return new Client({ ...this.#target, tenant });
   }
 
-  /** Makes a sandbox. Unless `tether` is false, it cannot outlive this process. */
-  async create(spec: Spec = {}, { signal, tether = true }: Abortable & { tether?: boolean } = {}): Promise<Sandbox> {
-    const request: Request = { method: "POST", path: "/v1/sandboxes", query: { tether }, json: spec, signal };
+  /** Makes a sandbox. Unless `tether` is false or `or_get` is true, it cannot outlive this process. */
+  async create(spec: Spec = {}, { signal, or_get, tether = !or_get }: CreateOptions = {}): Promise<Sandbox> {
+    const request: Request = { method: "POST", path: "/v1/sandboxes", query: { tether, or_get }, json: spec, signal };
     return tether
       ? new Sandbox(this.#target, ...(await hold<SandboxInfo>(this.#target, request)))
       : new Sandbox(this.#target, await call(this.#target, request));

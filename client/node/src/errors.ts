@@ -1,8 +1,8 @@
-import type { CellResult, EndReason, Problem, Result } from "./types.js";
+import type { CellResult, Cleanup, EndReason, Problem, Result } from "./types.js";
 
 /** The daemon refused or failed, or the connection did. A program that fails is a result, not an error. */
 export class SandboxdError extends Error {
-  /** The daemon's stable code, or `unreachable`, `connection_lost` or `unexpected_reply`. */
+  /** The daemon's stable code, or `unreachable`, `connection_lost`, `unexpected_reply` or `save_failed`. */
   readonly code: string;
 
   constructor(code: string, detail: string, options?: ErrorOptions) {
@@ -30,11 +30,18 @@ export class TooLargeError extends RequestError {
   }
 }
 
-/** No such sandbox, process, job or snapshot is known to this caller. */
+/** No such sandbox, process, job, snapshot or template is known to this caller. */
 export class NotFoundError extends SandboxdError {}
 
 /** Wait, and send the same request again. */
 export class BusyError extends SandboxdError {}
+
+/** Do the work again. The sandbox has ended, and its `persist` template is as it was before. */
+export class SaveFailedError extends SandboxdError {
+  constructor(readonly cleanup: Cleanup) {
+    super("save_failed", `the sandbox's files were not saved: ${cleanup.reason}`);
+  }
+}
 
 /** Give up on this sandbox and on the work in it. */
 export class TerminalError extends SandboxdError {}
@@ -81,6 +88,7 @@ export function errorOf(problem: Problem): SandboxdError {
       return new FileError(code, detail);
     case "not_found":
     case "snapshot_not_found":
+    case "template_not_found":
     case "image_not_found":
       return new NotFoundError(code, detail);
     case "too_large":

@@ -1,6 +1,6 @@
-import { bytes, call, pages } from "./calls.js";
+import { bytes, call, lines, pages } from "./calls.js";
 import { exchange, type Abortable, type Content, type Request, type Target } from "./connection.js";
-import type { Entry } from "./types.js";
+import type { Change, Entry } from "./types.js";
 
 export interface FileOptions extends Abortable {
   /** In a root sandbox, whose rights to use: a name or a uid, and optionally :GROUP. */
@@ -52,6 +52,21 @@ export class Files {
 
   async remove(path: string, options: FileOptions & { recursive?: boolean } = {}): Promise<void> {
     await bytes(this.#target, this.#request("DELETE", "files", path, options));
+  }
+
+  /** Gives a path another name, and makes that one's parents. A file that is there is replaced. */
+  move(from: string, to: string, { signal, user }: FileOptions = {}): Promise<Entry> {
+    return call(this.#target, { method: "POST", path: `${this.#base}/move`, query: { user }, json: { from, to }, signal });
+  }
+
+  /** Makes sure that a directory and its parents exist. `mode` is octal text, such as "0700". */
+  mkdir(path: string, { signal, user, ...rest }: FileOptions & { mode?: string } = {}): Promise<Entry> {
+    return call(this.#target, { method: "POST", path: `${this.#base}/mkdir`, query: { user }, json: { ...rest, path }, signal });
+  }
+
+  /** Yields a change of the type "ready", and from then on each one in a directory, until that goes or the loop is left. */
+  watch(path = ".", options: FileOptions & { recursive?: boolean } = {}): AsyncGenerator<Change, void> {
+    return lines(this.#target, this.#request("GET", "watch", path, options));
   }
 
   stat(path: string, options: FileOptions = {}): Promise<Entry> {

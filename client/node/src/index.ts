@@ -1,4 +1,4 @@
-export { Client, type ClientOptions, type EventFilter, type RunOptions, type SandboxFilter } from "./client.js";
+export { Client, type ClientOptions, type CreateOptions, type EventFilter, type RunOptions, type SandboxFilter } from "./client.js";
 export { rawOutput, type CellOptions, type Command, type CommandOptions, type Output } from "./commands.js";
 export type { Abortable, Content } from "./connection.js";
 export {
@@ -9,6 +9,7 @@ export {
   RequestError,
   SandboxdError,
   SandboxGoneError,
+  SaveFailedError,
   TerminalError,
   TooLargeError,
   UnreachableError,
@@ -18,4 +19,5 @@ export type { JobFilter, Jobs } from "./jobs.js";
 export type { Process } from "./process.js";
 export type { ProcessOptions, Sandbox } from "./sandbox.js";
 export type { Snapshots } from "./snapshots.js";
+export type { TemplateOptions, Templates } from "./templates.js";
 export type * from "./types.js";

@@ -1,10 +1,11 @@
 import { bytes, call, pages } from "./calls.js";
 import { cellRequest, commandRequest, output, type CellOptions, type Command, type CommandOptions, type Output } from "./commands.js";
 import type { Abortable, Target } from "./connection.js";
+import { destroy } from "./ending.js";
 import { ConnectionLostError, unlessLost, UnreachableError } from "./errors.js";
 import { Files } from "./files.js";
 import { Process } from "./process.js";
-import type { Attestation, Cleanup, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec } from "./types.js";
+import type { Attestation, Cleanup, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec, Template } from "./types.js";
 
 export interface ProcessOptions extends CommandOptions {
   tty?: boolean;
@@ -79,6 +80,30 @@ export class Sandbox implements AsyncDisposable {
     return call(this.#target, { method: "POST", path: `${this.#path}/snapshots`, json: { ...rest, pointer }, signal });
   }
 
+  /** Saves the whole filesystem, replacing the template that had the name. The sandbox runs on. */
+  saveTemplate(name: string, { signal }: Abortable = {}): Promise<Template> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/templates`, json: { name }, signal });
+  }
+
+  /**
+   * Makes `count` sandboxes, all or none, that have this one's files and none of its processes. `spec` is laid over this
+   * one's. They are not tethered, so each lives until it is destroyed or expires.
+   */
+  async fork(spec: Spec = {}, { signal, ...rest }: Abortable & { count?: number } = {}): Promise<Sandbox[]> {
+    const json = { ...rest, sandbox: spec };
+    const forked = await call<{ sandboxes: SandboxInfo[] }>(this.#target, { method: "POST", path: `${this.#path}/fork`, json, signal });
+    return forked.sandboxes.map((info) => new Sandbox(this.#target, info));
+  }
+
+  /** Freezes its processes until `resume`. Its lifetime runs on, and work on it is a conflict. */
+  pause({ signal }: Abortable = {}): Promise<SandboxInfo> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/pause`, signal });
+  }
+
+  resume({ signal }: Abortable = {}): Promise<SandboxInfo> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/resume`, signal });
+  }
+
   /** Reads the sandbox as it is now, live or ended. */
   inspect({ signal }: Abortable = {}): Promise<SandboxInfo> {
     return call(this.#target, { method: "GET", path: this.#path, signal });
@@ -93,10 +118,13 @@ export class Sandbox implements AsyncDisposable {
     return call(this.#target, { method: "GET", path: `${this.#path}/attestation`, signal });
   }
 
-  /** Ends the sandbox, whoever made it, and gives what is confirmed of its removal. It can be repeated. */
+  /**
+   * Ends the sandbox, whoever made it, and gives what is confirmed of its removal. It can be repeated.
+   * With `persist` it waits for the save, however long, and throws a `SaveFailedError` if that fails.
+   */
   async destroy({ signal }: Abortable = {}): Promise<Cleanup> {
     try {
-      return await call(this.#target, { method: "DELETE", path: this.#path, signal });
+      return await destroy(this.#target, this.#path, signal);
     } finally {
       this.#cutTether?.();
     }
@@ -108,6 +136,7 @@ export class Sandbox implements AsyncDisposable {
     try {
       await this.destroy();
     } catch (error) {
+      if (this.info.persist) throw error; // its files may not have been saved
       // Cutting the tether has ended it, if the daemon's own end has not.
       if (!(error instanceof UnreachableError || error instanceof ConnectionLostError)) throw error;
     }

@@ -36,6 +36,10 @@ export interface Spec {
   user?: "sandbox" | "root";
   /** Lets the sandbox's commands trace each other, if the profile allows it. */
   debug?: boolean;
+  /** A template to start from, in place of `image`. */
+  template?: string;
+  /** A template to start from if it exists, and to save to when the sandbox ends. */
+  persist?: string;
 }
 
 export type EndReason =
@@ -47,6 +51,8 @@ export interface Cleanup {
   processes_ended: boolean;
   container_removed: boolean;
   reason: string;
+  /** Only with `persist`. After "failed", `reason` says why. */
+  saved?: "succeeded" | "pending" | "failed";
 }
 
 export interface SandboxInfo {
@@ -66,6 +72,11 @@ export interface SandboxInfo {
   created_at: string;
   expires_at: string;
   claimant: string;
+  paused: boolean;
+  /** The template that it started from. */
+  template?: string;
+  /** The template that it is saved to when it ends. */
+  persist?: string;
   usage?: { cpu_seconds: number; memory_bytes: number; pids: number; disk_bytes?: number };
   end_reason?: EndReason;
   cleanup?: Cleanup;
@@ -79,6 +90,7 @@ export interface Policy extends Record<string, unknown> {
   disk?: { size_bytes: number; quota: DiskQuota };
   capabilities?: string[];
   debug?: boolean;
+  persist?: boolean;
 }
 
 export interface Attestation {
@@ -141,6 +153,28 @@ export interface Entry {
   target?: string;
 }
 
+/** One line of a watch. "renamed" has the old path, and the new one is "created". After "overflow", list the directory again. */
+export interface Change {
+  type: "ready" | "created" | "written" | "removed" | "renamed" | "mode_changed" | "overflow";
+  /** Absolute. */
+  path?: string;
+}
+
+/** A sandbox's whole filesystem under a name. */
+export interface Template {
+  name: string;
+  /** New with each save. */
+  id: string;
+  /** The image that it was made from, which a profile must permit. */
+  image: string;
+  profile: string;
+  /** What it adds to its image. */
+  size_bytes: number;
+  created_at: string;
+  user: string;
+  tenant: string;
+}
+
 export interface Snapshot {
   pointer: string;
   digest: string;
@@ -162,6 +196,8 @@ export interface CellResult {
   exit_code: number | null;
   signal: string | null;
   denied_egress: string[];
+  /** Only for a one-off cell whose sandbox has `persist`. */
+  cleanup?: Cleanup;
 }
 
 /** Data by media type. Binary types are in base64. */

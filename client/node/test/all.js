@@ -5,3 +5,5 @@ import "./files.js";
 import "./jobs.js";
 import "./lifecycle.js";
 import "./machine.js";
+import "./saves.js";
+import "./templates.js";

@@ -9,6 +9,7 @@ def blocking() -> None:
     with Sandbox(Client(), limits={"pids": 64}) as sb:
         assert_type(sb.exec("true", timeout_seconds=1), Result)
         assert_type(next(sb.stream("true")), Output | Result)
+        assert_type(sb.fork(2, ttl_seconds=60), list[Sandbox])
         sb.exec("true", timeout=1)  # type: ignore[call-arg]
         sb.read_file(1)  # type: ignore[arg-type]
 
@@ -16,5 +17,6 @@ def blocking() -> None:
 async def awaiting() -> None:
     async with AsyncSandbox(AsyncClient()) as sb:
         assert_type(await sb.read_file("a"), bytes)
+        assert_type(await sb.fork(), list[AsyncSandbox])
         async for piece in sb.stream_file("a"):
             assert_type(piece, bytes)

@@ -1,4 +1,4 @@
-"""The calls that need no sandbox of the caller's: runs, listings, snapshots and jobs."""
+"""The calls that need no sandbox of the caller's: runs, listings, snapshots, templates and jobs."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from . import _wire
 from ._drivers import Awaiting, Blocking, call, streamed
 from ._http import Endpoint
 from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, unless_lost
-from .models import CellResult, Event, Job, Output, Pull, Result, SandboxInfo, Snapshot
+from .models import CellResult, Event, Job, Output, Pull, Result, SandboxInfo, Snapshot, Template
 from .options import CellOptions, Command, Content, JobOptions, Path, RunOptions, Spec
 
 _PAST_ANY_LOG = 2**63 - 1
@@ -71,6 +71,20 @@ class ClientCalls:
     @call
     def delete_snapshot(self, pointer: str) -> Steps[None]:
         yield Request("DELETE", "/v1/snapshots", {"pointer": pointer})
+
+    @call
+    def templates(self, *, user: str | None = None) -> Steps[list[Template]]:
+        """List templates. Here and in the next two calls, an admin can name another `user`."""
+        return fetch_all(Template, "templates", "/v1/templates", {"user": user})
+
+    @call
+    def template(self, name: str, *, user: str | None = None) -> Steps[Template]:
+        return fetch(Template, Request("GET", f"/v1/templates/{segment(name)}", {"user": user}))
+
+    @call
+    def delete_template(self, name: str, *, user: str | None = None) -> Steps[None]:
+        """Delete a template. The sandboxes that started from it work on."""
+        yield Request("DELETE", f"/v1/templates/{segment(name)}", {"user": user}, patient=True)
 
     @call
     def pulls(self, *, image: str | None = None) -> Steps[list[Pull]]:

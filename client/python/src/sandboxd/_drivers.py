@@ -5,7 +5,9 @@ that is `Blocking` it returns a value or an iterator, and on one that is `Awaiti
 an asynchronous iterator. Type checkers see the same.
 """
 
+import asyncio
 import functools
+import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import aclosing, closing
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
@@ -25,6 +27,8 @@ class Blocking:
         try:
             request = next(steps)
             while True:
+                if request.delay_seconds:
+                    time.sleep(request.delay_seconds)
                 try:
                     body = b"".join(exchange(self._endpoint, request))
                 except SandboxdError as error:
@@ -49,6 +53,8 @@ class Awaiting:
         try:
             request = next(steps)
             while True:
+                if request.delay_seconds:
+                    await asyncio.sleep(request.delay_seconds)
                 try:
                     body = b"".join([piece async for piece in async_exchange(self._endpoint, request)])
                 except SandboxdError as error:

@@ -1,20 +1,18 @@
 """A sandbox's life: who makes it, and who ends it."""
 
-import re
+import json
 from collections.abc import AsyncGenerator, Generator
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, closing
 from typing import Self, Unpack
 
 from ._client import Client, ClientCalls
 from ._drivers import Awaiting, Blocking
+from ._ending import ID, destroy
 from ._sandbox_calls import SandboxCalls
 from ._wire import Feed, Request, Steps, fetch, lines
 from .errors import ConnectionLostError, NotFoundError, SandboxGoneError, TerminalError
 from .models import Cleanup, SandboxInfo
 from .options import Spec
-
-# The daemon refuses a name of this form.
-_ID = re.compile(r"sb-[0-9a-f]{16}")
 
 
 class _Handle(SandboxCalls):
@@ -31,7 +29,7 @@ class _Handle(SandboxCalls):
         handle = cls(client)
         handle._id = sandbox_id
         handle._spec = None
-        handle._unconfirmed = not _ID.fullmatch(sandbox_id) if live is None else live
+        handle._unconfirmed = not ID.fullmatch(sandbox_id) if live is None else live
         return handle
 
     def _confirm(self) -> Steps[None]:
@@ -44,10 +42,11 @@ class _Handle(SandboxCalls):
             raise error
         self._unconfirmed = False
 
-    def _create(self) -> Steps[None]:
+    def _create(self, or_get: bool) -> Steps[None]:
         if self._id is not None:
             raise RuntimeError(f"this handle already stands for {self._id}")
-        made = yield from fetch(SandboxInfo, Request("POST", "/v1/sandboxes", body=self._spec, patient=True))
+        request = Request("POST", "/v1/sandboxes", {"or_get": or_get or None}, body=self._spec, patient=True)
+        made = yield from fetch(SandboxInfo, request)
         self._id, self._spec = made.id, None
 
     def _create_tethered(self) -> Feed[str]:
@@ -60,10 +59,21 @@ class _Handle(SandboxCalls):
         self._id = sandbox_id
 
     def _end(self) -> Steps[Cleanup | None]:
-        # Cutting the tether ends the sandbox anyway, and an error here would hide the one that led to it.
-        with suppress(TerminalError, NotFoundError):
-            return (yield from fetch(Cleanup, Request("DELETE", self._at())))
-        return None
+        try:
+            return (yield from destroy(self.id))
+        except (TerminalError, NotFoundError):
+            if self._spec and self._spec.get("persist"):
+                raise  # its files may not have been saved
+            # Cutting the tether ends the sandbox anyway, and an error here would hide the one that led to it.
+            return None
+
+    def _fork(self, count: int, spec: Spec) -> Steps[list[Self]]:
+        request = Request("POST", self._at("/fork"), body={"count": count, "sandbox": spec}, patient=True)
+        reply = json.loads((yield request))
+        forks = [self._attached(made["id"], None, live=False) for made in reply["sandboxes"]]
+        for fork in forks:
+            fork._endpoint = self._endpoint
+        return forks
 
 
 class Sandbox(_Handle, Blocking):
@@ -91,13 +101,26 @@ class Sandbox(_Handle, Blocking):
             self._tether = tether
         return self
 
-    def create(self) -> Self:
-        """Make a sandbox that lives until it is destroyed or expires, and return a handle attached to it."""
-        self._call(self._create())
+    def create(self, *, or_get: bool = False) -> Self:
+        """Make a sandbox that lives until it is destroyed or expires, and return a handle attached to it.
+
+        With `or_get`, a live sandbox that has the spec's name serves instead, as it is.
+        """
+        self._call(self._create(or_get))
         return self
 
+    def fork(self, count: int = 1, **spec: Unpack[Spec]) -> list[Self]:
+        """Make sandboxes that have this one's files and none of its processes, all or none.
+
+        `spec` is laid over this one's. As after `create`, each lives until it is destroyed or expires.
+        """
+        return self._call(self._fork(count, spec))
+
     def close(self) -> Cleanup | None:
-        """End the sandbox if `open` made it. Returns None if not, or if the daemon could not confirm anything."""
+        """End the sandbox if `open` made it. Returns None if not, or if the daemon could not confirm anything.
+
+        With `persist` it waits for the save, and raises unless that is known to have succeeded.
+        """
         tether, self._tether = self._tether, None
         if tether is None:
             return None
@@ -130,10 +153,14 @@ class AsyncSandbox(_Handle, Awaiting):
             self._tether = tether
         return self
 
-    async def create(self) -> Self:
+    async def create(self, *, or_get: bool = False) -> Self:
         """As `Sandbox.create`."""
-        await self._call(self._create())
+        await self._call(self._create(or_get))
         return self
+
+    async def fork(self, count: int = 1, **spec: Unpack[Spec]) -> list[Self]:
+        """As `Sandbox.fork`."""
+        return await self._call(self._fork(count, spec))
 
     async def close(self) -> Cleanup | None:
         """As `Sandbox.close`."""

@@ -7,16 +7,33 @@ import os
 from collections.abc import Iterator
 from typing import Any, Unpack
 
-from . import _wire
+from . import _ending, _wire
 from ._drivers import call, streamed
 from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, text_or_base64, unless_lost
 from .errors import ConnectionLostError, FileError
-from .models import Attestation, CellResult, Cleanup, Entry, Output, Process, Result, SandboxInfo, Snapshot, Unpacked
+from .models import (
+    Attestation,
+    CellResult,
+    Change,
+    Cleanup,
+    Entry,
+    Output,
+    Process,
+    Result,
+    SandboxInfo,
+    Snapshot,
+    Template,
+    Unpacked,
+)
 from .options import CellOptions, Command, CommandOptions, Content, Patch, Path, ProcessOptions
 
 # Each page reads the directory again, so ask for the largest.
 _PAGE = 100_000
 _PAST_ANY_OUTPUT = 2**63 - 1
+
+
+def _octal(mode: int | None) -> str | None:
+    return None if mode is None else f"{mode:04o}"
 
 
 class SandboxCalls:
@@ -50,8 +67,25 @@ class SandboxCalls:
 
     @call
     def destroy(self) -> Steps[Cleanup]:
-        """End it, whoever made it, and return what is confirmed within a few seconds. It can be repeated."""
-        return fetch(Cleanup, Request("DELETE", self._at()))
+        """End it, whoever made it, and return what is confirmed within a few seconds. It can be repeated.
+
+        With `persist` it waits for the save, however long, and raises `SaveFailedError` if that fails.
+        """
+        return _ending.destroy(self.id)
+
+    @call
+    def pause(self) -> Steps[SandboxInfo]:
+        """Freeze its processes until `resume`. Its lifetime runs on, and work on it is a conflict."""
+        return fetch(SandboxInfo, Request("POST", self._at("/pause"), patient=True))
+
+    @call
+    def resume(self) -> Steps[SandboxInfo]:
+        return fetch(SandboxInfo, Request("POST", self._at("/resume"), patient=True))
+
+    @call
+    def save_template(self, name: str) -> Steps[Template]:
+        """Save its whole filesystem, replacing the template that had the name. The sandbox runs on."""
+        return fetch(Template, Request("POST", self._at("/templates"), body={"name": name}, patient=True))
 
     @call
     def attestation(self) -> Steps[Attestation]:
@@ -147,12 +181,30 @@ class SandboxCalls:
         self, path: Path, content: Content, *, mode: int | None = None, user: str | None = None
     ) -> Steps[Entry]:
         """Replace a file atomically, and make its parents."""
-        query = {"path": os.fspath(path), "mode": None if mode is None else f"{mode:04o}", "user": user}
+        query = {"path": os.fspath(path), "mode": _octal(mode), "user": user}
         return fetch(Entry, Request("PUT", self._at("/files"), query, upload=content))
 
     @call
     def remove(self, path: Path, *, recursive: bool = False, user: str | None = None) -> Steps[None]:
         yield Request("DELETE", self._at("/files"), {"path": os.fspath(path), "recursive": recursive, "user": user})
+
+    @call
+    def move(self, source: Path, target: Path, *, user: str | None = None) -> Steps[Entry]:
+        """Give a path another name, and make that one's parents. A file that is there is replaced."""
+        body = {"from": source, "to": target}
+        return fetch(Entry, Request("POST", self._at("/move"), {"user": user}, body=body, patient=True))
+
+    @call
+    def mkdir(self, path: Path, *, mode: int | None = None, user: str | None = None) -> Steps[Entry]:
+        """Make sure that a directory and its parents exist."""
+        body = {"path": path, "mode": _octal(mode)}
+        return fetch(Entry, Request("POST", self._at("/mkdir"), {"user": user}, body=body))
+
+    @streamed
+    def watch(self, path: Path = ".", *, recursive: bool = False, user: str | None = None) -> Feed[Change]:
+        """Yield a change of the type "ready", and from then on each one in a directory, until that goes."""
+        request = Request("GET", self._at("/watch"), {"path": os.fspath(path), "recursive": recursive, "user": user})
+        return _wire.lines(request, lambda line: iter([decode(Change, line)]))
 
     @call
     def stat(self, path: Path, *, user: str | None = None) -> Steps[Entry]:

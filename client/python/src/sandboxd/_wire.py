@@ -32,6 +32,8 @@ class Request:
     #: The reply waits for a workload or in a queue, so the client's timeout does not apply.
     patient: bool = False
     ndjson: bool = False
+    #: How long a call waits before it sends this, as between two looks at something slow.
+    delay_seconds: float = 0
 
 
 #: A call: it yields requests, is sent the body of each reply or thrown its error, and returns its value.

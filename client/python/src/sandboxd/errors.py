@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .models import CellResult, Result
+from .models import CellResult, Cleanup, Result
 
 
 class SandboxdError(Exception):
@@ -34,11 +34,17 @@ class TooLargeError(RequestError):
 
 
 class NotFoundError(SandboxdError):
-    """No such sandbox, process, job or snapshot is known to this caller."""
+    """No such sandbox, process, job, snapshot or template is known to this caller."""
 
 
 class BusyError(SandboxdError):
     """Send the same request again later."""
+
+
+class SaveFailedError(SandboxdError):
+    """Do the work again. The sandbox has ended, and its `persist` template is as it was before."""
+
+    cleanup: Cleanup | None = None
 
 
 class TerminalError(SandboxdError):
@@ -70,6 +76,7 @@ _CLASSES: Mapping[str, type[SandboxdError]] = {
     "too_large": TooLargeError,
     "not_found": NotFoundError,
     "snapshot_not_found": NotFoundError,
+    "template_not_found": NotFoundError,
     "image_not_found": NotFoundError,
     "sandbox_gone": SandboxGoneError,
 }

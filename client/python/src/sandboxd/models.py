@@ -16,6 +16,8 @@ class Cleanup:
     processes_ended: bool
     container_removed: bool
     reason: str
+    #: Only with `persist`: "succeeded", "pending" or "failed". After "failed", `reason` says why.
+    saved: str = ""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Process:
 
 @dataclass(frozen=True)
 class CellResult:
-    """What a cell printed and how it ended. Only a kernel sets the last three fields."""
+    """What a cell printed and how it ended. A kernel sets outputs and the next two fields, and persist cleanup."""
 
     result: list[str]
     error: str | None
@@ -115,6 +117,7 @@ class CellResult:
     outputs: list[dict[str, Any]]
     execution_count: int
     kernel_restarted: bool
+    cleanup: Cleanup | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +152,11 @@ class SandboxInfo:
     usage: SandboxUsage | None
     end_reason: str
     cleanup: Cleanup | None
+    paused: bool = False
+    #: The template that it started from.
+    template: str = ""
+    #: The template that it is saved to when it ends.
+    persist: str = ""
 
 
 @dataclass(frozen=True)
@@ -181,6 +189,14 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Change:
+    """What has happened to an absolute path. After the type "overflow", list the directory again."""
+
+    type: str
+    path: str
+
+
+@dataclass(frozen=True)
 class Unpacked:
     entries: int
     skipped: list[str]
@@ -193,6 +209,20 @@ class Snapshot:
     size_bytes: int
     created_at: datetime
     skipped: list[str]
+    user: str
+    tenant: str
+
+
+@dataclass(frozen=True)
+class Template:
+    """A sandbox's whole filesystem under a name. `id` is new with each save."""
+
+    name: str
+    id: str
+    image: str
+    profile: str
+    size_bytes: int
+    created_at: datetime
     user: str
     tenant: str
 

@@ -45,6 +45,10 @@ class Spec(TypedDict, total=False):
     expect_policy: str
     user: Literal["sandbox", "root"]
     debug: bool
+    #: A template to start from, in place of `image`.
+    template: str
+    #: A template to start from if it exists, and to save to when the sandbox ends.
+    persist: str
 
 
 class Patch(TypedDict, total=False):

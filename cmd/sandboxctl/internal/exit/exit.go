@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -32,15 +33,20 @@ type Error struct {
 
 func (e Error) Error() string { return strings.Join(e.Reasons, "; ") }
 
+// asError takes an error that names no status for one of sandboxctl's own.
+func asError(err error) Error {
+	if end, ok := errors.AsType[Error](err); ok {
+		return end
+	}
+	return Error{OwnError, []string{err.Error()}}
+}
+
 // Report says what a command's error has to say, and returns the exit status.
 func Report(stderr io.Writer, err error) int {
 	if err == nil {
 		return 0
 	}
-	end, ok := errors.AsType[Error](err)
-	if !ok {
-		end = Error{OwnError, []string{err.Error()}}
-	}
+	end := asError(err)
 	for _, reason := range end.Reasons {
 		display.Warn(stderr, "%s", reason)
 	}
@@ -58,6 +64,16 @@ func Failures(errs []error) error {
 	if len(end.Reasons) == 0 {
 		return nil
 	}
+	return end
+}
+
+// Then returns one error that says both, with the status of later. Either may be nil.
+func Then(earlier, later error) error {
+	if earlier == nil || later == nil {
+		return cmp.Or(later, earlier)
+	}
+	end := asError(later)
+	end.Reasons = slices.Concat(asError(earlier).Reasons, end.Reasons)
 	return end
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/saves"
 )
 
 // sandbox is the one sandbox of an MCP session: made at first use, and made again if it is lost.
@@ -81,19 +82,39 @@ func (s *sandbox) retire(ctx context.Context) {
 	id := s.tether.ID
 	_ = s.tether.Close()
 	s.tether = nil
-	_, _ = s.client.Delete(ctx, id) // waits until its name and its share of the quota are free
+	cleanup, _ := saves.Delete(ctx, s.client, id) // waits until its name and its share of the quota are free
 	var why string
 	ended, err := s.client.Get(ctx, id)
 	if err == nil {
 		why = " (" + string(ended.EndReason) + ")"
 	}
-	s.untold.Store(new("[The sandbox ended" + why + ", and this call ran in a new one. " +
-		"The files, processes and variables of earlier calls are gone.]"))
+	s.untold.Store(new("[The sandbox ended" + why + ", and this call ran in a new one. " + s.losses(cleanup) + "]"))
 }
 
-func (s *sandbox) close() {
-	s.turn <- struct{}{}
-	if s.tether != nil {
-		_ = s.tether.Close()
+// losses tells the model what the next sandbox lacks.
+func (s *sandbox) losses(cleanup api.Cleanup) string {
+	const processes = "The processes and variables of earlier calls are gone"
+	switch {
+	case s.spec.Persist == "":
+		return "The files, processes and variables of earlier calls are gone."
+	case cleanup.Saved == api.SaveSucceeded:
+		return processes + ", but the files were kept."
+	case cleanup.Saved == api.SaveFailed:
+		return processes + ", and so are the changes to files since the last save (" + cleanup.Reason + ")."
 	}
+	return processes + ", and the latest changes to files may be too."
+}
+
+// close ends the sandbox for good. It fails if the files were to be saved, and are not known to be.
+func (s *sandbox) close(ctx context.Context) error {
+	s.turn <- struct{}{}
+	if s.tether == nil {
+		return nil
+	}
+	defer s.tether.Close()
+	if s.spec.Persist == "" {
+		return nil
+	}
+	_, err := saves.End(ctx, s.client, s.tether.Sandbox)
+	return err
 }

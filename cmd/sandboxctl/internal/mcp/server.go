@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
 
 // The bounds on what a tool gives the model, whose context it fills.
@@ -26,15 +27,21 @@ const defaultTimeoutSeconds = 120
 
 // Serve speaks to one client on standard input and output, until it leaves or ctx ends.
 // The sandbox is made from spec at the first call of a tool, and ends before Serve returns.
+// With persist, Serve waits for the last save, and fails if that does.
 func Serve(ctx context.Context, c *client.Client, spec api.Spec, version string) error {
 	box := newSandbox(c, spec)
-	defer box.close()
-	return newServer(box, describeMachine(ctx, c, spec), version).Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessageBytes})
+	server := newServer(box, describeMachine(ctx, c, spec), version)
+	err := server.Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessageBytes})
+	return exit.Then(err, box.close(ctx))
 }
 
 func newServer(box *sandbox, machine, version string) *mcp.Server {
+	lasting := "last until this session ends"
+	if box.spec.Persist != "" {
+		lasting = "are kept from one session to the next"
+	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "sandboxd", Version: version}, &mcp.ServerOptions{
-		Instructions: "All tools work in one Linux sandbox, whose files last until this session ends. " +
+		Instructions: "All tools work in one Linux sandbox, whose files " + lasting + ". " +
 			machine + networkAdvice(box.spec.Network),
 	})
 	online := box.spec.Network.Mode != "" && box.spec.Network.Mode != api.NetworkNone

@@ -16,6 +16,7 @@ import (
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/saves"
 )
 
 const dataImage = "sandboxd/data"
@@ -46,15 +47,25 @@ func (r Runner) Run(ctx context.Context, book *Notebook) error {
 		return fmt.Errorf("--output: %w", err)
 	}
 	r.adviser = hints.Adviser{Client: r.Client, SandboxID: r.SandboxID, Spec: r.Spec, Way: hints.NewSandbox}
-	if r.SandboxID == "" {
-		r.adviser.Way = hints.RunAgain
-		sandbox, err := r.create(ctx)
-		if err != nil {
-			return err
-		}
-		defer sandbox.Close()
-		r.SandboxID = sandbox.ID
+	if r.SandboxID != "" {
+		return r.runAndSave(ctx, book, save)
 	}
+	r.adviser.Way = hints.RunAgain
+	sandbox, err := r.create(ctx)
+	if err != nil {
+		return err
+	}
+	defer sandbox.Close()
+	r.SandboxID = sandbox.ID
+	err = r.runAndSave(ctx, book, save)
+	if sandbox.Persist == "" {
+		return err
+	}
+	_, endErr := saves.End(ctx, r.Client, sandbox.Sandbox)
+	return exit.Then(err, endErr)
+}
+
+func (r Runner) runAndSave(ctx context.Context, book *Notebook, save func(io.Reader) error) error {
 	if r.Prepare != nil {
 		if err := r.Prepare(ctx, r.SandboxID); err != nil {
 			return err
@@ -77,7 +88,7 @@ func (r Runner) Run(ctx context.Context, book *Notebook) error {
 
 // create prefers the image that has a kernel, where the caller chose none and the default profile permits it.
 func (r Runner) create(ctx context.Context) (*client.Tether, error) {
-	if r.Spec.Image == "" && r.Spec.Profile == "" {
+	if r.Spec.Image == "" && r.Spec.Template == "" && r.Spec.Profile == "" {
 		withKernel := r.Spec
 		withKernel.Image = dataImage
 		sandbox, err := r.Client.CreateTethered(ctx, withKernel)
