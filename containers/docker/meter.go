@@ -28,6 +28,9 @@ const (
 
 // meter is the one container that measures disks. Like a sandbox, it ends with its link.
 type meter struct {
+	// stopping is held for a removal, so that a daemon that stops waits for one that is under way.
+	stopping sync.Mutex
+
 	mu sync.Mutex
 	// id stands in its labels where a sandbox's would. It is set before the container is made, and
 	// hides that from List. So the sweep removes a meter that is not the current one.
@@ -101,6 +104,8 @@ func (e *Engine) stopMeterSoon() { time.AfterFunc(meterLinger, func() { _ = e.st
 
 func (e *Engine) stopMeter(evenIfHeld bool) error {
 	m := &e.meter
+	m.stopping.Lock()
+	defer m.stopping.Unlock()
 	m.mu.Lock()
 	id := ""
 	if evenIfHeld || len(m.holders) == 0 {
