@@ -104,8 +104,10 @@ func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed, 
 		}
 		removals.Go(func() error {
 			err := errPutOff
-			if !hurried || !hung.Load() {
-				err = m.removeStray(ctx, container, &hung)
+			if !hurried {
+				err = m.Engine.RemoveListed(ctx, container)
+			} else if !hung.Load() {
+				err = m.removeInAHurry(ctx, container, &hung)
 			}
 			if err != nil {
 				mu.Lock()
@@ -119,7 +121,7 @@ func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed, 
 	return failures
 }
 
-func (m *Manager) removeStray(ctx context.Context, container containers.Listed, hung *atomic.Bool) error {
+func (m *Manager) removeInAHurry(ctx context.Context, container containers.Listed, hung *atomic.Bool) error {
 	ctx, cancel := context.WithTimeout(ctx, strayPatience)
 	defer cancel()
 	err := m.Engine.RemoveListed(ctx, container)
