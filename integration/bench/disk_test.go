@@ -52,6 +52,7 @@ func BenchmarkDiskWork(b *testing.B) {
 	const image = "sandboxd/toolchains"
 	docker, d := newPlainDocker(b), rig.Start(b, rig.Options{Config: fmt.Sprintf(diskPool, 0)})
 	id, box := docker.idleRoot(image), d.Box(api.Spec{Image: image})
+	defer box.Delete() // removing all those files can take longer than a stop waits
 	inDocker := func(script string) { docker.exec(id, nil, "bash", "-ec", script) }
 	inOurs := func(script string) { box.Out("set -e; " + script) }
 	inDocker(makeSources)
@@ -123,5 +124,6 @@ func BenchmarkDiskOvershoot(b *testing.B) {
 func BenchmarkDiskIdle(b *testing.B) {
 	d := rig.Start(b, rig.Options{Config: fmt.Sprintf(diskPool, 0)})
 	createMany(b, d, 100)
+	time.Sleep(15 * time.Second) // until each has been counted for its command
 	atMost("100 idle sandboxes with policed disks: CPU of the daemon, the agents and the meter", idleCPU(b, d), 2, "% of a core")
 }

@@ -24,6 +24,7 @@ type Warden struct {
 	engine     containers.Disks
 	floorBytes func() int64
 	log        logrus.FieldLogger
+	began      time.Time
 
 	mu         sync.Mutex
 	watches    map[*Watch]bool
@@ -36,7 +37,7 @@ type Warden struct {
 
 // New returns a warden that does nothing until it has a disk to watch.
 func New(engine containers.Disks, floorBytes func() int64, log logrus.FieldLogger) *Warden {
-	return &Warden{engine: engine, floorBytes: floorBytes, log: log, watches: map[*Watch]bool{}}
+	return &Warden{engine: engine, floorBytes: floorBytes, log: log, began: time.Now(), watches: map[*Watch]bool{}}
 }
 
 // CheckFloor refuses while the engine's filesystem is under its floor.

@@ -122,7 +122,9 @@ func (x *Watch) note(found reading, current bool, err error, grown int64, took t
 	// So a sandbox that works at the very edge of its disk does not keep a core of the host busy with walks.
 	x.restAt = now.Add(min(took, longestRest))
 	x.refreshAt = now.Add(restFactor * took)
-	x.routineAt = now.Add(max(routine, restFactor*took))
+	// All disks' routine looks fall together, since waking the daemon and the meter costs more than a look does.
+	untilTheNext := routine - now.Sub(x.warden.began)%routine
+	x.routineAt = now.Add(max(untilTheNext, restFactor*took))
 	if x.limit.Quota == api.QuotaPoliced && found.Bytes > x.limit.SizeBytes {
 		return api.EndDiskExceeded
 	}
