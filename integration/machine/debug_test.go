@@ -19,16 +19,18 @@ const faulty = `cat >faulty.c <<'END'
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-int shared;
+int shared, done;
 int twice(int n) { return 2 * n; }
-void *race(void *unused) { shared++; return NULL; }
+// The sanitizer can miss two writes at the same instant. A relaxed flag keeps them apart and still leaves a race.
+void *race(void *unused) { shared++; __atomic_store_n(&done, 1, __ATOMIC_RELAXED); return NULL; }
+void raceLater(void) { while (!__atomic_load_n(&done, __ATOMIC_RELAXED)); shared++; }
 int main(int argc, char **argv) {
 	pthread_t thread;
 	switch (argv[1][0]) {
 	case 'a': return ((char *)malloc(1))[argc];
 	case 'l': for (int i = 0; i < 9; i++) *(char *)malloc(7) = 0; return 0;
 	case 'u': return twice(INT_MAX);
-	case 't': pthread_create(&thread, NULL, race, NULL); race(NULL); return pthread_join(thread, NULL);
+	case 't': pthread_create(&thread, NULL, race, NULL); raceLater(); return pthread_join(thread, NULL);
 	case 'w': puts("waiting"); fclose(stdout); return pause();
 	}
 	printf("result %d\n", twice(21));
