@@ -49,8 +49,12 @@ func diskQuotaOf(info system.Info) api.DiskQuota {
 		return api.QuotaPoliced
 	case fromContainerd:
 		return ""
-	case info.Driver == "btrfs" || info.Driver == "zfs", info.Driver == "overlay2" && hasProjectQuotas(info.DockerRootDir):
+	case info.Driver == "zfs", info.Driver == "overlay2" && hasProjectQuotas(info.DockerRootDir):
 		return api.QuotaHard
+	case info.Driver == "btrfs":
+		if filesystem, err := statNearest(info.DockerRootDir); err == nil && hasSimpleQuotas(btrfsMounted, filesystem.Fsid) {
+			return api.QuotaHard
+		}
 	case info.Driver == "overlay2":
 		return api.QuotaPoliced
 	}
@@ -89,8 +93,8 @@ func (h host) storageOptions(disk *api.Disk, image containers.Image) map[string]
 		return nil
 	}
 	size := disk.SizeBytes
-	if h.driver != "overlay2" {
-		size += image.SizeBytes // a snapshot's quota counts what it shares with the image
+	if h.driver == "zfs" {
+		size += image.SizeBytes // a clone's quota counts what it shares with the image
 	}
 	return map[string]string{"size": strconv.FormatInt(size, 10)}
 }
@@ -119,7 +123,7 @@ func (e *Engine) Space() (containers.Space, error) {
 		UsedBytes: int64(filesystem.Blocks-filesystem.Bfree)*filesystem.Bsize + int64(filesystem.Files-filesystem.Ffree)*link.FileBytes,
 	}
 	if filesystem.Type == unix.BTRFS_SUPER_MAGIC {
-		pending, err := btrfsPending(filesystem)
+		pending, err := btrfsPending(filesystem.Fsid)
 		if err != nil {
 			return containers.Space{}, fmt.Errorf("look at %s: %w", *dir, err)
 		}

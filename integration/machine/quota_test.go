@@ -5,7 +5,6 @@ package machine_test
 import (
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -21,15 +20,7 @@ func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {
 	neighbour := d.Box(asRoot(diskBytes))
 	neighbour.Out("head -c 40M /dev/zero >mine; truncate -s 1T sparse; ln mine other-name; exec 3<mine; sleep 1000 >/dev/null 2>&1 &")
 
-	tooMuch := int64(2 * diskBytes)
-	if hard {
-		// btrfs counts the image too, and forgets it while Docker has it count afresh.
-		imageBytes, err := strconv.ParseInt(rig.Docker(t, "image", "inspect", "--format", "{{.Size}}", neighbour.Image), 10, 64)
-		rig.Check(t, err)
-		tooMuch += imageBytes
-	}
-
-	for name, script := range rig.WaysToFillADisk(tooMuch) {
+	for name, script := range rig.WaysToFillADisk(2 * diskBytes) {
 		t.Run(name, func(t *testing.T) {
 			box := d.In(t).Box(asRoot(diskBytes))
 			if hard {
@@ -81,10 +72,23 @@ func TestAHardQuotaThatTheHostLacksIsRefusedWithBothFixes(t *testing.T) {
 	rig.WantText(t, string(doctor), "no hard quotas")
 }
 
+func TestBtrfsWithoutSimpleQuotasGivesNoDisk(t *testing.T) {
+	t.Parallel()
+	proxy := rig.NewDockerProxy(t)
+	proxy.Use(rig.AlterReply("/info", func(info map[string]any) {
+		info["Driver"], info["DriverStatus"], info["DockerRootDir"] = "btrfs", nil, "/proc"
+	}))
+	d := rig.Start(t, rig.Options{Config: config, DockerHost: proxy.Host})
+
+	_, err := d.Create(t.Context(), onDisk(64<<20))
+
+	rig.WantError(t, err, api.CodeUnenforceable, "btrfs quota enable --simple")
+}
+
 func TestAnEngineThatIgnoresAHardQuotaFailsAttestation(t *testing.T) {
 	t.Parallel()
 	proxy := rig.NewDockerProxy(t)
-	claims := rig.AlterReply("/info", func(info map[string]any) { info["Driver"], info["DriverStatus"] = "btrfs", nil })
+	claims := rig.AlterReply("/info", func(info map[string]any) { info["Driver"], info["DriverStatus"] = "zfs", nil })
 	proxy.Use(claims)
 	d := rig.Start(t, rig.Options{Config: config, DockerHost: proxy.Host})
 	ignores := rig.AlterCreate(func(_, host map[string]any) { delete(host, "StorageOpt") })

@@ -73,7 +73,7 @@ quotas:
 #  dev:
 #    limits: {disk: 10GiB}                # the root is writable
 #    max_limits: {disk: 50GiB}
-#    disk_quota: policed                  # "hard" needs Docker's data on btrfs, or on XFS with pquota
+#    disk_quota: policed                  # "hard" needs Docker's data on XFS with pquota, or on btrfs with simple quotas
 #    allow_root: true
 #    user: sandbox                        # or root, for requests that name none
 #    allow_debug: true                    # gdb, strace and the sanitizers

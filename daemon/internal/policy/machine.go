@@ -49,7 +49,7 @@ func (p *Plan) Settle(image containers.Image, strongest api.DiskQuota) error {
 }
 
 // HardQuotaFix says what a host needs for hard quotas.
-const HardQuotaFix = "put Docker's data on btrfs with the btrfs driver, or on XFS mounted with pquota and the overlay2 driver"
+const HardQuotaFix = "put Docker's data on XFS mounted with pquota and the overlay2 driver, or on btrfs with simple quotas (btrfs quota enable --simple) and the btrfs driver"
 
 // CheckQuota says whether the profile's disks can be had from an engine.
 func (p *Profile) CheckQuota(strongest api.DiskQuota) error {
