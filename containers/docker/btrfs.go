@@ -19,12 +19,13 @@ var btrfsMounted = os.DirFS("/sys/fs/btrfs")
 // btrfsPending is the data that has been written to a btrfs filesystem, and that statfs
 // still shows as free. It can do so until the next commit, half a minute later.
 func btrfsPending(id unix.Fsid) (bytes int64, err error) {
+	dir, err := findBtrfs(btrfsMounted, id)
+	if err != nil {
+		return 0, err
+	}
 	for _, counter := range []string{"bytes_may_use", "bytes_reserved"} {
-		text, err := readBtrfs(btrfsMounted, id, "allocation/data/"+counter)
-		if err != nil {
-			return 0, err
-		}
-		count, err := strconv.ParseInt(text, 10, 64)
+		text, _ := fs.ReadFile(btrfsMounted, dir+"/allocation/data/"+counter) // then it is no number
+		count, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 		if err != nil {
 			return 0, fmt.Errorf("read btrfs's %s: %w", counter, err)
 		}
@@ -37,17 +38,20 @@ func btrfsPending(id unix.Fsid) (bytes int64, err error) {
 // Docker would turn on, removing a container can leave the counts inconsistent, and btrfs then stops counting for all.
 // No probe shows that, since a single request for more than the quota is still refused.
 func hasSimpleQuotas(mounted fs.FS, id unix.Fsid) bool {
-	mode, _ := readBtrfs(mounted, id, "qgroups/mode") // in doubt, none
-	return mode == "squota"
+	dir, err := findBtrfs(mounted, id)
+	if err != nil {
+		return false
+	}
+	mode, _ := fs.ReadFile(mounted, dir+"/qgroups/mode") // in doubt, none
+	return strings.TrimSpace(string(mode)) == "squota"
 }
 
-// readBtrfs returns one of the values that the kernel shows for a filesystem.
-func readBtrfs(mounted fs.FS, id unix.Fsid, name string) (string, error) {
+// findBtrfs returns the directory in which the kernel describes a filesystem.
+func findBtrfs(mounted fs.FS, id unix.Fsid) (string, error) {
 	entries, _ := fs.ReadDir(mounted, ".") // then none is found
 	for _, entry := range entries {
 		if hasFSID(entry.Name(), id) {
-			text, err := fs.ReadFile(mounted, entry.Name()+"/"+name)
-			return strings.TrimSpace(string(text)), err
+			return entry.Name(), nil
 		}
 	}
 	return "", errors.New("its btrfs filesystem is not in /sys/fs/btrfs")
