@@ -1,6 +1,12 @@
 package api
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
+
+// DefaultKernel is the kernel of a cell that names none.
+const DefaultKernel = "default"
 
 // Cell is Python code for a sandbox's kernel.
 type Cell struct {
@@ -8,6 +14,7 @@ type Cell struct {
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty" exclusiveMinimum:"0" maximum:"1000000000" doc:"30 by default."`
 	CPUSeconds     float64 `json:"cpu_seconds,omitempty" exclusiveMinimum:"0" maximum:"1000000000" doc:"60 by default."`
 	MaxOutputBytes int64   `json:"max_output_bytes,omitempty" minimum:"1" maximum:"33554432" doc:"For each stream; by default 64 KiB of stdout and 16 KiB of stderr."`
+	Kernel         string  `json:"kernel,omitempty" doc:"Which of the sandbox's kernels runs it; default by default. A new name starts a new kernel. Not for a one-off cell."`
 }
 
 // CellRun is a cell for a new sandbox that ends with it.
@@ -35,6 +42,19 @@ type KernelResult struct {
 	Outputs         []CellOutput `json:"outputs" doc:"As a notebook stores them."`
 	ExecutionCount  int          `json:"execution_count" doc:"The cell's number in its kernel, from 1; 0 if it never began."`
 	KernelRestarted bool         `json:"kernel_restarted" doc:"Whether the variables of earlier cells were lost, before this cell or in it."`
+}
+
+// Kernel is one of a sandbox's kernels. It exists from its first cell until it is ended.
+type Kernel struct {
+	Name           string    `json:"name"`
+	Busy           bool      `json:"busy" doc:"Whether a cell runs or waits in it."`
+	ExecutionCount int       `json:"execution_count" doc:"The number of its latest cell that has ended; 0 after a restart."`
+	CreatedAt      time.Time `json:"created_at"`
+}
+
+// KernelList is all of a sandbox's kernels, by name.
+type KernelList struct {
+	Kernels []Kernel `json:"kernels"`
 }
 
 // OutputType says which fields of a [CellOutput] count.

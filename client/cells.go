@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 
 	"github.com/sandboxd/sandboxd/api"
 )
@@ -16,8 +17,8 @@ func (c *Client) RunCell(ctx context.Context, run api.CellRun) (api.CellResult, 
 	return call[api.CellResult](ctx, c, request{method: http.MethodPost, path: "/v1/cells", body: run})
 }
 
-// Cell runs Python in a sandbox's kernel, which keeps its variables between
-// cells. Cancelling ctx interrupts the cell.
+// Cell runs Python in the sandbox's kernel that the cell names, which keeps its
+// variables between cells. Cancelling ctx interrupts the cell.
 func (c *Client) Cell(ctx context.Context, id string, cell api.Cell) (api.KernelResult, error) {
 	if err := c.checkCellUser(); err != nil {
 		return api.KernelResult{}, err
@@ -53,12 +54,33 @@ func (c *Client) CellStream(ctx context.Context, id string, cell api.Cell, show 
 	return *result, nil
 }
 
-// InterruptKernel interrupts the cell that is running, if there is one, and waits for its end.
+// InterruptKernel is InterruptNamedKernel for the default kernel.
 func (c *Client) InterruptKernel(ctx context.Context, id string) error {
-	return c.do(ctx, request{method: http.MethodPost, path: sandboxPath(id, "/kernel/interrupt")})
+	return c.InterruptNamedKernel(ctx, id, "")
 }
 
-// RestartKernel ends the kernel with all that it started. The next cell gets a new one. Files stay.
+// InterruptNamedKernel interrupts the cell that a kernel is running, if there is one, and waits for its end.
+func (c *Client) InterruptNamedKernel(ctx context.Context, id, kernel string) error {
+	return c.do(ctx, request{method: http.MethodPost, path: sandboxPath(id, "/kernel/interrupt"), query: values("kernel", kernel)})
+}
+
+// RestartKernel is RestartNamedKernel for the default kernel.
 func (c *Client) RestartKernel(ctx context.Context, id string) error {
-	return c.do(ctx, request{method: http.MethodPost, path: sandboxPath(id, "/kernel/restart")})
+	return c.RestartNamedKernel(ctx, id, "")
+}
+
+// RestartNamedKernel kills a kernel's Python with all that it started. Its next cell gets a new one. Files stay.
+func (c *Client) RestartNamedKernel(ctx context.Context, id, kernel string) error {
+	return c.do(ctx, request{method: http.MethodPost, path: sandboxPath(id, "/kernel/restart"), query: values("kernel", kernel)})
+}
+
+// Kernels lists a sandbox's kernels by name.
+func (c *Client) Kernels(ctx context.Context, id string) ([]api.Kernel, error) {
+	list, err := call[api.KernelList](ctx, c, request{method: http.MethodGet, path: sandboxPath(id, "/kernels")})
+	return list.Kernels, err
+}
+
+// DeleteKernel ends a kernel with all that it started, and frees its place. Files stay.
+func (c *Client) DeleteKernel(ctx context.Context, id, kernel string) error {
+	return c.do(ctx, request{method: http.MethodDelete, path: sandboxPath(id, "/kernels/"+url.PathEscape(kernel))})
 }

@@ -24,9 +24,10 @@ import (
 // maxCellBytes is the most that a request can carry.
 const maxCellBytes = 32 << 20
 
-// addCellFlags adds the limits of a cell. What cell holds already are their defaults.
+// addCellFlags adds a cell's kernel and limits. What cell holds already are their defaults.
 func addCellFlags(cmd *cobra.Command, cell *api.Cell) {
 	flags := cmd.Flags()
+	flags.StringVar(&cell.Kernel, "kernel", "", "with --in: the `NAME` of the kernel, which starts if it is new (default \"default\")")
 	flags.Var((*secondsValue)(&cell.TimeoutSeconds), "timeout", "end a cell after this long, such as 5m")
 	flags.Var((*secondsValue)(&cell.CPUSeconds), "cpu-time", "end a cell once it has used this much CPU time (default: no limit but --timeout)")
 	flags.Var((*sizeValue)(&cell.MaxOutputBytes), "max-output", "keep this much of each of a cell's streams")
@@ -107,6 +108,9 @@ func (f *specFlags) specUnless(cmd *cobra.Command, id string) (api.Spec, error) 
 	spec, err := f.spec()
 	if encoded, _ := json.Marshal(spec); id != "" && string(encoded) != "{}" {
 		return spec, misuse(cmd, "--in names a sandbox that exists, so the flags for a new one do not go with it")
+	}
+	if id == "" && cmd.Flags().Changed("kernel") {
+		return spec, misuse(cmd, "--kernel names a kernel of the sandbox that --in names, so it needs --in")
 	}
 	return spec, err
 }

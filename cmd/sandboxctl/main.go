@@ -68,6 +68,7 @@ func newCommand() *cobra.Command {
 		templateCommand(g),
 		snapshotCommand(g),
 		cellCommand(g),
+		kernelCommand(g),
 		notebookCommand(g),
 		jobCommand(g),
 		mcpCommand(g),

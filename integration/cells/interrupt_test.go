@@ -15,7 +15,7 @@ import (
 // during runs a cell that would last for ever, and calls act once it has printed its first line.
 func (k kernel) during(content string, act func() error) (api.KernelResult, error) {
 	acted := false
-	return k.d.CellStream(k.t.Context(), k.ID, api.Cell{Content: "print('begun')\n" + content, TimeoutSeconds: 999, CPUSeconds: 999}, func(output api.CellOutput) error {
+	return k.d.CellStream(k.t.Context(), k.ID, api.Cell{Content: "print('begun')\n" + content, Kernel: k.name, TimeoutSeconds: 999, CPUSeconds: 999}, func(output api.CellOutput) error {
 		if acted || !strings.HasSuffix(output.Text, "\n") {
 			return nil
 		}

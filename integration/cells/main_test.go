@@ -49,19 +49,23 @@ func once(t *testing.T, d *rig.Daemon, run api.CellRun) api.CellResult {
 // kernel is a sandbox to run cells in.
 type kernel struct {
 	rig.Box
-	d *rig.Daemon
-	t *testing.T
+	d    *rig.Daemon
+	t    *testing.T
+	name string // empty for the default kernel
 }
 
 func newKernel(t *testing.T, d *rig.Daemon, spec api.Spec) kernel {
 	spec.Image = dataImage
-	return kernel{d.In(t).Box(spec), d, t}
+	return kernel{d.In(t).Box(spec), d, t, ""}
 }
 
-func (k kernel) in(t *testing.T) kernel { return kernel{k.In(t), k.d, t} }
+func (k kernel) in(t *testing.T) kernel { return kernel{k.In(t), k.d, t, k.name} }
+
+func (k kernel) named(name string) kernel { return kernel{k.Box, k.d, k.t, name} }
 
 func (k kernel) cell(cell api.Cell) api.KernelResult {
 	k.t.Helper()
+	cell.Kernel = k.name
 	result, err := k.d.Cell(k.t.Context(), k.ID, cell)
 	rig.Check(k.t, err)
 	return result

@@ -134,4 +134,18 @@ func TestNotebooksRunAndComeOutValid(t *testing.T) {
 		ctl(t, d, 124, "import time; time.sleep(999)", "cell", "--in", shared.ID, "--timeout", "0.1", "-")
 		ctl(t, d, 125, "1", "cell", "--in", shared.ID, "--memory", "1g", "-")
 	})
+
+	t.Run("commands reach a kernel by its name", func(t *testing.T) {
+		ctl(t, d, 125, "1", "cell", "--kernel", "side", "-")
+		ctl(t, d, 0, "aside = 1", "cell", "--in", shared.ID, "--kernel", "side", "-")
+		ctl(t, d, 0, "", "kernel", "interrupt", shared.ID, "side")
+		ctl(t, d, 0, oneCell("aside"), "notebook", "run", "--in", shared.ID, "--kernel", "side", "-", "-o", "-")
+		listed, _ := ctl(t, d, 0, "", "kernel", "ls", shared.ID)
+		rig.WantText(t, strings.Join(strings.Fields(listed), " "), "NAME STATE CELLS AGE default idle", "side idle 2")
+		ctl(t, d, 0, "", "kernel", "restart", shared.ID, "side")
+		ctl(t, d, 1, "aside", "cell", "--in", shared.ID, "--kernel", "side", "-")
+		ctl(t, d, 0, "", "kernel", "rm", shared.ID, "side")
+		_, stderr := ctl(t, d, 125, "", "kernel", "rm", shared.ID, "side")
+		rig.WantText(t, stderr, "no kernel")
+	})
 }

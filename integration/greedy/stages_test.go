@@ -245,5 +245,8 @@ func cellStage() stage {
 		posts("kernel_cell", 8, api.Cell{Content: displays, TimeoutSeconds: 300}, 200),
 		answers("interrupt_kernel", "", 204),
 		answers("restart_kernel", "", 204),
+		posts("kernel_cell", 8, api.Cell{Kernel: "big", TimeoutSeconds: 300}, 200),
+		reads("list_kernels", ""),
+		answers("delete_kernel", "", 204),
 	}}
 }

@@ -17,7 +17,22 @@ var _ = cover(map[string]routeCase{
 	"POST /v1/sandboxes/{id}/cells":            {body: `{"content": "!cat file"}`, refused: api.CodeNotFound},
 	"POST /v1/sandboxes/{id}/kernel/interrupt": {refused: api.CodeNotFound},
 	"POST /v1/sandboxes/{id}/kernel/restart":   {refused: api.CodeNotFound},
+	"GET /v1/sandboxes/{id}/kernels":           {refused: api.CodeNotFound},
+	"DELETE /v1/sandboxes/{id}/kernels/{name}": {check: wantNoKernelEnded},
 })
+
+func wantNoKernelEnded(t *testing.T, s *scene, by party) {
+	owner := s.owner.client()
+	// A kernel whose Python ends at once keeps its name, and costs the test little.
+	sandbox, err := owner.Create(t.Context(), api.Spec{Env: map[string]string{"PYTHONHOME": "/nowhere"}})
+	rig.Check(t, err)
+	_, err = owner.Cell(t.Context(), sandbox.ID, api.Cell{Kernel: "mine"})
+	rig.Check(t, err)
+	rig.WantError(t, by.client().DeleteKernel(t.Context(), sandbox.ID, "mine"), api.CodeNotFound)
+	rig.Check(t, owner.DeleteKernel(t.Context(), sandbox.ID, "mine"))
+	_, err = owner.Delete(t.Context(), sandbox.ID)
+	rig.Check(t, err)
+}
 
 func TestTenantsSandboxesOfOneNameHaveKernelsOfTheirOwn(t *testing.T) {
 	t.Parallel()

@@ -152,6 +152,13 @@ var pieces = []struct {
 		if _, err := u.Cell(ctx, tether.ID, api.Cell{Content: fmt.Sprintf("kept = %q", token)}); err != nil {
 			return err
 		}
+		other, err := u.Cell(ctx, tether.ID, api.Cell{Content: "print('kept' in dir())", Kernel: "other"})
+		if err := same("another kernel's lines", fmt.Sprint(other.Result, other.Error), "[False] <nil>", err); err != nil {
+			return err
+		}
+		if err := u.DeleteKernel(ctx, tether.ID, "other"); err != nil {
+			return err
+		}
 		result, err := u.Cell(ctx, tether.ID, api.Cell{Content: "print(kept)"})
 		return same("lines", fmt.Sprint(result.Result, result.Error), "["+token+"] <nil>", err)
 	}},

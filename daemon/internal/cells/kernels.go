@@ -1,190 +1,183 @@
 package cells
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"maps"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
-// maxCells is how many cells may run or wait in one sandbox.
-const maxCells = 64
+const (
+	// maxKernels is how many kernels a sandbox may have.
+	maxKernels = 32
+	// maxCells is how many cells may run or wait in one kernel.
+	maxCells = 64
+)
 
-// kernel is a sandbox's kernel. It holds no lease, so between cells its sandbox is idle.
-type kernel struct {
-	places chan struct{} // one for each cell that runs or waits
-	turn   chan struct{} // held by the one that runs
+// Kernels is a sandbox's kernels.
+type Kernels struct {
+	budget *fair.Budget
 
 	mu     sync.Mutex
-	python *interpreter // nil until a cell needs one
-	// lost says that variables are gone, and that no reply has said so.
-	lost bool
-	// interrupt and finished belong to the latest cell.
-	interrupt context.CancelFunc
-	finished  chan struct{}
+	byName map[string]*kernel // nil once the sandbox has stopped
 }
 
-func kernelOf(lease *sandboxes.Lease) (*kernel, error) {
-	return sandboxes.Attached(lease.Sandbox, func() *kernel {
-		return &kernel{places: make(chan struct{}, maxCells), turn: make(chan struct{}, 1)}
-	})
+// KernelsOf returns a live sandbox's kernels, which budget pays for.
+func KernelsOf(sandbox *sandboxes.Sandbox, budget *fair.Budget) (*Kernels, error) {
+	return sandboxes.Attached(sandbox, func() *Kernels { return &Kernels{budget: budget, byName: map[string]*kernel{}} })
 }
 
-// Detach is for [sandboxes.Attachment]. The interpreter ends with the link.
-func (k *kernel) Detach() {}
-
-// Live asks for a cell's outputs as they come. Its functions may block without holding up the kernel.
-type Live struct {
-	// Begin is called before the first Show, once the cell can no longer be refused.
-	Begin func()
-	Show  func(api.CellOutput)
-}
-
-// follow passes on outputs until the function that it returns is called.
-func (l *Live) follow(t *transcript) (finish func()) {
-	t.outputs.takeUnsent()
-	finished := make(chan struct{})
-	var following sync.WaitGroup
-	following.Go(func() {
-		select {
-		case <-t.begun:
-		case <-finished:
-			if !isClosed(t.begun) {
-				return
-			}
-		}
-		l.Begin()
-		for last := false; !last; {
-			select {
-			case <-t.outputs.added:
-			case <-finished:
-				last = true
-			}
-			for _, output := range t.outputs.takeUnsent() {
-				l.Show(output)
-			}
-		}
-	})
-	return func() {
-		close(finished)
-		following.Wait()
+// Detach is for [sandboxes.Attachment]. The interpreters end with the link.
+func (ks *Kernels) Detach() {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	for _, k := range ks.byName {
+		k.memory.Close()
 	}
+	ks.byName = nil
 }
 
-// RunInKernel runs a cell after those that came before it. The end of ctx interrupts it.
+// Run runs a cell in the kernel that it names, after those that came before it. The end of ctx interrupts it.
 // The caller has reserved the cell's Bytes, and reserve is for what it shows.
-func RunInKernel(ctx context.Context, lease *sandboxes.Lease, cell api.Cell, reserve fair.Reserve, live *Live) (api.KernelResult, error) {
-	k, err := kernelOf(lease)
+func (ks *Kernels) Run(ctx context.Context, lease *sandboxes.Lease, cell api.Cell, reserve fair.Reserve, live *Live) (api.KernelResult, error) {
+	k, err := ks.enter(lease, cmp.Or(cell.Kernel, api.DefaultKernel))
 	if err != nil {
 		return api.KernelResult{}, err
-	}
-	select {
-	case k.places <- struct{}{}:
-		defer func() { <-k.places }()
-	default:
-		return api.KernelResult{}, api.Errorf(api.CodeQuotaExceeded, "the kernel already has %d cells running or waiting; wait for one to end", maxCells)
 	}
 	e := newExecution(lease, cell, policy.WarmKernel, newOutputs(reserve), reserve)
 	if live != nil {
 		defer live.follow(e.transcript)()
 	}
-	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
-	case <-ctx.Done():
-	}
-	if ctx.Err() != nil {
-		return api.KernelResult{}, ctx.Err()
-	}
-	return k.run(ctx, e)
+	result, err := k.runInTurn(ctx, e)
+	ks.leave(k, err == nil || e.python != nil)
+	return result, err
 }
 
-// run needs the turn.
-func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, error) {
-	ctx, interrupt := context.WithCancel(caller)
-	defer interrupt()
-	finished := make(chan struct{})
-	defer close(finished)
-	k.mu.Lock()
-	e.python = k.python
-	k.interrupt = interrupt
-	k.finished = finished
-	k.mu.Unlock()
-	hadVariables := e.python != nil
-	e.started = func(py *interpreter) {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.python = py
+// enter gives a cell a place in a kernel, which it makes if the name is new.
+func (ks *Kernels) enter(lease *sandboxes.Lease, name string) (k *kernel, err error) {
+	if err := checkName(name); err != nil {
+		return nil, err
 	}
-	if !hadVariables {
-		e.python = takeWarm(e.lease, policy.WarmKernel)
-		e.started(e.python)
-	}
-
-	ending, err := e.run(ctx)
-	died := e.python == nil && (isClosed(e.begun) || hadVariables && !e.replaced)
-	k.mu.Lock()
-	lost := k.lost || died || hadVariables && e.replaced
-	k.lost = lost && (err != nil || caller.Err() != nil)
-	if e.python == nil {
-		k.python = nil
-	}
-	k.mu.Unlock()
-	if err != nil {
-		return api.KernelResult{}, err
-	}
-	if died {
-		if ending.Outcome == api.OutcomeExited && ending.Message == "" {
-			ending.Message = fmt.Sprintf("exited with status %d", *ending.ExitCode)
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	k = ks.byName[name]
+	if k == nil {
+		if k, err = ks.add(lease.Owner(), name); err != nil {
+			return nil, err
 		}
-		if e.lease.Context().Err() == nil {
-			ending.Message += "; the kernel was restarted, and its variables are lost"
+	}
+	if k.cells == maxCells {
+		return nil, api.Errorf(api.CodeQuotaExceeded, "the kernel already has %d cells running or waiting; wait for one to end", maxCells)
+	}
+	k.cells++
+	return k, nil
+}
+
+// add needs ks.mu.
+func (ks *Kernels) add(owner policy.Owner, name string) (*kernel, error) {
+	if ks.byName == nil {
+		return nil, api.Errorf(api.CodeSandboxGone, "the sandbox has ended")
+	}
+	if len(ks.byName) == maxKernels {
+		return nil, api.Errorf(api.CodeQuotaExceeded, "the sandbox already has %d kernels; end one", maxKernels)
+	}
+	memory := ks.budget.Open(owner)
+	// An idle kernel keeps its stream on the link. One such stream comes with the sandbox.
+	if name != api.DefaultKernel {
+		if err := memory.Reserve(link.StreamBytes); err != nil {
+			memory.Close()
+			return nil, err
 		}
-		e.outputs.addError("KernelDied", ending.Message, "KernelDied: "+ending.Message)
 	}
-	result := api.KernelResult{CellResult: e.result(ending), ExecutionCount: e.count, KernelRestarted: lost}
-	result.Outputs = e.outputs.shown.outputs()
-	return result, nil
+	k := &kernel{name: name, createdAt: time.Now().UTC(), memory: memory, turn: make(chan struct{}, 1), ended: make(chan struct{})}
+	ks.byName[name] = k
+	return k, nil
 }
 
-// Interrupt stops the running cell as its timeout would, and waits for its end.
-func Interrupt(ctx context.Context, lease *sandboxes.Lease) error {
-	k, err := kernelOf(lease)
-	if err != nil {
-		return err
-	}
-	k.mu.Lock()
-	interrupt, finished := k.interrupt, k.finished
-	k.mu.Unlock()
-	if interrupt == nil {
-		return nil
-	}
-	interrupt()
-	select {
-	case <-finished:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// leave gives up a cell's place. A kernel whose every cell was refused is forgotten.
+func (ks *Kernels) leave(k *kernel, used bool) {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	k.cells--
+	k.used = k.used || used
+	if !k.used && k.cells == 0 && ks.byName[k.name] == k {
+		delete(ks.byName, k.name)
+		k.memory.Close()
 	}
 }
 
-// Restart ends the kernel and all that it started. The next cell starts a new one.
-func Restart(lease *sandboxes.Lease) error {
-	k, err := kernelOf(lease)
-	if err != nil {
-		return err
+// List describes the kernels, by name.
+func (ks *Kernels) List() []api.Kernel {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	list := []api.Kernel{}
+	for _, name := range slices.Sorted(maps.Keys(ks.byName)) {
+		list = append(list, ks.byName[name].describe())
 	}
-	k.mu.Lock()
-	py := k.python
-	k.python = nil
-	k.lost = false
-	k.mu.Unlock()
-	if py != nil {
-		py.kill()
+	return list
+}
+
+// Interrupt stops a kernel's running cell as its timeout would, and waits for its end.
+func (ks *Kernels) Interrupt(ctx context.Context, name string) error {
+	k := ks.find(name)
+	if k == nil {
+		return missingUnlessDefault(name)
+	}
+	return k.interrupt(ctx)
+}
+
+// Restart kills a kernel's interpreter and all that it started. Its next cell starts a new one.
+func (ks *Kernels) Restart(name string) error {
+	k := ks.find(name)
+	if k == nil {
+		return missingUnlessDefault(name)
+	}
+	k.restart()
+	return nil
+}
+
+// End kills a kernel and all that it started, and forgets its name.
+func (ks *Kernels) End(name string) error {
+	ks.mu.Lock()
+	k := ks.byName[name]
+	delete(ks.byName, name)
+	ks.mu.Unlock()
+	if k == nil {
+		return missing(name)
+	}
+	k.end()
+	return nil
+}
+
+func (ks *Kernels) find(name string) *kernel {
+	ks.mu.Lock()
+	defer ks.mu.Unlock()
+	return ks.byName[name]
+}
+
+func checkName(name string) error {
+	if !policy.ValidName(name) {
+		return api.Errorf(api.CodeInvalidRequest, "kernel: must be %s", policy.NameRule)
 	}
 	return nil
+}
+
+func missing(name string) error {
+	return cmp.Or[error](checkName(name), api.Errorf(api.CodeNotFound, "the sandbox has no kernel %.128q; a kernel starts with its first cell", name))
+}
+
+// missingUnlessDefault lets a caller interrupt or restart the default kernel before its first cell.
+func missingUnlessDefault(name string) error {
+	if name == api.DefaultKernel {
+		return nil
+	}
+	return missing(name)
 }

@@ -37,7 +37,15 @@ func kernelCell(c *call, sandbox service.Sandbox) error {
 }
 
 func interruptKernel(c *call, sandbox service.Sandbox) error {
-	return c.done(sandbox.InterruptKernel(c.ctx))
+	return c.done(sandbox.InterruptKernel(c.ctx, c.text("kernel", api.DefaultKernel)))
 }
 
-func restartKernel(c *call, sandbox service.Sandbox) error { return c.done(sandbox.RestartKernel()) }
+func restartKernel(c *call, sandbox service.Sandbox) error {
+	return c.done(sandbox.RestartKernel(c.text("kernel", api.DefaultKernel)))
+}
+
+func listKernels(c *call, sandbox service.Sandbox) error { return c.ok(sandbox.Kernels()) }
+
+func deleteKernel(c *call, sandbox service.Sandbox) error {
+	return c.done(sandbox.DeleteKernel(c.request.PathValue("name")))
+}

@@ -47,6 +47,7 @@ func (s *Server) routes() []route {
 		offset  = param{name: "offset", kind: numberParam, doc: "Where to start, counting both streams."}
 		pointer = param{name: "pointer", kind: textParam, doc: "local-snapshot://NAME or redis-archive://NAME.", required: true}
 		user    = param{name: "user", kind: textParam, doc: "For admins: whose they are, by name or uid."}
+		kernel  = param{name: "kernel", kind: textParam, doc: "The kernel's name; default by default."}
 	)
 	return []route{
 		{method: "POST", path: "/v1/run", id: "run", summary: "Run a command in a new sandbox, and end that",
@@ -196,11 +197,15 @@ func (s *Server) routes() []route {
 
 		{method: "POST", path: "/v1/cells", id: "run_cell", summary: "Run Python in a new sandbox, and end that",
 			body: api.CellRun{}, reply: api.CellResult{}, handle: runCell},
-		{method: "POST", path: sandbox + "/cells", id: "kernel_cell", summary: "Run Python in the sandbox's kernel",
+		{method: "POST", path: sandbox + "/cells", id: "kernel_cell", summary: "Run Python in one of the sandbox's kernels",
 			body: api.Cell{}, reply: api.KernelResult{}, line: api.CellLine{}, handle: onSandbox(kernelCell)},
 		{method: "POST", path: sandbox + "/kernel/interrupt", id: "interrupt_kernel", summary: "Interrupt the running cell",
-			status: http.StatusNoContent, handle: onSandbox(interruptKernel)},
-		{method: "POST", path: sandbox + "/kernel/restart", id: "restart_kernel", summary: "End the kernel, so that the next cell gets a new one",
-			status: http.StatusNoContent, handle: onSandbox(restartKernel)},
+			query: []param{kernel}, status: http.StatusNoContent, handle: onSandbox(interruptKernel)},
+		{method: "POST", path: sandbox + "/kernel/restart", id: "restart_kernel", summary: "Restart a kernel, which loses its variables",
+			query: []param{kernel}, status: http.StatusNoContent, handle: onSandbox(restartKernel)},
+		{method: "GET", path: sandbox + "/kernels", id: "list_kernels", summary: "List the sandbox's kernels",
+			reply: api.KernelList{}, handle: onSandbox(listKernels)},
+		{method: "DELETE", path: sandbox + "/kernels/{name}", id: "delete_kernel", summary: "End a kernel, and free its place",
+			status: http.StatusNoContent, handle: onSandbox(deleteKernel)},
 	}
 }

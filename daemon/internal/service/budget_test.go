@@ -43,8 +43,9 @@ func TestEveryCallGivesItsMemoryBack(t *testing.T) {
 				return errOf(c.Sandboxes(ctx, service.SandboxQuery{Page: firstPage, All: true}))
 			}},
 			{fine, func(c *service.Call) error { return errOf(c.SubmitJob(ctx, api.JobSpec{Kind: "greet"})) }},
-			{fine, func(c *service.Call) error { return dev(c).InterruptKernel(ctx) }},
-			{fine, func(c *service.Call) error { return dev(c).RestartKernel() }},
+			{fine, func(c *service.Call) error { return dev(c).InterruptKernel(ctx, api.DefaultKernel) }},
+			{fine, func(c *service.Call) error { return dev(c).RestartKernel(api.DefaultKernel) }},
+			{fine, func(c *service.Call) error { return errOf(dev(c).Kernels()) }},
 			{fine, (*service.Call).PrepareMetrics},
 			{api.CodeForbidden, func(c *service.Call) error { return c.Create(ctx, api.Spec{Snapshot: pointer, Image: "absent"}, nil) }},
 			{api.CodeConflict, func(c *service.Call) error { return c.Create(ctx, api.Spec{Snapshot: pointer, Name: "dev"}, nil) }},
@@ -57,6 +58,7 @@ func TestEveryCallGivesItsMemoryBack(t *testing.T) {
 			}},
 			// The fake engine's images have no Python.
 			{api.CodeInvalidRequest, func(c *service.Call) error { return errOf(dev(c).Cell(ctx, api.Cell{Content: "1"}, nil)) }},
+			{api.CodeInvalidRequest, func(c *service.Call) error { return errOf(dev(c).Cell(ctx, api.Cell{Kernel: "other"}, nil)) }},
 			{api.CodeInvalidRequest, func(c *service.Call) error { return errOf(c.RunCell(ctx, api.CellRun{Cell: api.Cell{Content: "1"}})) }},
 		} {
 			w.As(alice, func(call *service.Call) {

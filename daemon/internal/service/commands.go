@@ -49,6 +49,9 @@ func (s Sandbox) Exec(ctx context.Context, command api.Command, live *commands.L
 
 // RunCell runs one cell in a new sandbox, and ends that.
 func (c *Call) RunCell(ctx context.Context, run api.CellRun) (result api.CellResult, err error) {
+	if run.Kernel != "" {
+		return result, api.Errorf(api.CodeInvalidRequest, "kernel: a one-off cell has none; send the cell to a sandbox")
+	}
 	if err := c.Reserve(link.StreamBytes + cells.Bytes(run.Cell)); err != nil {
 		return result, err
 	}
@@ -60,35 +63,4 @@ func (c *Call) RunCell(ctx context.Context, run api.CellRun) (result api.CellRes
 		result.Cleanup = ended.Cleanup
 	}
 	return result, err
-}
-
-// Cell runs a cell in the sandbox's kernel, after those that came before it. live may be nil.
-func (s Sandbox) Cell(ctx context.Context, cell api.Cell, live *cells.Live) (api.KernelResult, error) {
-	lease, err := s.use(cells.Bytes(cell))
-	if err != nil {
-		return api.KernelResult{}, err
-	}
-	defer lease.Release()
-	result, err := cells.RunInKernel(ctx, lease, cell, s.call.Reserve, live)
-	return result, lease.ExplainTo(ctx, err)
-}
-
-// InterruptKernel stops the running cell, and waits for its end.
-func (s Sandbox) InterruptKernel(ctx context.Context) error {
-	lease, err := s.sandbox.Use()
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	return cells.Interrupt(ctx, lease)
-}
-
-// RestartKernel ends the kernel, so that the next cell gets a new one.
-func (s Sandbox) RestartKernel() error {
-	lease, err := s.sandbox.Use()
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	return cells.Restart(lease)
 }

@@ -141,7 +141,8 @@ func TestAllWorkInASandboxThatHasEndedSaysSo(t *testing.T) {
 		ctx, s := w.Context(), w.sandbox(alice)
 		s.Delete(ctx)
 		for _, err := range []error{
-			errOf(s.Exec(ctx, shell("true"), nil)), errOf(s.Cell(ctx, api.Cell{Content: "1"}, nil)), s.InterruptKernel(ctx), s.RestartKernel(),
+			errOf(s.Exec(ctx, shell("true"), nil)), errOf(s.Cell(ctx, api.Cell{Content: "1"}, nil)),
+			s.InterruptKernel(ctx, api.DefaultKernel), s.RestartKernel(api.DefaultKernel), errOf(s.Kernels()), s.DeleteKernel(api.DefaultKernel),
 			errOf(s.Files(t.Context(), "")), s.Dial(fake.EchoPort, nil), errOf(s.StartProcess(ctx, background("true"))), errOf(s.Processes(ctx, firstPage)),
 			errOf(s.Process("1")), errOf(s.Patch(ctx, api.Patch{})), errOf(s.Claim(api.Claim{})), errOf(s.Release(api.Release{})),
 		} {
