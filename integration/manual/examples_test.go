@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -19,13 +18,13 @@ import (
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 // examples returns a page's code blocks in one language.
-func examples(t *testing.T, page, language string) (blocks []string) {
-	text, err := os.ReadFile(filepath.Join("../..", page))
-	rig.Check(t, err)
-	for _, match := range regexp.MustCompile("(?ms)^```"+language+"\n(.*?)^```$").FindAllStringSubmatch(string(text), -1) {
-		blocks = append(blocks, match[1])
+func examples(t *testing.T, page, language string) (texts []string) {
+	for _, block := range blocksOf(readPage(t, page)) {
+		if block.language == language {
+			texts = append(texts, block.text)
+		}
 	}
-	return blocks
+	return texts
 }
 
 // project is the directory of the reader whom the examples have in mind.

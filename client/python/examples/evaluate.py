@@ -15,7 +15,7 @@ TEST_SECONDS = 900
 def judge(task: dict[str, str]) -> tuple[str, str]:
     """Give a verdict, and the output that led to it."""
     # Commands start in the image's WORKDIR, which is its repository.
-    with Sandbox(image=task["image"], user="root", limits={"disk_bytes": DISK_BYTES}) as sb:
+    with Sandbox(profile="evals", image=task["image"], user="root", limits={"disk_bytes": DISK_BYTES}) as sb:
         applied = sb.exec(["git", "apply"], stdin=task["patch"], merge_stderr=True)
         if not applied.ok:
             return "not_applied" if applied.outcome == "exited" else "error", applied.stdout + applied.message

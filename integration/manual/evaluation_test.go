@@ -1,6 +1,6 @@
 //go:build integration
 
-package python_test
+package manual_test
 
 import (
 	"bytes"
@@ -8,19 +8,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
-// buildTestbed makes the image of testdata/testbed.sh, and returns its name.
+// buildTestbed makes the image of testdata/testbed.sh, and returns its name, which ends in /stats.
 func buildTestbed(t *testing.T) string {
 	script, err := os.ReadFile("testdata/testbed.sh")
 	rig.Check(t, err)
 	name := "testbed-" + strings.ToLower(rand.Text())
-	image := "sandboxd-test/" + name
+	image := "registry.invalid/" + name + "/stats"
 	t.Cleanup(func() { _ = rig.DockerCommand("rmi", image).Run() })
 	defer func() { _ = rig.DockerCommand("rm", "--force", name).Run() }()
 	rig.Docker(t, "run", "--name", name, "--network", "none", "--user", "0", "--entrypoint", "sh", "sandboxd/base", "-ec", string(script))
@@ -41,19 +40,15 @@ func TestTheManualsEvaluationGivesFiftyRightVerdicts(t *testing.T) {
 		faulty = "sum(values) // len(values)"
 		fixed  = "sum(values) / len(values)"
 	)
-	program := inCheckout(t, "client/python/examples/evaluate.py")
-	source, err := os.ReadFile(program)
-	rig.Check(t, err)
-	page, err := os.ReadFile(inCheckout(t, "docs/evaluations.md"))
-	rig.Check(t, err)
-	if !bytes.Contains(page, source) {
+	source := readPage(t, "client/python/examples/evaluate.py")
+	if !strings.Contains(readPage(t, "docs/evaluations.md"), source) {
 		t.Error("docs/evaluations.md does not show evaluate.py as it is")
 	}
-
 	image := buildTestbed(t)
-	d := rig.Start(t, rig.Options{Config: fmt.Sprintf(`
-quotas: {disk_floor: 16MiB}
-profiles: {default: {pool: 0, images: [%s], max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true}}`, image)})
+	r := newReader(t)
+
+	r.follow("docs/evaluations.md", "registry.example.com/tasks/", strings.TrimSuffix(image, "stats"))
+
 	// Seven kinds, so that each of the four threads meets them all.
 	kinds := []struct{ patch, verdict, log string }{
 		{patchFor(faulty, fixed), "resolved", "Ran 1 test"},
@@ -73,10 +68,9 @@ profiles: {default: {pool: 0, images: [%s], max_limits: {disk: 2GiB}, disk_quota
 		add(fmt.Sprint(i), image, kinds[i%len(kinds)].patch)
 	}
 	add("refused", "sandboxd-test/unlisted", kinds[0].patch)
-	file := filepath.Join(t.TempDir(), "tasks.jsonl")
-	rig.Check(t, os.WriteFile(file, input.Bytes(), 0o600))
+	r.save("tasks.jsonl", input.String())
 
-	lines := strings.Split(rig.Output(t, python(t, d, program, file)), "\n")
+	lines := strings.Split(rig.Output(t, r.shell("python3 evaluate.py tasks.jsonl")), "\n")
 
 	if len(lines) != tasks+1 {
 		t.Fatalf("there are %d verdicts, want %d", len(lines), tasks+1)
@@ -93,5 +87,4 @@ profiles: {default: {pool: 0, images: [%s], max_limits: {disk: 2GiB}, disk_quota
 		want(line, fmt.Sprint(i), kind.verdict, kind.log)
 	}
 	want(lines[tasks], "refused", "error", "forbidden")
-	d.AwaitNoContainers()
 }
