@@ -2,14 +2,11 @@ package main
 
 import (
 	"io"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
@@ -77,41 +74,4 @@ func grants(policy api.Policy) (lines []string) {
 		lines = append(lines, "Persist: its files are saved when it ends")
 	}
 	return lines
-}
-
-func eventsCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{Use: "events [flags] [ID]", Short: "Print the event log, or one sandbox's part of it", Args: operands(0, 1), ValidArgsFunction: g.completeSandboxes(1)}
-	var options client.EventOptions
-	cmd.Flags().Uint64Var(&options.Since, "since", 0, "only the events after the number `SEQ`")
-	cmd.Flags().BoolVarP(&options.Follow, "follow", "f", false, "wait for more, until Ctrl-C")
-	types := cmd.Flags().StringSlice("type", nil, "only the events of the `TYPE`, such as request.refused (repeatable)")
-	asJSON := cmd.Flags().Bool("json", false, "print each event as a line of JSON")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if cmd.Flags().Changed("type") && len(*types) == 0 || slices.Contains(*types, "") {
-			return misuse(cmd, "--type is empty")
-		}
-		for _, name := range *types {
-			options.Types = append(options.Types, api.EventType(name))
-		}
-		c := g.client()
-		if len(args) > 0 {
-			sandbox, err := c.Get(cmd.Context(), args[0]) // events know ids, not names
-			if err != nil {
-				return err
-			}
-			options.SandboxID = sandbox.ID
-		}
-		for event, err := range c.Events(cmd.Context(), options) {
-			if err == nil && *asJSON {
-				err = printJSONLine(cmd.OutOrStdout(), event)
-			} else if err == nil {
-				err = display.Say(cmd.OutOrStdout(), "%-6d %s  %-19s  %-19s  %s", event.Seq, event.Time.Local().Format(time.RFC3339), event.Type, event.SandboxID, event.Data)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return cmd
 }

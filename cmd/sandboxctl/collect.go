@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
@@ -28,7 +29,7 @@ type collector struct {
 // newCollector tries the patterns and the directory, so that a mistake in either does not waste a run.
 func newCollector(ctx context.Context, c *client.Client, sandbox api.Sandbox, patterns []string, dir string) (*collector, error) {
 	for _, pattern := range patterns {
-		if !filepath.IsLocal(pattern) {
+		if !filepath.IsLocal(pattern) || strings.HasPrefix(pattern, "~/") {
 			return nil, fmt.Errorf("--collect %q: give a pattern within the working directory, and relative to it", pattern)
 		}
 		if _, err := c.Glob(ctx, sandbox.ID, pattern); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hostfile"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/paths"
 )
 
 // place is a path in a sandbox or, with no sandbox, on the host.
@@ -28,6 +29,12 @@ func parsePlace(word string) place {
 		return place{id, cmp.Or(rest, ".")}
 	}
 	return place{path: word}
+}
+
+// expanded gives a place in a sandbox with a leading ~ replaced by the home.
+func (p place) expanded(ctx context.Context, c *client.Client) (place, error) {
+	name, err := paths.Expand(ctx, c, p.sandbox, p.path)
+	return place{p.sandbox, name}, err
 }
 
 // destination applies cp's rules. found is the type of what is at target, or empty if nothing is.
@@ -68,23 +75,6 @@ and SOURCE/. stands for a directory's contents.`,
 	return cmd
 }
 
-// statFollowing describes what a path in a sandbox leads to.
-func statFollowing(ctx context.Context, c *client.Client, at place) (api.Entry, error) {
-	name := at.path
-	for range hostfile.MaxLinkHops {
-		entry, err := c.Stat(ctx, at.sandbox, name)
-		if err != nil || entry.Type != api.EntrySymlink {
-			return entry, err
-		}
-		if dir, _ := path.Split(name); path.IsAbs(entry.Target) {
-			name = entry.Target
-		} else {
-			name = dir + entry.Target
-		}
-	}
-	return api.Entry{}, fmt.Errorf("%q: too many levels of symbolic links", at.path)
-}
-
 func copyIn(ctx context.Context, c *client.Client, source string, to place, stderr io.Writer) error {
 	file, err := os.Open(source)
 	if err != nil {
@@ -95,7 +85,10 @@ func copyIn(ctx context.Context, c *client.Client, source string, to place, stde
 	if err != nil {
 		return err
 	}
-	found, err := statFollowing(ctx, c, to)
+	if to, err = to.expanded(ctx, c); err != nil {
+		return err
+	}
+	found, err := paths.Stat(ctx, c, to.sandbox, to.path)
 	if err != nil && api.CodeOf(err) != api.CodeFileNotFound {
 		return err
 	}
@@ -139,11 +132,19 @@ func hostType(name string) (api.EntryType, error) {
 	case info.Mode().Type() == fs.ModeSymlink:
 		return "", fmt.Errorf("%q is a symbolic link, which a copy does not write through; name what it leads to", name)
 	}
-	return "", fmt.Errorf("%q is neither a file nor a directory; to stream a file, use `sandboxctl exec ID cat PATH`", name)
+	return "", fmt.Errorf("%q is neither a file nor a directory; to stream a file, use `sandboxctl file cat ID:PATH`", name)
 }
 
 func copyOut(ctx context.Context, c *client.Client, from place, target string, stderr io.Writer) error {
-	entry, err := statFollowing(ctx, c, from)
+	typed := from.path
+	from, err := from.expanded(ctx, c)
+	if err != nil {
+		return err
+	}
+	if path.Base(from.path) != path.Base(typed) { // a home itself, whose name the sandbox chose
+		from.path += "/."
+	}
+	entry, err := paths.Stat(ctx, c, from.sandbox, from.path)
 	if err != nil {
 		return err
 	}

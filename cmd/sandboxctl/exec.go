@@ -5,22 +5,38 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/hints"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/paths"
 )
 
-// addExecFlags adds the flags of a program for a sandbox that exists, and returns what runs it there.
-func addExecFlags(g *globals, cmd *cobra.Command, p *program) (execute func(id string) error) {
+// addPlacingFlags adds the flags of a program for a sandbox that exists. What it returns
+// completes the program for one sandbox, and gives the client to start it with.
+func addPlacingFlags(g *globals, cmd *cobra.Command, p *program) (place func(id string) (*client.Client, error)) {
 	env := cmd.Flags().StringArrayP("env", "e", nil, envUsage)
 	cmd.Flags().StringVarP(&p.Cwd, "workdir", "w", "", "start in `DIR`, not in the sandbox's working directory")
 	user := addAsFlag(cmd)
 	cmd.ValidArgsFunction = g.completeSandboxes(1)
-	return func(id string) (err error) {
+	return func(id string) (c *client.Client, err error) {
 		p.Env, err = parseEnv(*env)
 		if err := cmp.Or(err, requireUTF8("--workdir", p.Cwd)); err != nil {
+			return nil, err
+		}
+		c = g.client().As(*user)
+		p.Cwd, err = paths.Expand(cmd.Context(), c, id, p.Cwd)
+		return c, err
+	}
+}
+
+// addExecFlags is addPlacingFlags, and returns what runs the program to its end.
+func addExecFlags(g *globals, cmd *cobra.Command, p *program) (execute func(id string) error) {
+	place := addPlacingFlags(g, cmd, p)
+	return func(id string) error {
+		c, err := place(id)
+		if err != nil {
 			return err
 		}
-		c := g.client().As(*user)
 		result, err := p.runIn(cmd, c, id)
 		if err != nil {
 			return err

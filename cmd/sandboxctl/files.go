@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/exit"
 )
@@ -20,6 +21,30 @@ func placesInSandboxes(cmd *cobra.Command, words []string) ([]place, error) {
 		places = append(places, at)
 	}
 	return places, requireUTF8("a path", words...)
+}
+
+// onEachPlace gives a command --as, and has it do work on each of its arguments, which are ID:PATH. It goes on after a failure.
+func onEachPlace(g *globals, cmd *cobra.Command, work func(*client.Client, place) error) *cobra.Command {
+	user := addAsFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		places, err := placesInSandboxes(cmd, args)
+		if err != nil {
+			return err
+		}
+		c := g.client().As(*user)
+		var errs []error
+		for i, at := range places {
+			at, err := at.expanded(cmd.Context(), c)
+			if err == nil {
+				err = work(c, at)
+			}
+			if err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", args[i], err))
+			}
+		}
+		return exit.Failures(errs)
+	}
+	return cmd
 }
 
 func mvCommand(g *globals) *cobra.Command {
@@ -41,7 +66,14 @@ that is there is replaced.`,
 		if from.sandbox != to.sandbox {
 			return misuse(cmd, "both sides must name the same sandbox")
 		}
-		_, err = g.client().As(*user).Move(cmd.Context(), from.sandbox, from.path, to.path)
+		c := g.client().As(*user)
+		if from, err = from.expanded(cmd.Context(), c); err != nil {
+			return err
+		}
+		if to, err = to.expanded(cmd.Context(), c); err != nil {
+			return err
+		}
+		_, err = c.Move(cmd.Context(), from.sandbox, from.path, to.path)
 		return err
 	}
 	return cmd
@@ -52,23 +84,11 @@ func mkdirCommand(g *globals) *cobra.Command {
 		Use: "mkdir [flags] ID:PATH...", Short: "Make directories in a sandbox, with their parents", Args: operands(1, unbounded),
 		Example: "  sandboxctl mkdir build:out/logs\n  sandboxctl mkdir --mode 0700 build:keys",
 	}
-	user := addAsFlag(cmd)
 	mode := cmd.Flags().StringP("mode", "m", "", "the octal `MODE` of a directory that is new (default 0755)")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		places, err := placesInSandboxes(cmd, args)
-		if err != nil {
-			return err
-		}
-		c := g.client().As(*user)
-		var errs []error
-		for i, at := range places {
-			if _, err := c.Mkdir(cmd.Context(), at.sandbox, at.path, *mode); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", args[i], err))
-			}
-		}
-		return exit.Failures(errs)
-	}
-	return cmd
+	return onEachPlace(g, cmd, func(c *client.Client, at place) error {
+		_, err := c.Mkdir(cmd.Context(), at.sandbox, at.path, *mode)
+		return err
+	})
 }
 
 func watchCommand(g *globals) *cobra.Command {
@@ -76,16 +96,10 @@ func watchCommand(g *globals) *cobra.Command {
 		Use: "watch [flags] ID:[PATH]", Short: "Print the changes in a sandbox's directory as they happen", Args: operands(1, 1),
 		Example: "  sandboxctl watch --recursive build:src",
 	}
-	user := addAsFlag(cmd)
 	recursive := cmd.Flags().BoolP("recursive", "r", false, "watch the directories under it too")
 	asJSON := cmd.Flags().Bool("json", false, "print each change as a line of JSON")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		places, err := placesInSandboxes(cmd, args)
-		if err != nil {
-			return err
-		}
-		at := places[0]
-		for change, err := range g.client().As(*user).Watch(cmd.Context(), at.sandbox, at.path, *recursive) {
+	return onEachPlace(g, cmd, func(c *client.Client, at place) error {
+		for change, err := range c.Watch(cmd.Context(), at.sandbox, at.path, *recursive) {
 			if err != nil {
 				return err
 			}
@@ -99,6 +113,5 @@ func watchCommand(g *globals) *cobra.Command {
 			}
 		}
 		return nil
-	}
-	return cmd
+	})
 }

@@ -105,6 +105,15 @@ func TestAMistakeIsNamedBeforeTheDaemonIsAsked(t *testing.T) {
 		"mv|a:x|b:y":                           "the same sandbox",
 		"mv|a:x|y":                             "not ID:PATH",
 		"mkdir|a:secret\xff":                   "not UTF-8",
+		"create|--idle=0":                      "a time above zero",
+		"create|--workdir=~/src":               "/home/sandbox",
+		"update|box":                           "name something to change",
+		"update|box|--allow=":                  "--allow is empty",
+		"update|box|--allow=a|--network=open":  "--allow goes only with",
+		"claim|box|task":                       "needs --owner",
+		"process|start|box":                    "usage: sandboxctl process start",
+		"file|ls|box":                          "not ID:PATH",
+		"file|rm|-r|box:":                      "name a path",
 		"drain|--wait|--cancel":                "do not go together",
 	} {
 		status, stdout, stderr := invoke(t, filepath.Join(t.TempDir(), "absent"), strings.Split(line, "|")...)

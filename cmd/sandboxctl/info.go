@@ -51,17 +51,6 @@ func printInfo(w io.Writer, info api.Info) error {
 func printProfile(w io.Writer, profile api.Profile) error {
 	usual := profile.Limits
 	most := profile.MaxLimits
-	users := api.UserSandbox
-	if profile.AllowRoot {
-		users += ", " + api.UserRoot
-	}
-	networks := []string{string(api.NetworkNone)}
-	if len(profile.Allow) > 0 {
-		networks = append(networks, string(api.NetworkAllowlist))
-	}
-	if profile.AllowOpen {
-		networks = append(networks, string(api.NetworkOpen))
-	}
 	others := slices.DeleteFunc(slices.Clone(profile.Images), func(image string) bool { return image == profile.Image })
 
 	rows := newTable(w, "PROFILE "+profile.Name, "DEFAULT", "ALLOWS")
@@ -73,11 +62,72 @@ func printProfile(w io.Writer, profile api.Profile) error {
 	rows.row("--cpus", fmt.Sprint(usual.CPUs), fmt.Sprint(most.CPUs))
 	rows.row("--pids", fmt.Sprint(usual.Pids), fmt.Sprint(most.Pids))
 	rows.row("--ttl", span(profile.TTLSeconds), span(profile.MaxTTLSeconds))
-	rows.row("--as", cmp.Or(profile.User, api.UserSandbox), users)
+	rows.row("--as", cmp.Or(profile.User, api.UserSandbox), strings.Join(usersOf(profile), ", "))
 	rows.row("--debug", yesOrNo(false), yesOrNo(profile.AllowDebug))
-	rows.row("--network", string(api.NetworkNone), strings.Join(networks, ", "))
+	rows.row("--network", string(api.NetworkNone), strings.Join(networksOf(profile), ", "))
 	rows.row("--allow", "", strings.Join(profile.Allow, ", "))
 	return rows.flush()
+}
+
+func usersOf(profile api.Profile) []string {
+	if profile.AllowRoot {
+		return []string{api.UserSandbox, api.UserRoot}
+	}
+	return []string{api.UserSandbox}
+}
+
+func networksOf(profile api.Profile) []string {
+	networks := []string{string(api.NetworkNone)}
+	if len(profile.Allow) > 0 {
+		networks = append(networks, string(api.NetworkAllowlist))
+	}
+	if profile.AllowOpen {
+		networks = append(networks, string(api.NetworkOpen))
+	}
+	return networks
+}
+
+func profilesCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "profiles [flags]", Short: "List the profiles that you may use, with their defaults; info adds their ceilings", Args: operands(0, 0)}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		info, err := g.client().Info(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string][]api.Profile{"profiles": info.Profiles})
+		}
+		rows := newTable(cmd.OutOrStdout(), "NAME", "IMAGE", "MEMORY", "CPUS", "DISK", "TTL", "USERS", "NETWORKS")
+		for _, profile := range info.Profiles {
+			limits := profile.Limits
+			rows.row(profile.Name, profile.Image, sizeIfAny(limits.MemoryBytes), fmt.Sprint(limits.CPUs), sizeIfAny(limits.DiskBytes),
+				span(profile.TTLSeconds), strings.Join(usersOf(profile), ","), strings.Join(networksOf(profile), ","))
+		}
+		return rows.flush()
+	}
+	return cmd
+}
+
+func pullsCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "pulls [flags]", Short: "List the images that your sandboxes are waiting for", Args: operands(0, 0)}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		pulls, err := g.client().Pulls(cmd.Context(), "")
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), api.PullList{Pulls: pulls})
+		}
+		rows := newTable(cmd.OutOrStdout(), "IMAGE", "STATE", "LAYERS", "DOWNLOADED", "AGE")
+		for _, pull := range pulls {
+			rows.row(pull.Image, string(pull.State), fmt.Sprintf("%d/%d", pull.LayersDone, pull.Layers),
+				display.Size(pull.DownloadedBytes)+"/"+display.Size(pull.TotalBytes), display.Span(time.Since(pull.CreatedAt)))
+		}
+		return rows.flush()
+	}
+	return cmd
 }
 
 func yesOrNo(yes bool) string {

@@ -26,7 +26,7 @@ const cancelsAtOnce = 64
 
 func jobCommand(g *globals) *cobra.Command {
 	return group("job", "Submit, list, follow and cancel the jobs that the operator has defined",
-		jobSubmitCommand(g), jobLsCommand(g), jobLogsCommand(g), jobCancelCommand(g), jobKindsCommand(g))
+		jobSubmitCommand(g), jobLsCommand(g), jobInspectCommand(g), jobLogsCommand(g), jobCancelCommand(g), jobKindsCommand(g))
 }
 
 func jobSubmitCommand(g *globals) *cobra.Command {
@@ -116,6 +116,19 @@ func awaitJob(cmd *cobra.Command, g *globals, id string, asJSON bool) error {
 		return cmp.Or(err, adviser.Explain(cmd.Context(), exit.Like(*job.Result), "", job.Result.Stdout))
 	}
 	return cmp.Or(err, fmt.Errorf("%s: %s (%s)", id, job.Reason, job.State))
+}
+
+func jobInspectCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use: "inspect ID", Short: "Print a job as JSON", Args: operands(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			job, err := g.client().Job(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return printJSON(cmd.OutOrStdout(), job)
+		},
+	}
 }
 
 func jobLogsCommand(g *globals) *cobra.Command {

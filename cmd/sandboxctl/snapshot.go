@@ -42,6 +42,9 @@ func snapshotSaveCommand(g *globals) *cobra.Command {
 
 func saveSnapshot(cmd *cobra.Command, c *client.Client, source place, pointer string) (snapshot api.Snapshot, err error) {
 	if source.sandbox != "" {
+		if source, err = source.expanded(cmd.Context(), c); err != nil {
+			return snapshot, err
+		}
 		return c.Snapshot(cmd.Context(), source.sandbox, api.SnapshotSpec{Pointer: pointer, Path: source.path})
 	}
 	if _, err := os.Stat(source.path); errors.Is(err, fs.ErrNotExist) {
@@ -66,6 +69,7 @@ func addSnapshotUserFlag(cmd *cobra.Command) *client.SnapshotOptions {
 func snapshotLsCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{Use: "ls [flags]", Short: "List snapshots", Args: operands(0, 0), SuggestFor: []string{"list"}}
 	options, asJSON := addSnapshotUserFlag(cmd), cmd.Flags().Bool("json", false, "print JSON")
+	cmd.Flags().StringVar(&options.Scheme, "scheme", "", "only the snapshots of the `SCHEME` local-snapshot or redis-archive")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		snapshots, err := g.client().Snapshots(cmd.Context(), *options)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/paths"
 )
 
 const envUsage = "set `NAME=VALUE`, or pass on your own NAME (repeatable)"
@@ -36,8 +37,10 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	flags.Var((*cpusValue)(&spec.Limits.CPUs), "cpus", "the CPU limit, in cores")
 	flags.Var((*countValue)(&spec.Limits.Pids), "pids", "the limit on processes and threads")
 	flags.Var((*secondsValue)(&spec.TTLSeconds), "ttl", "the sandbox's lifetime, such as 30m")
-	flags.StringVar((*string)(&spec.Network.Mode), "network", "", "the network `MODE`: none (default), allowlist or open")
-	flags.StringSliceVar(&spec.Network.Allow, "allow", nil, "let the sandbox reach `HOST[:PORT]` or a CIDR (repeatable; implies --network allowlist)")
+	flags.Var((*secondsValue)(&spec.IdleSeconds), "idle", "end the sandbox after this long with no request and no running program")
+	addNetworkFlags(cmd, &spec.Network)
+	flags.StringVar(&spec.ExpectPolicy, "expect-policy", "", "refuse the sandbox unless its policy has this `HASH` (implies --lock)")
+	flags.StringVar(&spec.Owner, "owner", "", "the `OWNER` that a claim on the sandbox must present")
 	flags.StringVar(&spec.Snapshot, "snapshot", "", "restore the snapshot `POINTER` into the working directory")
 	flags.StringVar(&spec.Template, "template", "", "start from the template `NAME`, in place of an image")
 	flags.StringVar(&spec.Persist, "persist", "", "start from the template `NAME` if it exists, and save to it when the sandbox ends")
@@ -53,18 +56,39 @@ func (f *specFlags) spec() (spec api.Spec, err error) {
 	if spec.Template != "" && spec.Image != "" {
 		return spec, errors.New("--template and --image do not go together: a template has its own image")
 	}
-	if spec.Network.Allow != nil {
-		if spec.Network.Mode = cmp.Or(spec.Network.Mode, api.NetworkAllowlist); spec.Network.Mode != api.NetworkAllowlist {
-			return spec, errors.New("--allow goes only with --network allowlist")
-		} else if len(spec.Network.Allow) == 0 {
-			return spec, errors.New("--allow is empty")
-		}
+	if paths.StartsAtHome(spec.Workdir) {
+		return spec, fmt.Errorf("--workdir %q: a sandbox has no home until it is made; write it out, as /home/sandbox or /root", spec.Workdir)
+	}
+	if spec.Network, err = settleNetwork(spec.Network); err != nil {
+		return spec, err
 	}
 	if spec.Env, err = parseEnv(f.env); err != nil {
 		return spec, err
 	}
 	spec.Labels, err = parseLabels(f.labels)
-	return spec, cmp.Or(err, requireUTF8("--workdir", spec.Workdir))
+	return spec, cmp.Or(err, requireUTF8("--workdir", spec.Workdir), requireUTF8("--owner", spec.Owner))
+}
+
+func addNetworkFlags(cmd *cobra.Command, network *api.Network) {
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&network.Mode), "network", "", "the network `MODE`: none (default), allowlist or open")
+	flags.StringSliceVar(&network.Allow, "allow", nil, "let the sandbox reach `HOST[:PORT]` or a CIDR (repeatable; implies --network allowlist)")
+	flags.BoolVar(&network.Locked, "lock", false, "refuse every later change of the network")
+}
+
+// settleNetwork gives --allow the mode that it implies.
+func settleNetwork(network api.Network) (api.Network, error) {
+	if network.Allow == nil {
+		return network, nil
+	}
+	network.Mode = cmp.Or(network.Mode, api.NetworkAllowlist)
+	if network.Mode != api.NetworkAllowlist {
+		return network, errors.New("--allow goes only with --network allowlist")
+	}
+	if len(network.Allow) == 0 {
+		return network, errors.New("--allow is empty")
+	}
+	return network, nil
 }
 
 // isImageUser says whether only a root sandbox can have the user.

@@ -15,7 +15,7 @@ import (
 
 func templateCommand(g *globals) *cobra.Command {
 	return group("template", "Save, build, list and remove templates, which hold a sandbox's whole filesystem",
-		templateSaveCommand(g), templateBuildCommand(g), templateLsCommand(g), templateRmCommand(g))
+		templateSaveCommand(g), templateBuildCommand(g), templateLsCommand(g), templateInspectCommand(g), templateRmCommand(g))
 }
 
 func templateSaveCommand(g *globals) *cobra.Command {
@@ -68,6 +68,19 @@ func printTemplates(w io.Writer, templates []api.Template, now time.Time) error 
 		rows.row(template.Name, template.Image, template.Profile, display.Size(template.SizeBytes), age, template.User, template.Tenant)
 	}
 	return rows.flush()
+}
+
+func templateInspectCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "inspect [flags] NAME", Short: "Print a template as JSON", Args: operands(1, 1), ValidArgsFunction: g.completeTemplates}
+	options := addTemplateUserFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		template, err := g.client().Template(cmd.Context(), args[0], *options)
+		if err != nil {
+			return err
+		}
+		return printJSON(cmd.OutOrStdout(), template)
+	}
+	return cmd
 }
 
 func templateRmCommand(g *globals) *cobra.Command {

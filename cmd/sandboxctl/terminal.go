@@ -65,19 +65,29 @@ func typeInto(stdin io.Reader, send func(api.Input) error) error {
 }
 
 func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string) (api.Result, error) {
-	ctx, stop := context.WithCancelCause(cmd.Context())
-	defer stop(nil)
-	resizes := make(chan os.Signal, 1)
-	signal.Notify(resizes, syscall.SIGWINCH)
-	defer signal.Stop(resizes)
-
 	spec := api.ProcessSpec{Command: p.Command, Tether: true, TTY: true}
 	spec.Rows, spec.Cols = windowSize()
-	process, err := c.StartProcess(ctx, id, spec)
+	process, err := c.StartProcess(cmd.Context(), id, spec)
 	if err != nil {
 		return api.Result{}, err
 	}
-	remote, err := c.Attach(ctx, id, process.ID, 0)
+	stdin := cmd.InOrStdin()
+	if !p.interactive {
+		stdin = strings.NewReader("")
+	}
+	return p.joinTerminal(cmd, c, id, process.ID, stdin)
+}
+
+// joinTerminal joins our own streams and window to a process's terminal, until the process ends or stdin fails.
+func (p *program) joinTerminal(cmd *cobra.Command, c *client.Client, id, processID string, stdin io.Reader) (api.Result, error) {
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	resizes := make(chan os.Signal, 1)
+	resizes <- syscall.SIGWINCH // the terminal may have another size by now
+	signal.Notify(resizes, syscall.SIGWINCH)
+	defer signal.Stop(resizes)
+
+	remote, err := c.Attach(ctx, id, processID, 0)
 	if err != nil {
 		return api.Result{}, err
 	}
@@ -90,13 +100,9 @@ func (p *program) runOnTerminal(cmd *cobra.Command, c *client.Client, id string)
 		defer restore()
 	}
 
-	stdin := cmd.InOrStdin()
-	if !p.interactive {
-		stdin = strings.NewReader("")
-	}
 	// Not over the WebSocket, where input that the program leaves unread would hold up a resize or our hang-up.
 	go func() { // a read of stdin cannot be interrupted, so this may last until we exit
-		if err := typeInto(stdin, func(input api.Input) error { return c.WriteStdin(ctx, id, process.ID, input) }); err != nil {
+		if err := typeInto(stdin, func(input api.Input) error { return c.WriteStdin(ctx, id, processID, input) }); err != nil {
 			stop(err)
 		}
 	}()

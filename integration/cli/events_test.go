@@ -30,4 +30,12 @@ func TestEventsCanBePickedByType(t *testing.T) {
 			t.Errorf("events %s printed %q, want %q", flags, printed, want)
 		}
 	}
+
+	all := ctl(t, d.Caller, "events").wants(0).stdout
+	rig.WantText(t, all, "image=sandboxd/base", "passed=true\n", "outcome=exited exit_code=0\n", "code=forbidden count=1")
+	for line := range strings.Lines(all) {
+		if len(line) > 240 {
+			t.Errorf("a line has %d bytes: %s", len(line), line)
+		}
+	}
 }
