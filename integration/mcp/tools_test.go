@@ -8,7 +8,6 @@ import (
 	"image/png"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,18 +25,15 @@ func documentedArguments(t *testing.T) []string {
 	return config.McpServers["sandbox"].Args
 }
 
-func TestOfficialClientListsAndCallsEveryTool(t *testing.T) {
+func TestOfficialClientListsAndCallsTools(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Options{})
 	s := connect(t, d, documentedArguments(t)...)
-	var names []string
-	for tool, err := range s.Tools(t.Context(), nil) {
-		rig.Check(t, err)
-		names = append(names, tool.Name)
+	want := "edit_file list_directory list_processes read_file read_process run_cell run_command search start_process stop_process write_file write_process"
+	if names := strings.Join(s.tools(), " "); names != want {
+		t.Errorf("tools = %s, want %s", names, want)
 	}
-	if want := []string{"list_directory", "read_file", "run_cell", "run_command", "write_file"}; !slices.Equal(names, want) {
-		t.Errorf("tools = %v, want %v", names, want)
-	}
+	d.AwaitNoContainers()
 	sandboxes(t, d, 0)
 
 	s.works("list_directory", nil, "[no entries]")
@@ -59,7 +55,7 @@ func TestOfficialClientListsAndCallsEveryTool(t *testing.T) {
 	}
 
 	t.Run("failures reach the model", func(t *testing.T) {
-		s := session{s.ClientSession, s.server, t}
+		s := s.in(t)
 		s.fails("run_command", args{"command": "echo no >&2; exit 3"}, "no\n[exit code 3]")
 		s.fails("run_command", args{"command": "sleep 600", "timeout_seconds": 0.05}, "timed_out")
 		s.fails("run_command", args{"command": "true", "timeout_seconds": -1}, "timeout_seconds")
@@ -73,7 +69,7 @@ func TestOfficialClientListsAndCallsEveryTool(t *testing.T) {
 	})
 
 	t.Run("output is bounded and says so", func(t *testing.T) {
-		s := session{s.ClientSession, s.server, t}
+		s := s.in(t)
 		for _, r := range []reply{
 			s.works("run_command", args{"command": "mkdir many; cd many; seq 5000 | xargs touch; seq 500000"}, "1\n2\n", "500000\n", "3388895 bytes"),
 			s.works("list_directory", args{"path": "many"}, " more;"),

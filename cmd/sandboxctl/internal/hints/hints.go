@@ -32,6 +32,7 @@ const (
 	RunAgain   Way = "run it again with"
 	NewSandbox Way = "create one with"
 	RestartMCP Way = "only the user can add one, by starting `sandboxctl mcp` with"
+	AttachMCP  Way = "only the user can add one, by giving `sandboxctl mcp --in` a sandbox that has"
 	ChangeKind Way = "an admin can give the job's kind"
 )
 

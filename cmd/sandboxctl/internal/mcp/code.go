@@ -34,16 +34,31 @@ func (s *sandbox) runCommand(ctx context.Context, id string, in commandInput) (*
 	if result.StdoutTruncated {
 		notes = append(notes, fmt.Sprintf("the output was %d bytes, and only its start and its end are shown", result.StdoutBytes))
 	}
+	notes = append(notes, s.ending(ctx, id, result, in.Command, result.Stdout)...)
+	reply := notedReply(result.Stdout, notes)
+	reply.IsError = exit.StatusOf(result) != 0
+	s.offer.review(ctx, id, strings.Contains(in.Command, "install"))
+	return reply, nil
+}
+
+// ending says how a command ended, with any advice that its text and its output call for.
+func (s *sandbox) ending(ctx context.Context, id string, result api.Result, command, output string) (notes []string) {
 	if result.ExitCode != nil {
 		notes = append(notes, fmt.Sprintf("exit code %d", *result.ExitCode))
 	}
-	ending := s.adviser(id).Explain(ctx, exit.Like(result), in.Command, result.Stdout)
-	if end, ok := errors.AsType[exit.Error](ending); ok {
+	explained := s.adviser(id).Explain(ctx, exit.Like(result), command, output)
+	if end, ok := errors.AsType[exit.Error](explained); ok {
 		notes = append(notes, end.Reasons...)
 	}
-	reply := textReply("%s[%s]", asLines(result.Stdout), display.Clip(strings.Join(notes, "; "), maxTextBytes))
-	reply.IsError = exit.StatusOf(result) != 0
-	return reply, nil
+	return notes
+}
+
+// notedReply gives text, and then our own notes on it in brackets.
+func notedReply(text string, notes []string) *mcp.CallToolResult {
+	if len(notes) == 0 {
+		return textReply("%s", text)
+	}
+	return textReply("%s[%s]", asLines(text), display.Clip(strings.Join(notes, "; "), maxTextBytes))
 }
 
 // asLines ends text with a newline, unless there is no text.
@@ -73,7 +88,11 @@ func (s *sandbox) runCell(ctx context.Context, id string, in cellInput) (*mcp.Ca
 }
 
 func (s *sandbox) adviser(id string) hints.Adviser {
-	return hints.Adviser{Client: s.client, SandboxID: id, Way: hints.RestartMCP}
+	way := hints.RestartMCP
+	if s.attached != "" {
+		way = hints.AttachMCP
+	}
+	return hints.Adviser{Client: s.client, SandboxID: id, Way: way}
 }
 
 func cellFailed(result api.KernelResult) bool { return result.ExitCode == nil || *result.ExitCode != 0 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/cmd/sandboxctl/internal/display"
 )
 
@@ -16,13 +15,14 @@ const infoPatience = 10 * time.Second
 
 // describeMachine tells the model who it is and where it can write, in sentences that each end in a space.
 // A profile can give root and a disk unasked, so without the daemon's answer it says only what the spec settles.
-func describeMachine(ctx context.Context, c *client.Client, spec api.Spec) string {
+func (s *sandbox) describeMachine(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, infoPatience)
 	defer cancel()
-	info, _ := c.Info(ctx) // the first call of a tool reports a daemon that is down
+	spec := s.spec
+	info, _ := s.client.Info(ctx) // the first call of a tool reports a daemon that is down
 	var profile api.Profile
 	found := slices.IndexFunc(info.Profiles, func(profile api.Profile) bool { return profile.Name == cmp.Or(spec.Profile, "default") })
-	if found >= 0 {
+	if found >= 0 && s.attached == "" {
 		profile = info.Profiles[found]
 	}
 	diskBytes := cmp.Or(spec.Limits.DiskBytes, profile.Limits.DiskBytes)

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -14,6 +15,13 @@ import (
 type sandbox struct {
 	client *client.Client
 	spec   api.Spec
+	// attached is the id of a sandbox that another made. That one is never ended or replaced, and spec only describes it.
+	attached string
+	// latest is the id of the last sandbox that served, if any has.
+	latest atomic.Pointer[string]
+	offer  cellOffer
+	// writing keeps one of a model's parallel edits from undoing another.
+	writing sync.Mutex
 
 	// turn guards tether. It is a channel so that a call that waits for another's create can be cancelled.
 	turn   chan struct{}
@@ -26,8 +34,38 @@ func newSandbox(c *client.Client, spec api.Spec) *sandbox {
 	return &sandbox{client: c, spec: spec, turn: make(chan struct{}, 1)}
 }
 
+// attach describes a sandbox that exists by the spec that would make one like it.
+func attach(ctx context.Context, c *client.Client, id string) (*sandbox, error) {
+	found, err := c.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if found.EndReason != "" {
+		return nil, fmt.Errorf("the sandbox has ended (%s)", found.EndReason)
+	}
+	attestation, err := c.Attestation(ctx, found.ID)
+	if err != nil {
+		return nil, err
+	}
+	spec := api.Spec{Limits: found.Limits, Network: found.Network, User: api.UserSandbox, Debug: attestation.Policy.Debug}
+	if attestation.Policy.UID == 0 {
+		spec.User = api.UserRoot
+	}
+	s := newSandbox(c, spec)
+	s.attached = found.ID
+	s.latest.Store(&found.ID)
+	return s, nil
+}
+
 // use calls work with a live sandbox. The note, if any, tells the model that it is not the one that it knew.
 func (s *sandbox) use(ctx context.Context, work func(id string) error) (note string, err error) {
+	if s.attached != "" {
+		err = work(s.attached)
+		if api.CodeOf(err) == api.CodeSandboxGone {
+			err = fmt.Errorf("%w; only the user can give this server another sandbox", err)
+		}
+		return "", err
+	}
 	var gone string
 	for range 2 {
 		var id string
@@ -74,6 +112,7 @@ func (s *sandbox) live(ctx context.Context, gone string) (string, error) {
 		return "", fmt.Errorf("make the sandbox: %w", err)
 	}
 	s.tether = tether
+	s.latest.Store(&tether.ID)
 	return tether.ID, nil
 }
 

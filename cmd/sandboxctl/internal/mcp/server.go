@@ -16,6 +16,9 @@ import (
 // The bounds on what a tool gives the model, whose context it fills.
 const (
 	maxTextBytes    = 32 << 10 // of each stream, page of a file, or listing
+	maxLineBytes    = 2000     // of a numbered line
+	maxMatchBytes   = 500      // of a line that a search found
+	maxSourceBytes  = 32 << 20 // of a file to edit or to search
 	maxImages       = 8
 	maxImageBytes   = 4 << 20 // of all of a reply's images
 	maxFileBytes    = 1 << 30
@@ -29,46 +32,34 @@ const defaultTimeoutSeconds = 120
 // The sandbox is made from spec at the first call of a tool, and ends before Serve returns.
 // With persist, Serve waits for the last save, and fails if that does.
 func Serve(ctx context.Context, c *client.Client, spec api.Spec, version string) error {
-	box := newSandbox(c, spec)
-	server := newServer(box, describeMachine(ctx, c, spec), version)
-	err := server.Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessageBytes})
-	return exit.Then(err, box.close(ctx))
+	return serve(ctx, newSandbox(c, spec), version)
 }
 
-func newServer(box *sandbox, machine, version string) *mcp.Server {
+// ServeIn is Serve for a sandbox that exists, which it leaves running.
+func ServeIn(ctx context.Context, c *client.Client, id, version string) error {
+	box, err := attach(ctx, c, id)
+	if err != nil {
+		return err
+	}
+	return serve(ctx, box, version)
+}
+
+func serve(ctx context.Context, box *sandbox, version string) error {
 	lasting := "last until this session ends"
-	if box.spec.Persist != "" {
+	if box.attached != "" {
+		lasting = "and processes outlast this session"
+	} else if box.spec.Persist != "" {
 		lasting = "are kept from one session to the next"
 	}
+	machine := box.describeMachine(ctx) + networkAdvice(box.spec.Network)
 	server := mcp.NewServer(&mcp.Implementation{Name: "sandboxd", Version: version}, &mcp.ServerOptions{
-		Instructions: "All tools work in one Linux sandbox, whose files " + lasting + ". " +
-			machine + networkAdvice(box.spec.Network),
+		Instructions: "All tools work in one Linux sandbox, whose files " + lasting + ". " + machine,
 	})
-	online := box.spec.Network.Mode != "" && box.spec.Network.Mode != api.NetworkNone
-	reads := &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
-	addTool(server, box, box.runCommand, &mcp.Tool{
-		Name: "run_command", Annotations: &mcp.ToolAnnotations{OpenWorldHint: &online},
-		Description: "Run a shell script in the sandbox, and get its output and exit code. Each call has a new shell, " +
-			"but files and background processes stay. Long output loses its middle. " + machine + networkAdvice(box.spec.Network),
-	})
-	addTool(server, box, box.runCell, &mcp.Tool{
-		Name: "run_cell", Annotations: &mcp.ToolAnnotations{OpenWorldHint: &online},
-		Description: "Run Python in the sandbox, as a notebook cell. Variables stay between calls. " +
-			"You get what it prints, the value of its last expression, and its plots as images.",
-	})
-	addTool(server, box, box.readFile, &mcp.Tool{
-		Name: "read_file", Annotations: reads,
-		Description: "Read a text file or an image in the sandbox. Long text comes a page at a time.",
-	})
-	addTool(server, box, box.writeFile, &mcp.Tool{
-		Name: "write_file", Annotations: &mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
-		Description: "Write a text file in the sandbox, replacing any that is there, and make its parent directories.",
-	})
-	addTool(server, box, box.listDirectory, &mcp.Tool{
-		Name: "list_directory", Annotations: reads,
-		Description: "List one directory in the sandbox, dotfiles included. The names of directories end in a slash.",
-	})
-	return server
+	addCodeTools(server, box, machine)
+	addFileTools(server, box)
+	addProcessTools(server, box)
+	err := server.Run(ctx, &mcp.StdioTransport{MaxLineLength: maxMessageBytes})
+	return exit.Then(err, box.close(ctx))
 }
 
 func networkAdvice(network api.Network) string {
@@ -86,8 +77,11 @@ func networkAdvice(network api.Network) string {
 
 // addTool serves work, which is given the id of a live sandbox. Its errors go to the model.
 func addTool[In any](server *mcp.Server, box *sandbox, work func(context.Context, string, In) (*mcp.CallToolResult, error), tool *mcp.Tool) {
-	mcp.AddTool(server, tool, func(ctx context.Context, _ *mcp.CallToolRequest, in In) (reply *mcp.CallToolResult, _ any, _ error) {
+	mcp.AddTool(server, tool, func(ctx context.Context, request *mcp.CallToolRequest, in In) (reply *mcp.CallToolResult, _ any, _ error) {
+		stop := reportProgress(ctx, request)
+		defer stop()
 		note, err := box.use(ctx, func(id string) (err error) {
+			box.offer.review(ctx, id, false)
 			reply, err = work(ctx, id, in)
 			return err
 		})
