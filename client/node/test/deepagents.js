@@ -53,7 +53,12 @@ test("a backend ends only a sandbox of its own, and then fails loudly", async ()
   const own = new SandboxdBackend(await client.create());
   await new SandboxdBackend(await client.attach(own.id)).close();
   assert.equal((await own.execute("true")).exitCode, 0);
+  const other = new SandboxdBackend(await client.attach(own.id));
+  assert.deepEqual([own.isRunning, other.isRunning], [true, true]);
   await own.close();
+  await assert.rejects(other.ls("/large_tool_results"), { name: "SandboxGoneError" });
+  const late = new SandboxdBackend(await client.attach(own.id));
+  assert.deepEqual([own.isRunning, other.isRunning, late.isRunning], [false, false, false]);
   await assert.rejects(own.execute("true"), { name: "SandboxGoneError" });
   await assert.rejects(own.downloadFiles(["x"]), { name: "SandboxGoneError" });
 });

@@ -11,6 +11,7 @@ from deepagents.backends.sandbox import BaseSandbox
 
 from ._client import Client
 from ._sandbox import Sandbox
+from ._set_aside import folder_of, redirect_file_tools
 from .deepagents import SandboxdSandbox
 from .errors import NotFoundError, SandboxGoneError, TerminalError
 from .models import Attestation
@@ -32,9 +33,11 @@ class _Session(SandboxdSandbox):
         return [self._artifact(path) for path in paths]
 
     def _artifact(self, path: str) -> FileDownloadResponse:
-        if not posixpath.normpath(path).startswith(f"{self._artifact_dir}/"):
+        # deepagents downloads the history to add to it, and would replace one that it could not read.
+        top = folder_of(path) or self._artifact_dir
+        if not posixpath.normpath(path).startswith(f"{top}/"):
             return FileDownloadResponse(path=path, error="invalid_path")
-        response = self._download(self.sandbox, path, self._max_file_bytes, self._artifact_dir)
+        response = self._download(self.sandbox, path, self._max_file_bytes, top)
         if response.error != "invalid_path":
             return response
         # The name lies inside. If it can be opened without the bound, a link leads out.
@@ -53,6 +56,7 @@ class _Session(SandboxdSandbox):
             raise RuntimeError(f"the removal of {self.id} is {cleanup.status}: {cleanup.reason}")
 
 
+@redirect_file_tools
 class SandboxdProvider(SandboxProvider):
     """One attested, tethered sandbox for each job. For a profile, an image or root, subclass it and set `spec`."""
 

@@ -9,6 +9,7 @@ from deepagents.backends.sandbox import BaseSandbox
 
 from ._client import Client
 from ._sandbox import Sandbox
+from ._set_aside import directions, prefix_of, redirect_file_tools
 from ._shell import exit_code, with_cause
 from .errors import RequestError
 from .options import Spec
@@ -21,6 +22,7 @@ def _file_error(error: RequestError) -> str:
     return "invalid_path" if error.code in ("not_regular_file", "invalid_request") else error.code
 
 
+@redirect_file_tools
 class SandboxdSandbox(BaseSandbox):
     """Makes a tethered sandbox at first use, or with `attach` uses one that exists."""
 
@@ -69,9 +71,8 @@ class SandboxdSandbox(BaseSandbox):
             )
         except RequestError as error:  # the model wrote the command, so the model is told
             return ExecuteResponse(output=f"sandboxd: {error}", exit_code=125)
-        return ExecuteResponse(
-            output=with_cause(result.stdout, result), exit_code=exit_code(result), truncated=result.stdout_truncated
-        )
+        output = with_cause(result.stdout, result) + directions(self, command, result.stdout)
+        return ExecuteResponse(output=output, exit_code=exit_code(result), truncated=result.stdout_truncated)
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         sandbox = self.sandbox
@@ -83,7 +84,7 @@ class SandboxdSandbox(BaseSandbox):
 
     def _upload(self, sandbox: Sandbox, path: str, content: bytes) -> FileUploadResponse:
         try:
-            sandbox.write_file(path, content)
+            sandbox.write_file(prefix_of(self, path) + path, content)
         except RequestError as error:
             return FileUploadResponse(path=path, error=_file_error(error))
         return FileUploadResponse(path=path)
@@ -92,7 +93,8 @@ class SandboxdSandbox(BaseSandbox):
         self, sandbox: Sandbox, path: str, max_bytes: int | None = None, beneath: str | None = None
     ) -> FileDownloadResponse:
         try:
-            content = sandbox.read_file(path, max_bytes=max_bytes, beneath=beneath)
+            prefix = prefix_of(self, path)
+            content = sandbox.read_file(prefix + path, max_bytes=max_bytes, beneath=beneath and prefix + beneath)
         except RequestError as error:
             return FileDownloadResponse(path=path, error=_file_error(error))
         return FileDownloadResponse(path=path, content=content)

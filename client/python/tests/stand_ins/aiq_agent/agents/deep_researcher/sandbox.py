@@ -1,10 +1,12 @@
 """A stand-in for AI-Q's provider contract: lazy creation, one call at a time, and teardown from another thread."""
 
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from deepagents.backends.sandbox import BaseSandbox
 
 PROVIDERS: dict[str, type] = {}
 register_sandbox_provider = PROVIDERS.__setitem__
@@ -52,7 +54,7 @@ class SandboxConfig:
     artifact_capture: ArtifactCaptureConfig = ArtifactCaptureConfig()
 
 
-class SandboxProvider(ABC):
+class SandboxProvider(BaseSandbox):
     provider_name: str
 
     def __init__(self, config: SandboxConfig, job_id: str) -> None:
@@ -63,6 +65,10 @@ class SandboxProvider(ABC):
         self._lock = threading.RLock()
         self._session: Any = None
         self._terminated = False
+
+    @property
+    def id(self) -> str:
+        return self.sandbox_name
 
     @abstractmethod
     def _create_session(self) -> Any: ...
