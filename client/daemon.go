@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"encoding/json"
+	"io"
 	"iter"
 	"net/http"
 	"strconv"
@@ -29,6 +31,22 @@ func (c *Client) Drain(ctx context.Context) (api.Drain, error) {
 // Undrain makes the daemon take new sandboxes again.
 func (c *Client) Undrain(ctx context.Context) (api.Drain, error) {
 	return call[api.Drain](ctx, c, request{method: http.MethodDelete, path: "/v1/drain"})
+}
+
+// Metrics returns the daemon's metrics, in Prometheus's text format.
+func (c *Client) Metrics(ctx context.Context) (string, error) {
+	body, err := c.open(ctx, request{method: http.MethodGet, path: "/metrics"})
+	if err != nil {
+		return "", err
+	}
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	return string(text), err
+}
+
+// OpenAPI returns the OpenAPI document of the daemon's routes.
+func (c *Client) OpenAPI(ctx context.Context) (json.RawMessage, error) {
+	return call[json.RawMessage](ctx, c, request{method: http.MethodGet, path: "/openapi.json"})
 }
 
 // EventOptions narrow the event log.

@@ -13,6 +13,6 @@ export default defineConfig(
   },
   {
     files: ["test/**"],
-    languageOptions: { globals: { AbortController: false, Buffer: false, console: false, process: false } },
+    languageOptions: { globals: { AbortController: false, AbortSignal: false, Buffer: false, console: false, process: false } },
   },
 );

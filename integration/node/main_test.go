@@ -81,10 +81,12 @@ func script(t *testing.T, socket, code string) *exec.Cmd {
 	return node(t, socket, "--input-type=module", "--eval", `import * as sandboxd from "sandboxd"; const { Client } = sandboxd;`+code)
 }
 
-func TestClientKeepsItsPromises(t *testing.T) {
+func TestClientKeepsItsPromisesOnEveryRoute(t *testing.T) {
 	prepare(t)
 	d := rig.Start(t, rig.Options{Config: config})
 	suite, err := filepath.Abs(source + "/test/all.js")
 	rig.Check(t, err)
-	rig.WantText(t, rig.Output(t, node(t, d.SocketPath, "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
+	d.WantEveryRouteUsed(func() {
+		rig.WantText(t, rig.Output(t, node(t, d.SocketPath, "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
+	})
 }

@@ -15,10 +15,12 @@ import (
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
-func TestTheClientPassesItsOwnTests(t *testing.T) {
+func TestTheClientPassesItsOwnTestsWhichUseEveryRoute(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Options{Config: config})
-	t.Log(rig.Output(t, python(t, d, "-m", "pytest", "--quiet", "--tb=short", "--basetemp", rig.Dir(t), inCheckout(t, "client/python/tests"))))
+	d.WantEveryRouteUsed(func() {
+		t.Log(rig.Output(t, python(t, d, "-m", "pytest", "--quiet", "--tb=short", "--basetemp", rig.Dir(t), inCheckout(t, "client/python/tests"))))
+	})
 	d.AwaitNoContainers()
 }
 

@@ -19,7 +19,7 @@ export async function call<T>(target: Target, request: Request): Promise<T> {
 /** Yields the values of a streamed reply, and throws at one that is an error. */
 export async function* lines<T>(target: Target, request: Request): AsyncGenerator<T, void> {
   let begun: Buffer[] = [];
-  for await (let piece of exchange(target, { ...request, accept: "application/x-ndjson" })) {
+  for await (let piece of exchange(target, { ...request, headers: { Accept: "application/x-ndjson" } })) {
     for (let end; (end = piece.indexOf("\n")) >= 0; piece = piece.subarray(end + 1), begun = []) {
       const line = JSON.parse(Buffer.concat([...begun, piece.subarray(0, end)]).toString()) as { error?: Problem };
       if (line.error) throw errorOf(line.error);

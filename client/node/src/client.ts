@@ -1,13 +1,14 @@
-import { call, hold, lines, pages } from "./calls.js";
+import { bytes, call, hold, lines, pages } from "./calls.js";
 import { cellRequest, commandRequest, output, textOrBytes } from "./commands.js";
 import type { CellOptions, Command, CommandOptions, Output } from "./commands.js";
 import type { Abortable, Request, Target } from "./connection.js";
 import { RequestError, SandboxGoneError, unlessLost } from "./errors.js";
 import { Jobs } from "./jobs.js";
+import type { DaemonInfo, Drain, Health, LoggedEvent, Pull } from "./reports.js";
 import { Sandbox, sandboxPath } from "./sandbox.js";
 import { Snapshots } from "./snapshots.js";
 import { Templates } from "./templates.js";
-import type { CellResult, DaemonInfo, LoggedEvent, Pull, RunResult, SandboxInfo, Spec } from "./types.js";
+import type { CellResult, RunResult, SandboxInfo, Spec } from "./types.js";
 
 export interface ClientOptions {
   /** By default $SANDBOXD_SOCKET, then the user's own daemon, then the system's. */
@@ -113,6 +114,30 @@ export class Client {
   /** Gives the daemon's version, the caller's profiles, and what the host can enforce. */
   info({ signal }: Abortable = {}): Promise<DaemonInfo> {
     return call(this.#target, { method: "GET", path: "/v1/info", signal });
+  }
+
+  /** Runs the daemon's checks, and with `trial` also a command. An unhealthy daemon is a report, not an error. */
+  health({ signal, ...query }: Abortable & { trial?: boolean } = {}): Promise<Health> {
+    return call(this.#target, { method: "GET", path: "/v1/health", query, signal });
+  }
+
+  /** Makes the daemon refuse new sandboxes and jobs. It is for admins, and can be repeated. */
+  drain({ signal }: Abortable = {}): Promise<Drain> {
+    return call(this.#target, { method: "POST", path: "/v1/drain", signal });
+  }
+
+  undrain({ signal }: Abortable = {}): Promise<Drain> {
+    return call(this.#target, { method: "DELETE", path: "/v1/drain", signal });
+  }
+
+  /** Gives the daemon's metrics, in Prometheus's text format. */
+  async metrics({ signal }: Abortable = {}): Promise<string> {
+    return (await bytes(this.#target, { method: "GET", path: "/metrics", signal })).toString();
+  }
+
+  /** Gives the OpenAPI document of the daemon's routes. */
+  openapi({ signal }: Abortable = {}): Promise<Record<string, unknown>> {
+    return call(this.#target, { method: "GET", path: "/openapi.json", signal });
   }
 
   /** Yields the events that the caller sees, in order. */

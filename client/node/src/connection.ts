@@ -26,7 +26,7 @@ export interface Request extends Abortable {
   query?: Record<string, string | number | boolean | string[] | undefined>;
   json?: object;
   content?: Content;
-  accept?: string;
+  headers?: Record<string, string>;
   /** Is given the connection once the reply has begun. */
   onReply?: (socket: net.Socket) => void;
 }
@@ -71,8 +71,7 @@ function headOf({ tenant }: Target, request: Request): http.RequestOptions {
     for (const value of [values ?? []].flat()) query.append(name, String(value));
   }
   // After "Connection: close", a daemon that refuses an upload hangs up before we have read why.
-  const headers: http.OutgoingHttpHeaders = { Host: "sandboxd", Connection: "keep-alive" };
-  if (request.accept) headers.Accept = request.accept;
+  const headers: http.OutgoingHttpHeaders = { Host: "sandboxd", Connection: "keep-alive", ...request.headers };
   // Node writes a header as Latin-1.
   if (tenant !== undefined) headers["Sandboxd-Tenant"] = Buffer.from(tenant).toString("latin1");
   return { method: request.method, path: `${request.path}?${query.toString()}`, headers };
@@ -93,6 +92,11 @@ async function send(outgoing: http.ClientRequest, content: Content = ""): Promis
     if (!outgoing.write(bytes(piece))) await new Promise<void>((resolve) => (resume = resolve));
   }
   outgoing.end();
+}
+
+/** A 503 that is plain JSON is the health report. */
+function isRefusal({ statusCode = 0, headers }: http.IncomingMessage): boolean {
+  return statusCode >= 300 && headers["content-type"] !== "application/json";
 }
 
 async function refusalIn(reply: http.IncomingMessage): Promise<Error> {
@@ -125,7 +129,7 @@ export async function* exchange(target: Target, request: Request): AsyncGenerato
       hangUp();
     });
     const reply = await replied;
-    if ((reply.statusCode ?? 0) >= 300) throw (failure = await refusalIn(reply));
+    if (isRefusal(reply)) throw (failure = await refusalIn(reply));
     request.onReply?.(socket);
     yield* reply as AsyncIterable<Buffer>;
   } catch (cause) {
@@ -134,5 +138,33 @@ export async function* exchange(target: Target, request: Request): AsyncGenerato
   } finally {
     signal?.removeEventListener("abort", hangUp);
     hangUp();
+  }
+}
+
+/** Gives the connection of a request whose `Upgrade` header the daemon has agreed to. The signal bounds only that wait. */
+export async function upgrade(target: Target, request: Request): Promise<net.Socket> {
+  const { signal } = request;
+  const head = headOf(target, { ...request, headers: { ...request.headers, Connection: "Upgrade" } });
+  const socket = await dial(target.socket);
+  const hangUp = () => socket.destroy();
+  let refusal: Error | undefined;
+  try {
+    signal?.throwIfAborted();
+    signal?.addEventListener("abort", hangUp);
+    const [reply, early] = await new Promise<[http.IncomingMessage, Buffer?]>((resolve, reject) => {
+      const outgoing = http.request({ ...head, createConnection: () => socket });
+      outgoing.on("upgrade", (reply, _, early) => { resolve([reply, early]); });
+      outgoing.on("response", (reply) => { resolve([reply]); });
+      outgoing.on("error", reject).end();
+    });
+    if (!early) throw (refusal = await refusalIn(reply));
+    socket.unshift(early);
+    return socket;
+  } catch (cause) {
+    hangUp();
+    signal?.throwIfAborted();
+    throw refusal ?? new ConnectionLostError(cause);
+  } finally {
+    signal?.removeEventListener("abort", hangUp);
   }
 }

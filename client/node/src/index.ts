@@ -17,7 +17,9 @@ export {
 export type { FileOptions, Files, ReadOptions } from "./files.js";
 export type { JobFilter, Jobs } from "./jobs.js";
 export type { Process } from "./process.js";
-export type { ProcessOptions, Sandbox } from "./sandbox.js";
-export type { Snapshots } from "./snapshots.js";
+export type * from "./reports.js";
+export type { CellEvent, KernelOptions, ProcessOptions, Sandbox } from "./sandbox.js";
+export type { SnapshotOptions, Snapshots } from "./snapshots.js";
 export type { TemplateOptions, Templates } from "./templates.js";
+export type { Terminal } from "./terminal.js";
 export type * from "./types.js";

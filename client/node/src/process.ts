@@ -1,7 +1,9 @@
 import { bytes, call } from "./calls.js";
 import { output, textOrBytes, type Output } from "./commands.js";
-import type { Abortable, Target } from "./connection.js";
+import { upgrade, type Abortable, type Target } from "./connection.js";
 import { SandboxGoneError } from "./errors.js";
+import { handshakeHeaders } from "./frames.js";
+import { Terminal } from "./terminal.js";
 import type { ProcessInfo, Result } from "./types.js";
 
 /** A command in a sandbox's background. Get one from `Sandbox.start` or `Sandbox.process`. */
@@ -21,6 +23,12 @@ export class Process {
   /** Yields the output from `offset` on, and follows it unless told not to. Leaving the loop leaves the process running. */
   output({ signal, ...query }: Abortable & { offset?: number; follow?: boolean } = {}): AsyncGenerator<Output, void> {
     return output(this.#target, { method: "GET", path: `${this.#path}/output`, query: { follow: true, ...query }, signal });
+  }
+
+  /** Connects to its input and output, and replays the output from `offset` on. The signal bounds only the connecting. */
+  async terminal({ signal, ...query }: Abortable & { offset?: number } = {}): Promise<Terminal> {
+    const headers = handshakeHeaders();
+    return new Terminal(await upgrade(this.#target, { method: "GET", path: `${this.#path}/terminal`, query, headers, signal }));
   }
 
   /** Waits for the end, and gives the result with the kept output in it. */

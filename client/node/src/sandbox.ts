@@ -1,17 +1,29 @@
-import { bytes, call, pages } from "./calls.js";
+import type net from "node:net";
+
+import { bytes, call, lines, pages } from "./calls.js";
 import { cellRequest, commandRequest, output, type CellOptions, type Command, type CommandOptions, type Output } from "./commands.js";
-import type { Abortable, Target } from "./connection.js";
+import { upgrade, type Abortable, type Target } from "./connection.js";
 import { destroy } from "./ending.js";
 import { ConnectionLostError, unlessLost, UnreachableError } from "./errors.js";
-import { Files } from "./files.js";
+import { Files, type FileOptions } from "./files.js";
 import { Process } from "./process.js";
-import type { Attestation, Cleanup, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec, Template } from "./types.js";
+import type { Attestation, CellOutput, Cleanup, Kernel, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec, Template } from "./types.js";
 
 export interface ProcessOptions extends CommandOptions {
   tty?: boolean;
   rows?: number;
   cols?: number;
+  /** Gives it to the first caller that follows its output or connects to it, and cancels it when that one leaves. */
+  tether?: boolean;
 }
+
+export interface KernelOptions extends Abortable {
+  /** Which of the sandbox's kernels is meant, "default" by default. A cell with a new name starts a new one. */
+  kernel?: string;
+}
+
+/** A cell's outputs as they come, and last of all its result. */
+export type CellEvent = { type: "output"; output: CellOutput } | { type: "result"; result: KernelResult };
 
 export function sandboxPath(id: string): string {
   return `/v1/sandboxes/${encodeURIComponent(id)}`;
@@ -62,22 +74,53 @@ export class Sandbox implements AsyncDisposable {
     return pages(this.#target, "processes", { path: `${this.#path}/processes`, signal });
   }
 
-  /** Runs Python in the sandbox's kernel, which keeps its variables between cells. Aborting interrupts the cell. */
-  async cell(content: string, options: CellOptions = {}): Promise<KernelResult> {
+  /**
+   * Connects to a TCP port on the sandbox's loopback, whatever its network. The signal bounds only the connecting. As with
+   * any socket, set `allowHalfOpen` to write on after the other side has ended.
+   */
+  connect(port: number, { signal }: Abortable = {}): Promise<net.Socket> {
+    const path = `${this.#path}/ports/${encodeURIComponent(port)}`;
+    return upgrade(this.#target, { method: "GET", path, headers: { Upgrade: "tcp" }, signal });
+  }
+
+  /** Runs Python in one of the sandbox's kernels, which keeps its variables between cells. Aborting interrupts the cell. */
+  async cell(content: string, options: CellOptions & KernelOptions = {}): Promise<KernelResult> {
     return unlessLost(await call<KernelResult>(this.#target, cellRequest(`${this.#path}/cells`, content, options)));
   }
 
-  async interruptKernel({ signal }: Abortable = {}): Promise<void> {
-    await bytes(this.#target, { method: "POST", path: `${this.#path}/kernel/interrupt`, signal });
+  /** Runs a cell once the loop begins, and yields each output as it comes. Leaving the loop interrupts it. */
+  async *streamCell(content: string, options: CellOptions & KernelOptions = {}): AsyncGenerator<CellEvent, void> {
+    const request = cellRequest(`${this.#path}/cells`, content, options);
+    for await (const { output, result } of lines<{ output?: CellOutput; result?: KernelResult }>(this.#target, request)) {
+      if (result) {
+        yield { type: "result", result: unlessLost(result) };
+        return;
+      }
+      if (output) yield { type: "output", output };
+    }
+    throw new ConnectionLostError();
   }
 
-  async restartKernel({ signal }: Abortable = {}): Promise<void> {
-    await bytes(this.#target, { method: "POST", path: `${this.#path}/kernel/restart`, signal });
+  async interruptKernel({ signal, kernel }: KernelOptions = {}): Promise<void> {
+    await bytes(this.#target, { method: "POST", path: `${this.#path}/kernel/interrupt`, query: { kernel }, signal });
+  }
+
+  async restartKernel({ signal, kernel }: KernelOptions = {}): Promise<void> {
+    await bytes(this.#target, { method: "POST", path: `${this.#path}/kernel/restart`, query: { kernel }, signal });
+  }
+
+  kernels({ signal }: Abortable = {}): Promise<Kernel[]> {
+    return pages(this.#target, "kernels", { path: `${this.#path}/kernels`, signal });
+  }
+
+  /** Ends a kernel with all that it started, and frees its place. Files stay. */
+  async deleteKernel(name: string, { signal }: Abortable = {}): Promise<void> {
+    await bytes(this.#target, { method: "DELETE", path: `${this.#path}/kernels/${encodeURIComponent(name)}`, signal });
   }
 
   /** Saves the working directory, or `path`, under a pointer such as `local-snapshot://NAME`. */
-  snapshot(pointer: string, { signal, ...rest }: Abortable & { path?: string } = {}): Promise<Snapshot> {
-    return call(this.#target, { method: "POST", path: `${this.#path}/snapshots`, json: { ...rest, pointer }, signal });
+  snapshot(pointer: string, { signal, user, ...rest }: FileOptions & { path?: string } = {}): Promise<Snapshot> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/snapshots`, query: { user }, json: { ...rest, pointer }, signal });
   }
 
   /** Saves the whole filesystem, replacing the template that had the name. The sandbox runs on. */
@@ -112,6 +155,16 @@ export class Sandbox implements AsyncDisposable {
   /** Replaces the fields that are given. `ttl_seconds` counts from now. */
   update(patch: Pick<Spec, "labels" | "ttl_seconds" | "network">, { signal }: Abortable = {}): Promise<SandboxInfo> {
     return call(this.#target, { method: "PATCH", path: this.#path, json: patch, signal });
+  }
+
+  /** Makes `claimant` its one claimant, if `owner` is the one that it was created with. */
+  claim(owner: string, claimant: string, { signal }: Abortable = {}): Promise<SandboxInfo> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/claim`, json: { owner, claimant }, signal });
+  }
+
+  /** Gives up that claimant's claim, if it has one. */
+  release(claimant: string, { signal }: Abortable = {}): Promise<SandboxInfo> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/release`, json: { claimant }, signal });
   }
 
   attestation({ signal }: Abortable = {}): Promise<Attestation> {

@@ -220,6 +220,14 @@ export interface KernelResult extends CellResult {
   kernel_restarted: boolean;
 }
 
+/** One of a sandbox's kernels. It is `busy` while a cell runs or waits in it. */
+export interface Kernel {
+  name: string;
+  busy: boolean;
+  execution_count: number;
+  created_at: string;
+}
+
 export interface JobSpec {
   kind: string;
   name?: string;
@@ -257,48 +265,6 @@ export interface Kind extends Record<string, unknown> {
   concurrency: number;
 }
 
-/** An image on its way from a registry. `total_bytes` counts the layers whose download has begun, so it can grow. */
-export interface Pull {
-  image: string;
-  state: "queued" | "pulling";
-  layers: number;
-  layers_done: number;
-  downloaded_bytes: number;
-  total_bytes: number;
-  created_at: string;
-}
-
-/** A sandbox's defaults, and the most that a request may ask for. */
-export interface Profile {
-  name: string;
-  image: string;
-  images: string[];
-  limits: Limits;
-  max_limits: Limits;
-  ttl_seconds: number;
-  max_ttl_seconds: number;
-  allow: string[];
-  allow_open: boolean;
-  user: "sandbox" | "root";
-  allow_root: boolean;
-  allow_debug: boolean;
-}
-
-/** What the machine can enforce. Its other fields are Docker's version and features. */
-export interface Host extends Record<string, unknown> {
-  /** The strongest that a disk can have, or empty for no disks. */
-  disk_quota: DiskQuota | "";
-  user_namespaces: boolean;
-}
-
-export interface DaemonInfo {
-  version: string;
-  instance: string;
-  draining: boolean;
-  profiles: Profile[];
-  host: Host;
-}
-
 /** The body of an error reply. */
 export interface Problem {
   status: number;
@@ -308,15 +274,4 @@ export interface Problem {
   end_reason?: EndReason;
   size_bytes?: number;
   limit_bytes?: number;
-}
-
-/** One entry of the event log. `seq` only ever grows, and `type` says what `data` holds. */
-export interface LoggedEvent {
-  seq: number;
-  time: string;
-  type: string;
-  uid: number;
-  tenant?: string;
-  sandbox_id: string;
-  data: Record<string, unknown>;
 }

@@ -9,6 +9,7 @@ The modules `airflow`, `deepagents` and `aiq` hold adapters, and each imports it
 from ._client import AsyncClient, Client
 from ._codebase import CodebaseExecutor
 from ._sandbox import AsyncSandbox, Sandbox
+from ._terminal import AsyncTerminal, Terminal
 from .errors import (
     BusyError,
     ConnectionLostError,
@@ -28,6 +29,7 @@ from .options import Spec
 __all__ = [
     "AsyncClient",
     "AsyncSandbox",
+    "AsyncTerminal",
     "BusyError",
     "CellResult",
     "Client",
@@ -43,6 +45,7 @@ __all__ = [
     "SandboxdError",
     "SaveFailedError",
     "Spec",
+    "Terminal",
     "TerminalError",
     "TooLargeError",
     "UnreachableError",

@@ -1,4 +1,7 @@
-"""The calls that need no sandbox of the caller's: runs, listings, snapshots, templates and jobs."""
+"""The calls that need no sandbox of the caller's: runs, listings, snapshots, templates and jobs.
+
+Where a call takes `user`, an admin can name another user with it, by name or uid.
+"""
 
 import json
 import os
@@ -9,7 +12,7 @@ from . import _wire
 from ._drivers import Awaiting, Blocking, call, streamed
 from ._http import Endpoint
 from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, unless_lost
-from .models import CellResult, Event, Job, Output, Pull, Result, SandboxInfo, Snapshot, Template
+from .models import CellResult, Drain, Event, Job, Output, Pull, Result, SandboxInfo, Snapshot, Template
 from .options import CellOptions, Command, Content, JobOptions, Path, RunOptions, Spec
 
 _PAST_ANY_LOG = 2**63 - 1
@@ -48,33 +51,33 @@ class ClientCalls:
 
     @call
     def sandboxes(
-        self, *, labels: Mapping[str, str | None] | None = None, ended: bool = False
+        self, *, labels: Mapping[str, str | None] | None = None, ended: bool = False, user: str | None = None
     ) -> Steps[list[SandboxInfo]]:
         """List sandboxes, oldest first. A label of None matches any value, and `ended` adds those that have."""
-        return fetch_all(SandboxInfo, "sandboxes", "/v1/sandboxes", {"label": _selectors(labels), "all": ended})
+        query = {"label": _selectors(labels), "all": ended, "user": user}
+        return fetch_all(SandboxInfo, "sandboxes", "/v1/sandboxes", query)
 
     @call
-    def snapshots(self, *, scheme: str | None = None) -> Steps[list[Snapshot]]:
-        return fetch_all(Snapshot, "snapshots", "/v1/snapshots", {"scheme": scheme})
+    def snapshots(self, *, scheme: str | None = None, user: str | None = None) -> Steps[list[Snapshot]]:
+        return fetch_all(Snapshot, "snapshots", "/v1/snapshots", {"scheme": scheme, "user": user})
 
     @call
-    def write_snapshot(self, pointer: str, archive: Content) -> Steps[Snapshot]:
+    def write_snapshot(self, pointer: str, archive: Content, *, user: str | None = None) -> Steps[Snapshot]:
         """Save a tar, plain or gzipped, under a pointer."""
-        request = Request("PUT", "/v1/snapshots/content", {"pointer": pointer}, upload=archive, patient=True)
-        return fetch(Snapshot, request)
+        query = {"pointer": pointer, "user": user}
+        return fetch(Snapshot, Request("PUT", "/v1/snapshots/content", query, upload=archive, patient=True))
 
     @streamed
-    def read_snapshot(self, pointer: str) -> Feed[bytes]:
+    def read_snapshot(self, pointer: str, *, user: str | None = None) -> Feed[bytes]:
         """Yield a snapshot as tar."""
-        return _wire.raw(Request("GET", "/v1/snapshots/content", {"pointer": pointer}, patient=True))
+        return _wire.raw(Request("GET", "/v1/snapshots/content", {"pointer": pointer, "user": user}, patient=True))
 
     @call
-    def delete_snapshot(self, pointer: str) -> Steps[None]:
-        yield Request("DELETE", "/v1/snapshots", {"pointer": pointer})
+    def delete_snapshot(self, pointer: str, *, user: str | None = None) -> Steps[None]:
+        yield Request("DELETE", "/v1/snapshots", {"pointer": pointer, "user": user})
 
     @call
     def templates(self, *, user: str | None = None) -> Steps[list[Template]]:
-        """List templates. Here and in the next two calls, an admin can name another `user`."""
         return fetch_all(Template, "templates", "/v1/templates", {"user": user})
 
     @call
@@ -106,9 +109,15 @@ class ClientCalls:
 
     @call
     def jobs(
-        self, *, labels: Mapping[str, str | None] | None = None, kind: str | None = None, state: str | None = None
+        self,
+        *,
+        labels: Mapping[str, str | None] | None = None,
+        kind: str | None = None,
+        state: str | None = None,
+        user: str | None = None,
     ) -> Steps[list[Job]]:
-        return fetch_all(Job, "jobs", "/v1/jobs", {"label": _selectors(labels), "kind": kind, "state": state})
+        query = {"label": _selectors(labels), "kind": kind, "state": state, "user": user}
+        return fetch_all(Job, "jobs", "/v1/jobs", query)
 
     @streamed
     def job_log(self, job_id: str, *, offset: int = 0, follow: bool = True) -> Feed[bytes]:
@@ -149,9 +158,28 @@ class ClientCalls:
         return dict(json.loads((yield Request("GET", "/v1/info"))))
 
     @call
-    def health(self) -> Steps[dict[str, Any]]:
-        """Whether the default profile can run, with each check and its fix."""
-        return dict(json.loads((yield Request("GET", "/v1/health"))))
+    def health(self, *, trial: bool = False) -> Steps[dict[str, Any]]:
+        """Whether the default profile can run, with each check and its fix. A `trial` also runs a command."""
+        return dict(json.loads((yield Request("GET", "/v1/health", {"trial": trial}, patient=trial))))
+
+    @call
+    def drain(self) -> Steps[Drain]:
+        """Make the daemon refuse new sandboxes and jobs. It is for admins, and can be repeated."""
+        return fetch(Drain, Request("POST", "/v1/drain"))
+
+    @call
+    def undrain(self) -> Steps[Drain]:
+        return fetch(Drain, Request("DELETE", "/v1/drain"))
+
+    @call
+    def metrics(self) -> Steps[str]:
+        """The daemon's metrics, in Prometheus's text format."""
+        return (yield Request("GET", "/metrics")).decode()
+
+    @call
+    def openapi(self) -> Steps[dict[str, Any]]:
+        """The OpenAPI document of the daemon's routes."""
+        return dict(json.loads((yield Request("GET", "/openapi.json"))))
 
 
 class Client(ClientCalls, Blocking):

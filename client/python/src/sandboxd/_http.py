@@ -6,10 +6,12 @@ nothing to close, survives a fork or a restart of the daemon, and belongs to no 
 
 import asyncio
 import contextlib
+import http.client
 import json
 import os
+import re
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -25,6 +27,7 @@ _SYSTEM_SOCKET = "/run/sandboxd/sandboxd.sock"
 _PIECE_BYTES = 256 << 10
 # After a short write to a Unix socket, anyio 3.6 sends the same bytes again. Linux takes this many whole or not at all.
 _WHOLE_WRITE_BYTES = 32 << 10
+_BAD_TENANT = re.compile(r"[\x00-\x1f\x7f]|^ | $")
 _CONNECTED = "connection.connect_unix_socket.complete"
 
 
@@ -56,7 +59,7 @@ def _os_error(error: BaseException | None) -> OSError | None:
     return error
 
 
-def _unreachable(path: str, error: Exception) -> UnreachableError:
+def unreachable(path: str, error: Exception) -> UnreachableError:
     fix = "start it with `systemctl start sandboxd.socket`, or set SANDBOXD_SOCKET"
     if isinstance(_os_error(error), PermissionError):
         fix = "join the socket's group (`usermod -aG sandboxd $USER`) and log in again"
@@ -68,7 +71,7 @@ def _refused(reply: httpx.Response) -> bool:
     return reply.status_code >= 300 and reply.headers.get("Content-Type") != "application/json"
 
 
-def _refusal(status: int, body: bytes) -> SandboxdError:
+def refusal(status: int, body: bytes) -> SandboxdError:
     with contextlib.suppress(ValueError, LookupError, AttributeError):
         return from_problem(json.loads(body))
     if status == httpx.codes.REQUEST_HEADER_FIELDS_TOO_LARGE:
@@ -77,18 +80,24 @@ def _refusal(status: int, body: bytes) -> SandboxdError:
 
 
 @contextlib.contextmanager
-def _own_errors() -> Iterator[None]:
+def _reporting(timeouts: type[Exception], *breaks: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except httpx.LocalProtocolError:
-        raise RequestError("a tenant has no control character, and no space at an end", "invalid_request") from None
-    except httpx.TimeoutException as error:
+    except timeouts as error:
         raise ConnectionLostError("sandboxd did not answer within the client's timeout", "timed_out") from error
-    except httpx.TransportError as error:
+    except breaks as error:
         raise ConnectionLostError(f"the connection to sandboxd broke: {error}", "connection_lost") from error
 
 
-class _Sending:
+def _httpx_errors() -> contextlib.AbstractContextManager[None]:
+    return _reporting(httpx.TimeoutException, httpx.TransportError)
+
+
+def socket_errors() -> contextlib.AbstractContextManager[None]:
+    return _reporting(TimeoutError, OSError, http.client.HTTPException)
+
+
+class Sending:
     """A request on its way out.
 
     The daemon may refuse an upload and hang up before it has read it all. Early releases of httpcore
@@ -98,6 +107,8 @@ class _Sending:
     def __init__(self, endpoint: Endpoint, request: Request) -> None:
         if not isinstance(request.upload, str | bytes | bytearray | memoryview) and not hasattr(request.upload, "read"):
             raise TypeError(f"content is text, bytes or a binary file, not {type(request.upload).__name__}")
+        if endpoint.tenant is not None and _BAD_TENANT.search(endpoint.tenant):
+            raise RequestError("a tenant has no control character, and no space at an end", "invalid_request")
         self._hung_up = False
         self._method = request.method
         self._timeout = httpx.Timeout(None if request.patient else endpoint.timeout, connect=endpoint.timeout)
@@ -125,6 +136,12 @@ class _Sending:
             content=pieces if whole is None else whole,
             extensions={"timeout": self._timeout.as_dict(), "trace": trace},
         )
+
+    def upgrade_head(self, headers: Mapping[bytes, bytes]) -> bytes:
+        """All of a request that has no body and asks for another protocol."""
+        fields = {b"Host": b"sandboxd", b"Connection": b"Upgrade", **self._headers, **headers}
+        lines = [b"%s %s HTTP/1.1" % (self._method.encode(), self._url.raw_path), *map(b": ".join, fields.items())]
+        return b"\r\n".join(lines) + b"\r\n\r\n"
 
     def pieces(self) -> Iterator[bytes]:
         content, sent = self._content, 0
@@ -165,17 +182,17 @@ class _Sending:
 
 def exchange(endpoint: Endpoint, request: Request) -> Generator[bytes, None, None]:
     """Yield the body of the reply in pieces. Closing the generator hangs up."""
-    sending = _Sending(endpoint, request)
+    sending = Sending(endpoint, request)
     for path in endpoint.sockets():
-        with _own_errors(), httpx.HTTPTransport(uds=path, verify=_unused_tls()) as transport:
+        with _httpx_errors(), httpx.HTTPTransport(uds=path, verify=_unused_tls()) as transport:
             try:
                 reply = transport.handle_request(sending.build(sending.pieces(), sending.trace))
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                failure = _unreachable(path, error)
+                failure = unreachable(path, error)
                 continue
             with contextlib.closing(reply):
                 if _refused(reply):
-                    raise _refusal(reply.status_code, reply.read())
+                    raise refusal(reply.status_code, reply.read())
                 yield from reply.iter_raw()
                 return
     raise failure
@@ -183,19 +200,19 @@ def exchange(endpoint: Endpoint, request: Request) -> Generator[bytes, None, Non
 
 async def async_exchange(endpoint: Endpoint, request: Request) -> AsyncGenerator[bytes, None]:
     """As `exchange`. Cancelling the task hangs up too."""
-    sending = _Sending(endpoint, request)
+    sending = Sending(endpoint, request)
     for path in endpoint.sockets():
-        with _own_errors():
+        with _httpx_errors():
             async with httpx.AsyncHTTPTransport(uds=path, verify=_unused_tls()) as transport:
                 try:
                     built = sending.build(sending.async_pieces(), sending.async_trace)
                     reply = await transport.handle_async_request(built)
                 except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                    failure = _unreachable(path, error)
+                    failure = unreachable(path, error)
                     continue
                 async with contextlib.aclosing(reply):
                     if _refused(reply):
-                        raise _refusal(reply.status_code, await reply.aread())
+                        raise refusal(reply.status_code, await reply.aread())
                     async for piece in reply.aiter_raw():
                         yield piece
                     return

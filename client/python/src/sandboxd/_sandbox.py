@@ -1,6 +1,8 @@
 """A sandbox's life: who makes it, and who ends it."""
 
+import asyncio
 import json
+import socket
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
 from typing import Self, Unpack
@@ -8,11 +10,16 @@ from typing import Self, Unpack
 from ._client import Client, ClientCalls
 from ._drivers import Awaiting, Blocking
 from ._ending import ID, destroy
+from ._frames import handshake_headers
 from ._sandbox_calls import SandboxCalls
-from ._wire import Feed, Request, Steps, fetch, lines
+from ._terminal import AsyncTerminal, Terminal
+from ._upgrade import async_upgrade, upgrade
+from ._wire import Feed, Request, Steps, fetch, lines, segment
 from .errors import ConnectionLostError, NotFoundError, SandboxGoneError, TerminalError
 from .models import Cleanup, SandboxInfo
 from .options import Spec
+
+_RAW_TCP = {b"Upgrade": b"tcp"}
 
 
 class _Handle(SandboxCalls):
@@ -75,6 +82,12 @@ class _Handle(SandboxCalls):
             fork._endpoint = self._endpoint
         return forks
 
+    def _terminal(self, process_id: str, offset: int) -> Request:
+        return Request("GET", self._process_at(process_id, "/terminal"), {"offset": offset})
+
+    def _port(self, port: int) -> Request:
+        return Request("GET", self._at(f"/ports/{segment(str(port))}"))
+
 
 class Sandbox(_Handle, Blocking):
     """`with Sandbox() as sb:` makes a sandbox that ends with the block, or with this process."""
@@ -115,6 +128,14 @@ class Sandbox(_Handle, Blocking):
         `spec` is laid over this one's. As after `create`, each lives until it is destroyed or expires.
         """
         return self._call(self._fork(count, spec))
+
+    def terminal(self, process_id: str, *, offset: int = 0) -> Terminal:
+        """Connect to a background process, and replay its output from `offset` on."""
+        return Terminal(upgrade(self._endpoint, self._terminal(process_id, offset), handshake_headers()))
+
+    def connect(self, port: int) -> socket.socket:
+        """Connect to a TCP port on the sandbox's loopback, whatever its network."""
+        return upgrade(self._endpoint, self._port(port), _RAW_TCP)
 
     def close(self) -> Cleanup | None:
         """End the sandbox if `open` made it. Returns None if not, or if the daemon could not confirm anything.
@@ -161,6 +182,15 @@ class AsyncSandbox(_Handle, Awaiting):
     async def fork(self, count: int = 1, **spec: Unpack[Spec]) -> list[Self]:
         """As `Sandbox.fork`."""
         return await self._call(self._fork(count, spec))
+
+    async def terminal(self, process_id: str, *, offset: int = 0) -> AsyncTerminal:
+        """As `Sandbox.terminal`."""
+        reader, writer = await async_upgrade(self._endpoint, self._terminal(process_id, offset), handshake_headers())
+        return AsyncTerminal(reader, writer)
+
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """As `Sandbox.connect`, giving what `asyncio.open_connection` does."""
+        return await async_upgrade(self._endpoint, self._port(port), _RAW_TCP)
 
     async def close(self) -> Cleanup | None:
         """As `Sandbox.close`."""

@@ -17,6 +17,7 @@ from .models import (
     Change,
     Cleanup,
     Entry,
+    Kernel,
     Output,
     Process,
     Result,
@@ -25,7 +26,7 @@ from .models import (
     Template,
     Unpacked,
 )
-from .options import CellOptions, Command, CommandOptions, Content, Patch, Path, ProcessOptions
+from .options import Command, CommandOptions, Content, KernelOptions, Patch, Path, ProcessOptions
 
 # Each page reads the directory again, so ask for the largest.
 _PAGE = 100_000
@@ -230,19 +231,19 @@ class SandboxCalls:
         return fetch(Unpacked, Request("PUT", self._at("/archive"), query, upload=archive, patient=True))
 
     @call
-    def snapshot(self, pointer: str, *, path: Path | None = None) -> Steps[Snapshot]:
+    def snapshot(self, pointer: str, *, path: Path | None = None, user: str | None = None) -> Steps[Snapshot]:
         """Save a directory, by default the working one, replacing what the pointer held."""
         body = {"pointer": pointer, "path": path}
-        return fetch(Snapshot, Request("POST", self._at("/snapshots"), body=body, patient=True))
+        return fetch(Snapshot, Request("POST", self._at("/snapshots"), {"user": user}, body=body, patient=True))
 
     @call
-    def cell(self, content: str, **options: Unpack[CellOptions]) -> Steps[CellResult]:
-        """Run Python in the sandbox's kernel, which keeps its variables between cells."""
+    def cell(self, content: str, **options: Unpack[KernelOptions]) -> Steps[CellResult]:
+        """Run Python in one of the sandbox's kernels, which keeps its variables between cells."""
         request = Request("POST", self._at("/cells"), body={"content": content, **options}, patient=True)
         return unless_lost((yield from fetch(CellResult, request)))
 
     @streamed
-    def stream_cell(self, content: str, **options: Unpack[CellOptions]) -> Feed[dict[str, Any] | CellResult]:
+    def stream_cell(self, content: str, **options: Unpack[KernelOptions]) -> Feed[dict[str, Any] | CellResult]:
         """As `cell`, yielding each output in Jupyter's shape and then the result."""
 
         def read(line: Any) -> Iterator[dict[str, Any] | CellResult]:
@@ -255,9 +256,19 @@ class SandboxCalls:
         return _wire.lines(request, read, needs_result=True)
 
     @call
-    def interrupt_kernel(self) -> Steps[None]:
-        yield Request("POST", self._at("/kernel/interrupt"))
+    def interrupt_kernel(self, kernel: str | None = None) -> Steps[None]:
+        """Interrupt the cell that a kernel is running, and wait for its end."""
+        yield Request("POST", self._at("/kernel/interrupt"), {"kernel": kernel})
 
     @call
-    def restart_kernel(self) -> Steps[None]:
-        yield Request("POST", self._at("/kernel/restart"))
+    def restart_kernel(self, kernel: str | None = None) -> Steps[None]:
+        yield Request("POST", self._at("/kernel/restart"), {"kernel": kernel})
+
+    @call
+    def kernels(self) -> Steps[list[Kernel]]:
+        return fetch_all(Kernel, "kernels", self._at("/kernels"), {})
+
+    @call
+    def delete_kernel(self, kernel: str) -> Steps[None]:
+        """End a kernel with all that it started, and free its place. Files stay."""
+        yield Request("DELETE", self._at(f"/kernels/{segment(kernel)}"))

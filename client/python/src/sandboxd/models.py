@@ -121,6 +121,16 @@ class CellResult:
 
 
 @dataclass(frozen=True)
+class Kernel:
+    """One of a sandbox's kernels. It is `busy` while a cell runs or waits in it."""
+
+    name: str
+    busy: bool
+    execution_count: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
 class SandboxUsage:
     cpu_seconds: float
     memory_bytes: int
@@ -254,6 +264,15 @@ class Job:
     finished_at: datetime | None
     sandbox_id: str
     result: Result | None
+
+
+@dataclass(frozen=True)
+class Drain:
+    """Whether the daemon refuses new sandboxes and jobs, and how many remain."""
+
+    draining: bool
+    sandboxes: int
+    jobs: int
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,11 @@ class CellOptions(TypedDict, total=False):
     max_output_bytes: int
 
 
+class KernelOptions(CellOptions, total=False):
+    #: Which of the sandbox's kernels runs the cell. A new name starts a new one.
+    kernel: str | None
+
+
 class CommandOptions(CellOptions, total=False):
     stdin: str | bytes
     env: Mapping[str, str]

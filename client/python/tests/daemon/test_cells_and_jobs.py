@@ -1,6 +1,6 @@
 import pytest
 
-from sandboxd import RequestError, Sandbox
+from sandboxd import NotFoundError, RequestError, Sandbox
 
 
 def test_a_cell_runs_in_a_sandbox_of_its_own(client):
@@ -18,6 +18,24 @@ def test_a_kernel_keeps_its_variables_until_it_is_restarted():
         assert sb.cell("n").outputs[0]["data"]["text/plain"] == "5"
         sb.restart_kernel()
         assert "NameError" in sb.cell("n").error
+
+
+def test_each_kernel_has_its_own_variables_and_is_handled_by_itself():
+    with Sandbox(image="sandboxd/data") as sb:
+        sb.cell("n = 1", timeout_seconds=600)
+        code = "n = 2; print('begun', flush=True); import time; time.sleep(600)"
+        cell = sb.stream_cell(code, kernel="second", timeout_seconds=600)
+        next(cell)
+        assert [(kernel.name, kernel.busy) for kernel in sb.kernels()] == [("default", False), ("second", True)]
+        sb.interrupt_kernel("second")
+        assert list(cell)[-1].outcome == "cancelled"
+        assert sb.cell("print(n)", kernel="second").result == ["2"]
+        sb.restart_kernel("second")
+        assert sb.kernels()[1].execution_count == 0
+        sb.delete_kernel("second")
+        with pytest.raises(NotFoundError):
+            sb.delete_kernel("second")
+        assert sb.cell("print(n)").result == ["1"]
 
 
 def test_jobs_are_submitted_followed_and_cancelled(client):

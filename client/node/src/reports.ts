@@ -1,0 +1,69 @@
+// The wire types of what the daemon says about itself.
+
+import type { DiskQuota, Limits } from "./types.js";
+
+/** An image on its way from a registry. `total_bytes` counts the layers whose download has begun, so it can grow. */
+export interface Pull {
+  image: string;
+  state: "queued" | "pulling";
+  layers: number;
+  layers_done: number;
+  downloaded_bytes: number;
+  total_bytes: number;
+  created_at: string;
+}
+
+/** A sandbox's defaults, and the most that a request may ask for. */
+export interface Profile {
+  name: string;
+  image: string;
+  images: string[];
+  limits: Limits;
+  max_limits: Limits;
+  ttl_seconds: number;
+  max_ttl_seconds: number;
+  allow: string[];
+  allow_open: boolean;
+  user: "sandbox" | "root";
+  allow_root: boolean;
+  allow_debug: boolean;
+}
+
+/** What the machine can enforce. Its other fields are Docker's version and features. */
+export interface Host extends Record<string, unknown> {
+  /** The strongest that a disk can have, or empty for no disks. */
+  disk_quota: DiskQuota | "";
+  user_namespaces: boolean;
+}
+
+export interface DaemonInfo {
+  version: string;
+  instance: string;
+  draining: boolean;
+  profiles: Profile[];
+  host: Host;
+}
+
+/** Whether the default profile can run. A check that is not "ok" has its fix. */
+export interface Health {
+  healthy: boolean;
+  checks: { name: string; status: string; detail: string; fix?: string }[];
+}
+
+/** Whether the daemon refuses new sandboxes and jobs, and how many remain. */
+export interface Drain {
+  draining: boolean;
+  sandboxes: number;
+  jobs: number;
+}
+
+/** One entry of the event log. `seq` only ever grows, and `type` says what `data` holds. */
+export interface LoggedEvent {
+  seq: number;
+  time: string;
+  type: string;
+  uid: number;
+  tenant?: string;
+  sandbox_id: string;
+  data: Record<string, unknown>;
+}
