@@ -130,6 +130,33 @@ func pullsCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
+func metricsCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use: "metrics", Short: "Print the daemon's metrics, in Prometheus's text format", Args: operands(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			metrics, err := g.client().Metrics(cmd.Context())
+			if err != nil {
+				return err
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), metrics)
+			return err
+		},
+	}
+}
+
+func openapiCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use: "openapi", Short: "Print the OpenAPI document of the daemon's API", Args: operands(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			document, err := g.client().OpenAPI(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return printJSON(cmd.OutOrStdout(), document)
+		},
+	}
+}
+
 func yesOrNo(yes bool) string {
 	if yes {
 		return "yes"

@@ -83,6 +83,8 @@ func newCommand() *cobra.Command {
 		infoCommand(g),
 		profilesCommand(g),
 		pullsCommand(g),
+		metricsCommand(g),
+		openapiCommand(g),
 		doctorCommand(g),
 	)
 	g.completeTemplateFlags(root)

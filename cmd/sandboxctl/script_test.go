@@ -22,7 +22,12 @@ type step struct {
 // scripted returns the socket of a daemon that fails the test unless it gets just these requests, in order.
 func scripted(t *testing.T, steps ...step) string {
 	var mu sync.Mutex
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	t.Cleanup(func() { // after the server has stopped
+		if len(steps) > 0 {
+			t.Errorf("never got %q", steps)
+		}
+	})
+	return serveOnSocket(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v1/pulls" { // asked only on a slow machine
 			return
 		}
@@ -41,6 +46,11 @@ func scripted(t *testing.T, steps ...step) string {
 		_, _ = io.WriteString(w, steps[0].reply)
 		steps = steps[1:]
 	}))
+}
+
+// serveOnSocket returns the socket on which handler answers until the test ends.
+func serveOnSocket(t *testing.T, handler http.Handler) string {
+	server := httptest.NewUnstartedServer(handler)
 	dir, err := os.MkdirTemp("", "ctl") // a test's own directory may be too long for a socket
 	if err != nil {
 		t.Fatal(err)
@@ -53,12 +63,7 @@ func scripted(t *testing.T, steps ...step) string {
 		t.Fatal(err)
 	}
 	server.Start()
-	t.Cleanup(func() {
-		server.Close()
-		if len(steps) > 0 {
-			t.Errorf("never got %q", steps)
-		}
-	})
+	t.Cleanup(server.Close)
 	return socket
 }
 

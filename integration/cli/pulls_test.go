@@ -37,6 +37,7 @@ func TestAPullIsShownWhileItIsWaitedFor(t *testing.T) {
 
 	w.await(`^Pulled [0-9.]+[KM]?i?B of 3[0-9.]*MiB, 0 of 1 layers: 127`)
 	rig.Eventually(t, "the plain line has come", func() bool { return logged() == line })
+	rig.WantText(t, ctl(t, d.Caller, "pulls").wants(0).stdout, image+":latest", "pulling", "0/1")
 	resume()
 	w.await(`^sb-[0-9a-f]+\s+status=0 restored`)
 	if w.shows("Pull") {

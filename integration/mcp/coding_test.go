@@ -99,6 +99,8 @@ func TestSearchIsTheSameWithAnyGrep(t *testing.T) {
 			if got := s.works("search", args{"pattern": "needle", "path": "binary"}).text; strings.Contains(got, "\x00") {
 				t.Errorf("a search gave binary data: %q", got)
 			}
+			s.fails("search", args{"pattern": `x\d+`}, "write [0-9]")
+			s.works("search", args{"pattern": `x\\d\(?:`, "path": "src"}, "no matches")
 			s.fails("search", args{"pattern": "a[", "path": "src"}, "grep: ")
 			s.fails("search", args{"pattern": "a", "path": "absent"}, "file_not_found")
 			for _, r := range []reply{

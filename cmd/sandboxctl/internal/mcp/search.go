@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +29,9 @@ const (
 	// maxComplaintBytes bounds what is shown of grep's own errors.
 	maxComplaintBytes = 1000
 )
+
+// perlOnly matches what a model often writes, and what grep -E takes for something else without a word.
+var perlOnly = regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*(?:\\[dD]|\(\?[:=!<i])`)
 
 type searchInput struct {
 	Pattern      string `json:"pattern" jsonschema:"A POSIX extended regular expression, as for grep -E. Write [0-9] for a digit."`
@@ -70,6 +74,9 @@ type findings struct {
 func (s *sandbox) search(ctx context.Context, id string, in searchInput) (*mcp.CallToolResult, error) {
 	if in.Pattern == "" || strings.Contains(in.Pattern, "\n") {
 		return nil, errors.New("pattern must be one line, and not empty")
+	}
+	if !in.Literal && perlOnly.MatchString(in.Pattern) {
+		return nil, errors.New(`grep -E has neither \d nor (?…); write [0-9] and plain groups, or set ignore_case or literal`)
 	}
 	ctx, cancel := context.WithTimeout(ctx, seconds(defaultTimeoutSeconds))
 	defer cancel()
