@@ -22,7 +22,7 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 		os.MkdirAll("/etc", 0o755),
 		replaceFile("/etc/hosts", link.HostsFile),
 		replaceFile("/etc/resolv.conf", link.ResolverFile),
-		addEntries(passwdFile, "root:*:0:0::/root:/bin/sh", fmt.Sprintf("sandbox:*:%d:%[1]d::%s:/bin/sh", link.UID, link.Home)),
+		addEntries(passwdFile, "root:*:0:0:root:/root:/bin/sh", fmt.Sprintf("sandbox:*:%d:%[1]d:sandbox:%s:/bin/sh", link.UID, link.Home)),
 		addEntries(groupFile, "root:x:0:", fmt.Sprintf("sandbox:x:%d:", link.UID)),
 		os.MkdirAll("/tmp", 0o755),
 		os.Chmod("/tmp", 0o777|fs.ModeSticky),

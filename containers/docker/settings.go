@@ -126,7 +126,7 @@ func etcFiles(uid, gid uint32) []etcFile {
 	return []etcFile{
 		{"hosts", link.HostsFile, false},
 		{"resolv.conf", link.ResolverFile, false},
-		{"passwd", fmt.Sprintf("root:x:0:0::/root:/bin/sh\n%s:x:%d:%d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", containers.User, uid, gid, containers.Home), false},
+		{"passwd", fmt.Sprintf("root:x:0:0:root:/root:/bin/sh\n%s:x:%d:%d:%[1]s:%[4]s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", containers.User, uid, gid, containers.Home), false},
 		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", containers.User, gid), false},
 		{"hostname", hostname + "\n", true},
 	}

@@ -14,7 +14,8 @@ const AgentPath = "/.sandboxd/sandbox-agent"
 
 // With no network, an engine writes neither of these files in /etc.
 const (
-	HostsFile    = "127.0.0.1 localhost sandbox\n::1 localhost ip6-localhost ip6-loopback\n"
+	// git makes up an author's address only from a host name that has a domain.
+	HostsFile    = "127.0.0.1 localhost\n127.0.0.1 sandbox.localdomain sandbox\n::1 localhost ip6-localhost ip6-loopback\n"
 	ResolverFile = "nameserver 127.0.0.1\n"
 )
 

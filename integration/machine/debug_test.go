@@ -92,7 +92,7 @@ func TestWithoutDebugNothingCanBeTraced(t *testing.T) {
 		for _, script := range []string{gdb + "-ex run --args ./plain x", gdb + "-p $(cat pid)", "strace -f true", "setarch -R true"} {
 			rig.WantText(t, said(box, script), "Operation not permitted")
 		}
-		rig.WantText(t, said(box, "gcc -fsanitize=address -o a faulty.c; ./a leak"), "LeakSanitizer has encountered a fatal error")
+		rig.WantText(t, said(box, "gcc -fsanitize=address -o a faulty.c; LSAN_OPTIONS=detect_leaks=1 ./a leak"), "LeakSanitizer has encountered a fatal error")
 	}
 }
 

@@ -37,17 +37,23 @@ func (p *Plan) EnvironmentOf(user link.User, image containers.Image, command map
 	} else if p.Root {
 		env["DEBIAN_FRONTEND"] = "noninteractive" // nobody is there to answer a package's questions
 	}
+	if !p.Debug {
+		// The sanitizers' leak check needs ptrace, and without it fails every program at its exit.
+		// AddressSanitizer reads this variable too, so a caller's own ASAN_OPTIONS does not undo it.
+		env["LSAN_OPTIONS"] = "detect_leaks=0"
+	}
 	for _, variable := range image.Env {
 		if name, value, found := strings.Cut(variable, "="); found {
 			env[name] = value
 		}
 	}
 	env["HOME"], env["USER"], env["LOGNAME"] = user.Home, user.Name, user.Name
-	env["PATH"] = path.Join(user.Home, ".local/bin") + ":" + env["PATH"]
+	// pip and npm install commands in the first of these, and Go in the last.
+	env["PATH"] = path.Join(user.Home, ".local/bin") + ":" + env["PATH"] + ":" + path.Join(user.Home, "go/bin")
 	if p.Reach.Mode != api.NetworkNone {
 		for name, value := range map[string]string{
 			"http_proxy": "http://" + link.ProxyAddress, "https_proxy": "http://" + link.ProxyAddress,
-			"no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,sandbox",
+			"no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,sandbox,sandbox.localdomain",
 		} {
 			env[name], env[strings.ToUpper(name)] = value, value
 		}

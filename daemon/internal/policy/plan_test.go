@@ -152,8 +152,8 @@ func TestEnvironmentIsLayeredAndTakesNothingFromTheDaemon(t *testing.T) {
 	plan := mustPlan(t, `{"profile": "online", "limits": {"cpus": 0.5}, "env": {"A": "sandbox", "B": "sandbox"}}`)
 	env := plan.Environment(image, map[string]string{"B": "command=1"}, false)
 	for _, want := range []string{
-		"PATH=/home/sandbox/.local/bin:/opt/bin", "HOME=/home/sandbox", "LANG=image", "TOKEN=profile-secret", "A=sandbox", "B=command=1",
-		"PYTHONUNBUFFERED=1", "OMP_NUM_THREADS=1",
+		"PATH=/home/sandbox/.local/bin:/opt/bin:/home/sandbox/go/bin", "HOME=/home/sandbox", "LANG=image", "TOKEN=profile-secret", "A=sandbox", "B=command=1",
+		"PYTHONUNBUFFERED=1", "OMP_NUM_THREADS=1", "LSAN_OPTIONS=detect_leaks=0",
 	} {
 		if !slices.Contains(env, want) {
 			t.Errorf("%q lacks %s", env, want)
