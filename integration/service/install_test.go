@@ -50,11 +50,11 @@ func filesUnder(t *testing.T, dir string) (names []string) {
 
 func TestMakeInstallAndThePackageRunAwayFromTheCheckout(t *testing.T) {
 	t.Parallel()
-	rig.NeedTool(t, "make", "dpkg-deb")
+	rig.NeedTool(t, "make", "dpkg-deb", "groff")
 	// A copy, so that the checkout's bin/ and dist/ stay as they are. It holds the
 	// programs that are already built, and --old-file keeps make from building them.
 	source, root := rig.Dir(t), rig.Dir(t)
-	rig.Output(t, exec.Command("cp", "-r", checkout+"/Makefile", checkout+"/scripts", checkout+"/systemd", source))
+	rig.Output(t, exec.Command("cp", "-r", checkout+"/Makefile", checkout+"/scripts", checkout+"/docs", checkout+"/systemd", source))
 	rig.Output(t, exec.Command("cp", "-r", rig.Program("."), source+"/bin"))
 	makeTarget := func(target string) {
 		rig.Output(t, exec.Command("make", "-C", source, "--old-file=build", target, "DESTDIR="+root, "PREFIX=/opt/sbx", "VERSION=v1.2.0-rc1"))
@@ -65,6 +65,7 @@ func TestMakeInstallAndThePackageRunAwayFromTheCheckout(t *testing.T) {
 	installed := filesUnder(t, root)
 	for _, name := range []string{
 		"bin/sandboxd-build-image", "lib/systemd/system/sandboxd.socket", "lib/sysusers.d/sandboxd.conf", "share/bash-completion/completions/sandboxctl",
+		"share/man/man1/sandboxctl.1.gz",
 	} {
 		if !slices.Contains(installed, "opt/sbx/"+name) {
 			t.Errorf("%s is not among %v", name, installed)
@@ -92,6 +93,7 @@ func TestMakeInstallAndThePackageRunAwayFromTheCheckout(t *testing.T) {
 	}
 	rig.Output(t, exec.Command("dpkg-deb", "--extract", packages[0], root))
 	wantItRuns(t, root+"/usr/bin")
+	wantManual(t, root+"/usr")
 }
 
 func TestGoInstallRunsAwayFromTheCheckout(t *testing.T) {
