@@ -65,7 +65,7 @@ func TestShellExamplesRun(t *testing.T) {
 			rig.Background(t, exec.Command("redis-server", "--port", "0", "--unixsocket", redis, "--save", ""))
 			d := rig.Start(t, rig.Options{Config: "{snapshots: {redis: 'unix://" + redis + "'}, " +
 				fmt.Sprintf("kinds: {report: {command: [echo, '{input}'], users: [%d], project: {path: %s}, options: {--node: name, --out: path}}}, ", os.Getuid(), rig.Dir(t)) +
-				"profiles: {default: {pool: 0, image: sandboxd/toolchains, images: [sandboxd/data]}}}"})
+				"profiles: {default: {pool: 0, image: sandboxd/toolchains, images: [sandboxd/data], network: {allow: [mirror.example.com]}}}}"})
 			rig.Eventually(t, "Redis listens", func() bool {
 				_, err := os.Stat(redis)
 				return err == nil
