@@ -101,6 +101,12 @@ func TestSearchIsTheSameWithAnyGrep(t *testing.T) {
 			}
 			s.fails("search", args{"pattern": `x\d+`}, "write [0-9]")
 			s.works("search", args{"pattern": `x\\d\(?:`, "path": "src"}, "no matches")
+			s.sh(`printf '\357\273\277first\r\nsecond\tline\r\n\r\n' >windows`)
+			for pattern, line := range map[string]string{"^first$": "1", `^(none|second\tline)$`: "2", "^$": "3"} {
+				s.works("search", args{"pattern": pattern, "path": "windows"}, "windows:"+line+":")
+			}
+			s.gives("search", args{"pattern": "needle", "glob": "src/deep/"}, "src/deep/b.h:1:needle\n")
+			s.fails("search", args{"pattern": "needle", "glob": "!*.c"}, "cannot leave files out")
 			s.fails("search", args{"pattern": "a[", "path": "src"}, "grep: ")
 			s.fails("search", args{"pattern": "a", "path": "absent"}, "file_not_found")
 			for _, r := range []reply{

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,9 +29,6 @@ const (
 	maxComplaintBytes = 1000
 )
 
-// perlOnly matches what a model often writes, and what grep -E takes for something else without a word.
-var perlOnly = regexp.MustCompile(`(?:^|[^\\])(?:\\\\)*(?:\\[dD]|\(\?[:=!<i])`)
-
 type searchInput struct {
 	Pattern      string `json:"pattern" jsonschema:"A POSIX extended regular expression, as for grep -E. Write [0-9] for a digit."`
 	Path         string `json:"path,omitempty" jsonschema:"A directory or a file. The working directory by default."`
@@ -44,7 +40,7 @@ type searchInput struct {
 }
 
 // grepArgv has only options that both GNU's and BusyBox's grep know. With -a, a file that is not UTF-8 is searched too.
-func (in searchInput) grepArgv() []string {
+func (in searchInput) grepArgv(patterns []string) []string {
 	argv := []string{"grep", "-a", "-H", "-n"}
 	if in.Literal {
 		argv = append(argv, "-F")
@@ -59,7 +55,10 @@ func (in searchInput) grepArgv() []string {
 	} else if in.ContextLines > 0 {
 		argv = append(argv, "-C", fmt.Sprint(in.ContextLines))
 	}
-	return append(argv, "-e", in.Pattern, "--")
+	for _, pattern := range patterns {
+		argv = append(argv, "-e", pattern)
+	}
+	return append(argv, "--")
 }
 
 // findings is what a search has for the model so far.
@@ -72,11 +71,9 @@ type findings struct {
 
 // search has the daemon pick the files, since greps differ in how they walk and filter.
 func (s *sandbox) search(ctx context.Context, id string, in searchInput) (*mcp.CallToolResult, error) {
-	if in.Pattern == "" || strings.Contains(in.Pattern, "\n") {
-		return nil, errors.New("pattern must be one line, and not empty")
-	}
-	if !in.Literal && perlOnly.MatchString(in.Pattern) {
-		return nil, errors.New(`grep -E has neither \d nor (?…); write [0-9] and plain groups, or set ignore_case or literal`)
+	patterns, err := grepPatterns(in.Pattern, in.Literal)
+	if err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, seconds(defaultTimeoutSeconds))
 	defer cancel()
@@ -96,7 +93,7 @@ func (s *sandbox) search(ctx context.Context, id string, in searchInput) (*mcp.C
 	for rest := names; len(rest) > 0 && !found.full; {
 		var batch []string
 		batch, rest = cutBatch(rest)
-		err := s.grep(ctx, id, append(in.grepArgv(), batch...), &found)
+		err := s.grep(ctx, id, append(in.grepArgv(patterns), batch...), &found)
 		if errors.Is(err, context.DeadlineExceeded) {
 			found.complaints = fmt.Sprintf("the search was ended after %d s; narrow it", defaultTimeoutSeconds)
 			break
@@ -127,7 +124,13 @@ func (s *sandbox) filesToSearch(ctx context.Context, id string, in searchInput) 
 	if filepath.IsAbs(in.Glob) || paths.StartsAtHome(in.Glob) {
 		return nil, errors.New("glob is relative to path; give the directory there")
 	}
+	if strings.HasPrefix(in.Glob, "!") {
+		return nil, errors.New(`glob cannot leave files out; name those to search, or write \! for a name that starts with !`)
+	}
 	pattern := cmp.Or(in.Glob, "*")
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
 	if !strings.Contains(pattern, "/") {
 		pattern = "**/" + pattern
 	}
