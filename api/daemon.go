@@ -98,6 +98,15 @@ const (
 	EventsDropped           EventType = "events.dropped"
 )
 
+// EventTypes lists the event types.
+func EventTypes() []EventType {
+	return []EventType{
+		EventSandboxCreated, EventSandboxAttestation, EventSandboxCleanup, EventSandboxPaused, EventSandboxResumed,
+		EventTemplateSaved, EventCommandEnded, EventEgressAllowed, EventEgressDenied, EventJobState,
+		EventRequestRefused, EventsDropped,
+	}
+}
+
 // Event is one entry of the event log. Seq only ever grows.
 type Event struct {
 	Seq       uint64          `json:"seq"`

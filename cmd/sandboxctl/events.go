@@ -31,7 +31,11 @@ func eventsCommand(g *globals) *cobra.Command {
 			return misuse(cmd, "--type is empty")
 		}
 		for _, name := range *types {
-			options.Types = append(options.Types, api.EventType(name))
+			eventType := api.EventType(strings.TrimSpace(name))
+			if !slices.Contains(api.EventTypes(), eventType) {
+				return misuse(cmd, "no event has the type %q; the types are %s", name, api.EventTypes())
+			}
+			options.Types = append(options.Types, eventType)
 		}
 		c := g.client()
 		if len(args) > 0 {

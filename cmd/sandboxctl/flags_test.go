@@ -95,6 +95,7 @@ func TestAMistakeIsNamedBeforeTheDaemonIsAsked(t *testing.T) {
 		"forward|box|65536:80":                 "not PORT or LOCAL:PORT",
 		"forward|box|0.0.0.0:80:80":            "always 127.0.0.1",
 		"events|--type=":                       "--type is empty",
+		"events|--type=sandbox":                `no event has the type "sandbox"; the types are [sandbox.created `,
 		"create|--or-get":                      "--or-get needs --name",
 		"create|--template=a|--image=b":        "do not go together",
 		"template|build|a":                     "usage: sandboxctl template build",
