@@ -125,7 +125,7 @@ func (s *sandbox) filesToSearch(ctx context.Context, id string, in searchInput) 
 		return nil, errors.New("glob is relative to path; give the directory there")
 	}
 	if strings.HasPrefix(in.Glob, "!") {
-		return nil, errors.New(`glob cannot leave files out; name those to search, or write \! for a name that starts with !`)
+		return nil, errors.New(`glob cannot leave files out; name those to search, and write \! for a ! that starts a name`)
 	}
 	pattern := cmp.Or(in.Glob, "*")
 	if strings.HasSuffix(pattern, "/") {
