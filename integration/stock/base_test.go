@@ -74,6 +74,7 @@ func TestEveryImageHasTheSmallTools(t *testing.T) {
 				task{"tar", `echo kept >f; tar caf f.tar.xz f; tar caf f.tar.bz2 f; tar xOf f.tar.xz; tar xOf f.tar.bz2`, "kept\nkept"},
 				task{"make", `printf 'all:\n\t@echo made\n' >Makefile; make`, "made"},
 				task{"reading", `echo '{"a": 7}' >f; jq .a f; rg -c a f; file -b --mime-type f; less f`, "7\n1\napplication/json\n" + `{"a": 7}`},
+				task{"time zones by their older names", `for name in US/Eastern Asia/Calcutta; do TZ=$name date -d @0 +%z; done`, "-0500\n+0530"},
 				task{"an editor", `editor --version | grep -o 'GNU nano'`, "GNU nano"},
 				task{"pip finds nothing amiss", `pip check`, "No broken requirements found."},
 				task{"modules that Python has dropped", `python3 -W ignore -c 'import asyncore, audioop, cgi, crypt, distutils.core, imghdr, imp, pipes, pkg_resources, telnetlib'`, ""},

@@ -43,6 +43,7 @@ func TestTheDataImageDoesAnAnalystsWork(t *testing.T) {
 	perform(t, locked(t, data),
 		task{"plots in Chinese, Japanese and Korean", python(plots), "4\n4\n4\n%PDF <?xml"},
 		task{"spreadsheets", python(spreadsheets), "True True True True\nTrue 12"},
+		task{"a time zone", python(`import pandas; print(pandas.Timestamp(0, tz="US/Eastern").hour)`), "19"},
 		task{"a model", python(model), "42"},
 	)
 }

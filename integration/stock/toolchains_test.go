@@ -8,11 +8,12 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 )
 
-const installTool = `
+const tool = `
 echo '{"name": "tool", "version": "1.0.0", "bin": "tool.js"}' >package.json
 printf '#!/usr/bin/env node\nconsole.log("ran")\n' >tool.js
-npm install -g --silent --offline .
 `
+
+const installTool = tool + "npm install -g --silent --offline .\n"
 
 func TestAnInstalledCommandRuns(t *testing.T) {
 	t.Parallel()
@@ -20,6 +21,9 @@ func TestAnInstalledCommandRuns(t *testing.T) {
 
 	perform(t, locked(t, toolchains), forTheUser,
 		task{"npm with the user's own prefix", "export HOME=$PWD; echo prefix=$PWD/own >.npmrc" + installTool + "own/bin/tool", "ran"},
+		task{"npm before anything is installed", "export HOME=$PWD; npm ls -g | grep -o empty", "empty"},
+		task{"npx", "export HOME=$PWD" + tool + "npx --offline --yes .", "ran"},
+		task{"npm with no home", "HOME=/absent npm prefix -g --cache=cache", "/usr/local"},
 		task{"go", `echo 'module greet' >go.mod; echo 'package main; func main() { println("ran") }' >main.go; go install; greet`, "ran"},
 	)
 	perform(t, machine(t, toolchains, api.UserSandbox), forTheUser)
