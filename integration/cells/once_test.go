@@ -44,7 +44,7 @@ func TestOneOffCellNamesHowItEnded(t *testing.T) {
 		error   []string
 	}{
 		"exception": {api.Cell{Content: "def f():\n    raise KeyError('k')\nf()"}, api.OutcomeExited,
-			[]string{trace + "4, in <module>\n    f()\n  File \"<cell>\", line 3, in f\n    raise KeyError('k')\nKeyError: 'k'"}},
+			[]string{trace + "4, in <module>\n    f()\n    ~^^\n  File \"<cell>\", line 3, in f\n    raise KeyError('k')\nKeyError: 'k'"}},
 		"exception beside a token.py": {api.Cell{Content: "open('token.py', 'w').write('1/0')\nint('x')"}, api.OutcomeExited, []string{trace + "3", "ValueError"}},
 		"no descriptors left": {api.Cell{Content: "import os, resource; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))\nwhile True: os.dup(0)"}, api.OutcomeExited,
 			[]string{trace + "3, in <module>\n    while True: os.dup(0)", "Too many open files"}},
