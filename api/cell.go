@@ -39,9 +39,11 @@ type CellResult struct {
 // KernelResult is the result of a cell in a kernel.
 type KernelResult struct {
 	CellResult
-	Outputs         []CellOutput `json:"outputs" doc:"As a notebook stores them."`
-	ExecutionCount  int          `json:"execution_count" doc:"The cell's number in its kernel, from 1; 0 if it never began."`
-	KernelRestarted bool         `json:"kernel_restarted" doc:"Whether the variables of earlier cells were lost, before this cell or in it."`
+	Outputs         []CellOutput     `json:"outputs" doc:"As a notebook stores them."`
+	ExecutionCount  int              `json:"execution_count" doc:"The cell's number in its kernel, from 1; 0 if it never began."`
+	KernelRestarted bool             `json:"kernel_restarted" doc:"Whether the variables of earlier cells were lost, before this cell or in it."`
+	Displays        map[string][]int `json:"displays,omitempty" doc:"For each display id, its places in outputs, from 0. A later cell may update them."`
+	DisplayUpdates  []CellOutput     `json:"display_updates,omitempty" doc:"The latest update_display_data for each display of an earlier cell."`
 }
 
 // Kernel is one of a sandbox's kernels. It exists from its first cell until it is ended.
@@ -60,7 +62,7 @@ type KernelList struct {
 // OutputType says which fields of a [CellOutput] count.
 type OutputType string
 
-// The types of output. The last two are only ever streamed: a result has them applied.
+// The types of output. The last two are never among a result's outputs, which have them applied.
 const (
 	OutputStream        OutputType = "stream"              // Name, Text
 	OutputExecuteResult OutputType = "execute_result"      // Data, Metadata, ExecutionCount
@@ -81,7 +83,7 @@ type CellOutput struct {
 	EName          *string                    `json:"ename,omitempty"`
 	EValue         *string                    `json:"evalue,omitempty"`
 	Traceback      []string                   `json:"traceback,omitzero"`
-	DisplayID      string                     `json:"display_id,omitempty" doc:"Only in a streamed line: what an update refers to."`
+	DisplayID      string                     `json:"display_id,omitempty" doc:"Only in a streamed line or an update: what an update refers to."`
 }
 
 // CellLine is one line of a kernel's streamed reply: an output, or the whole result or the Error that ends it.

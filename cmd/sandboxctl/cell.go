@@ -64,8 +64,11 @@ func cellCommand(g *globals) *cobra.Command {
 func runInKernel(cmd *cobra.Command, c *client.Client, id string, cell api.Cell, asJSON bool) error {
 	stdout := cmd.OutOrStdout()
 	stderr := cmd.ErrOrStderr()
+	var previous api.CellOutput
 	result, err := c.CellStream(cmd.Context(), id, cell, func(output api.CellOutput) error {
-		if asJSON {
+		repeated := repeatsUpdate(output, previous)
+		previous = output
+		if asJSON || repeated {
 			return nil
 		}
 		return cells.PrintOutput(stdout, stderr, output)
@@ -80,6 +83,14 @@ func runInKernel(cmd *cobra.Command, c *client.Client, id string, cell api.Cell,
 	}
 	adviser := hints.Adviser{Client: c, SandboxID: id, Way: hints.NewSandbox}
 	return cmp.Or(err, cells.Ending(cmd.Context(), stderr, result.CellResult, adviser))
+}
+
+// repeatsUpdate says whether output is a display under an old id, whose text has just come as an update of its older places.
+func repeatsUpdate(output, previous api.CellOutput) bool {
+	if output.OutputType != api.OutputDisplayData || previous.OutputType != api.OutputUpdate {
+		return false
+	}
+	return output.DisplayID == previous.DisplayID && bytes.Equal(output.Data["text/plain"], previous.Data["text/plain"])
 }
 
 func runOneOff(cmd *cobra.Command, c *client.Client, run api.CellRun, asJSON bool) error {

@@ -25,9 +25,11 @@ func wantPNG(t *testing.T, content []byte) {
 }
 
 func TestKernelIsIPythonWithJupytersOutputs(t *testing.T) {
-	t.Parallel()
-	d := rig.Start(t, rig.Options{})
-	shared := newKernel(t, d, api.Spec{Limits: api.Limits{CPUs: 1, Pids: 32}})
+	inEachKindOfKernel(t, api.Spec{Limits: api.Limits{CPUs: 1, Pids: 32}}, testOutputs)
+}
+
+func testOutputs(t *testing.T, shared kernel) {
+	d := shared.d
 
 	t.Run("outputs keep their order", func(t *testing.T) {
 		result := shared.in(t).want("import sys; n = 5; print('a'); print('b', file=sys.stderr); display(1); print('c'); n", "a", "c")

@@ -32,8 +32,9 @@ type savedCell struct {
 		Text  []string
 		EName string
 		Data  struct {
-			HTML []string `json:"text/html"`
-			PNG  []byte   `json:"image/png"`
+			Plain []string `json:"text/plain"`
+			HTML  []string `json:"text/html"`
+			PNG   []byte   `json:"image/png"`
 		}
 	}
 }
@@ -130,6 +131,10 @@ func TestNotebooksRunAndComeOutValid(t *testing.T) {
 		ctl(t, d, 0, "kept = 41", "cell", "--in", shared.ID, "-")
 		if stdout, _ := ctl(t, d, 0, "kept + 1", "cell", "--in", shared.ID, "-"); stdout != "42\n" {
 			t.Errorf("stdout = %q", stdout)
+		}
+		ctl(t, d, 0, "bar = display(1, display_id=True)", "cell", "--in", shared.ID, "-")
+		if stdout, _ := ctl(t, d, 0, "bar.update(2); bar.display(3)", "cell", "--in", shared.ID, "-"); stdout != "2\n3\n" {
+			t.Errorf("stdout = %q, want each state of the display once", stdout)
 		}
 		ctl(t, d, 124, "import time; time.sleep(999)", "cell", "--in", shared.ID, "--timeout", "0.1", "-")
 		ctl(t, d, 125, "1", "cell", "--in", shared.ID, "--memory", "1g", "-")

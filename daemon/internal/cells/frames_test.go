@@ -130,7 +130,8 @@ func FuzzAnInterpreterCannotBreakACellsResult(f *testing.F) {
 				s.add(chunk)
 			}
 			s.end()
-			result := api.KernelResult{CellResult: heard.result(exited), Outputs: heard.outputs.shown.outputs()}
+			result := api.KernelResult{CellResult: heard.result(exited)}
+			heard.outputs.fill(&result)
 			encoded, err := json.Marshal(result)
 			if err != nil || !utf8.Valid(encoded) || !utf8.ValidString(strings.Join(result.Result, "")+result.Stderr) {
 				t.Fatalf("the result %q is not valid: %v", encoded, err)

@@ -28,13 +28,11 @@ var (
 	channelSource string
 	//go:embed python/sandboxd_script.py
 	scriptSource string
-	//go:embed python/sandboxd_kernel.py
-	kernelSource string
 )
 
 const (
 	startPatience   = time.Minute
-	statusNoIPython = 78 // as in sandboxd_kernel.py
+	statusNoIPython = 78 // as in sandboxd_shell.py
 )
 
 // errNotReady means that an interpreter has ended, or was ended, before it could take a cell.
@@ -67,12 +65,12 @@ type launch struct {
 // start returns an interpreter that is ready. With errNotReady it returns the
 // ended one, and the last that it said on stderr.
 func (l launch) start(ctx context.Context, agent *link.Client) (_ *interpreter, said string, err error) {
-	name, source := "sandboxd_script", scriptSource
+	modules, source := []string{"sandboxd_script", strconv.Itoa(len(scriptSource))}, scriptSource
 	if l.mode == policy.WarmKernel {
-		name, source = "sandboxd_kernel", kernelSource
+		modules, source = kernelModules()
 	}
 	process, err := agent.Start(link.Exec{
-		Argv: []string{"python3", "-c", bootSource, "sandboxd_channel", strconv.Itoa(len(channelSource)), name, strconv.Itoa(len(source))},
+		Argv: append([]string{"python3", "-c", bootSource, "sandboxd_channel", strconv.Itoa(len(channelSource))}, modules...),
 		Env:  l.env, Cwd: l.workdir, Stdin: true,
 	})
 	if err != nil {

@@ -100,7 +100,7 @@ func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, er
 		e.outputs.addError("KernelDied", ending.Message, "KernelDied: "+ending.Message)
 	}
 	result := api.KernelResult{CellResult: e.result(ending), ExecutionCount: e.count, KernelRestarted: lost}
-	result.Outputs = e.outputs.shown.outputs()
+	e.outputs.fill(&result)
 	return result, nil
 }
 

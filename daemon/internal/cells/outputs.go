@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -30,7 +32,8 @@ type richOutput struct {
 	Data      bundle         `json:"data"`
 	Metadata  bundle         `json:"metadata"`
 	DisplayID string         `json:"display_id"`
-	Wait      bool           `json:"wait"` // put off a clearing until the next output
+	Wait      bool           `json:"wait"`    // put off a clearing until the next output
+	Earlier   bool           `json:"earlier"` // an update is for a display of an earlier cell too
 	EName     string         `json:"ename"`
 	EValue    string         `json:"evalue"`
 	Traceback string         `json:"traceback"`
@@ -102,6 +105,8 @@ func (l *list) outputs() []api.CellOutput {
 type outputs struct {
 	shown    list
 	displays map[string][]int // where each display id stands in shown
+	// earlier has the latest update of each display of earlier cells. They count towards shown's size.
+	earlier  map[string]entry
 	clearing bool
 	dropped  string // why some are missing
 
@@ -115,7 +120,7 @@ type outputs struct {
 }
 
 func newOutputs(reserve fair.Reserve) *outputs {
-	return &outputs{reserve: reserve, displays: map[string][]int{}, added: make(chan struct{}, 1)}
+	return &outputs{reserve: reserve, displays: map[string][]int{}, earlier: map[string]entry{}, added: make(chan struct{}, 1)}
 }
 
 func (o *outputs) drop() { o.dropped = outputLimits }
@@ -160,7 +165,7 @@ func (o *outputs) addRich(message []byte, count int) {
 	case rich.Type == api.OutputDisplayData:
 		o.add(output)
 	case rich.Type == api.OutputUpdate:
-		o.update(output)
+		o.update(output, rich.Earlier)
 	case rich.Type == api.OutputClear && rich.Wait:
 		o.clearing = true
 	case rich.Type == api.OutputClear:
@@ -189,7 +194,7 @@ func (o *outputs) add(output entry) {
 	o.queue(output)
 }
 
-func (o *outputs) update(output entry) {
+func (o *outputs) update(output entry, earlier bool) {
 	size := output.size
 	if !o.afford(size) {
 		return
@@ -202,11 +207,39 @@ func (o *outputs) update(output entry) {
 			old.Data, old.Metadata, old.size = output.Data, output.Metadata, size
 		}
 	}
+	if earlier {
+		o.updateEarlier(output)
+	}
 	o.queue(output)
 }
 
+func (o *outputs) updateEarlier(update entry) {
+	old, known := o.earlier[update.DisplayID]
+	growth := update.size - old.size
+	if o.shown.size+growth > maxRichBytes || !known && len(o.earlier) == maxOutputs {
+		o.drop()
+		return
+	}
+	o.shown.size += growth
+	o.earlier[update.DisplayID] = update
+}
+
+// fill gives a result the outputs, and what its caller needs to keep those of earlier cells up to date.
+func (o *outputs) fill(result *api.KernelResult) {
+	result.Outputs = o.shown.outputs()
+	result.Displays = o.displays
+	for _, id := range slices.Sorted(maps.Keys(o.earlier)) {
+		result.DisplayUpdates = append(result.DisplayUpdates, o.earlier[id].CellOutput)
+	}
+}
+
 func (o *outputs) clear() {
-	o.shown, o.displays, o.clearing = list{}, map[string][]int{}, false
+	for _, cleared := range o.shown.entries {
+		o.shown.size -= cleared.size
+	}
+	o.shown = list{size: o.shown.size}
+	o.displays = map[string][]int{}
+	o.clearing = false
 	o.queue(entry{CellOutput: api.CellOutput{OutputType: api.OutputClear}})
 }
 

@@ -9,8 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/sandboxd/sandboxd/api"
 )
 
 // object is a JSON object whose numbers keep their digits.
@@ -20,6 +18,8 @@ type object = map[string]any
 type Notebook struct {
 	document object
 	code     []codeCell
+	// displays has the outputs that a later cell may update, by display id. They are part of the document.
+	displays map[string][]object
 }
 
 type codeCell struct {
@@ -80,7 +80,7 @@ func Parse(data []byte) (*Notebook, error) {
 	if cells == nil {
 		return nil, errors.New("is not a notebook: it has no list of cells")
 	}
-	book := &Notebook{document: at[object](document)}
+	book := &Notebook{document: at[object](document), displays: map[string][]object{}}
 	for i, cell := range cells {
 		cellType := at[string](cell, "cell_type")
 		switch cellType {
@@ -121,36 +121,6 @@ func (c codeCell) tagged(tag string) bool {
 func (c codeCell) clear() {
 	c.fields["outputs"] = []any{}
 	c.fields["execution_count"] = nil
-}
-
-// fill stores a result with its text in lines, as Jupyter does, so that diffs stay small.
-func (c codeCell) fill(result api.KernelResult) error {
-	var outputs []object
-	encoded, err := json.Marshal(result.Outputs)
-	if err != nil {
-		return err
-	}
-	if err := decodeJSON(encoded, &outputs); err != nil {
-		return err
-	}
-	split := func(fields object, key string) {
-		if text, ok := fields[key].(string); ok && text != "" {
-			fields[key] = slices.Collect(strings.Lines(text))
-		}
-	}
-	for _, output := range outputs {
-		split(output, "text")
-		for mediaType := range at[object](output, "data") {
-			if strings.HasPrefix(mediaType, "text/") {
-				split(at[object](output, "data"), mediaType)
-			}
-		}
-	}
-	c.fields["outputs"] = outputs
-	if result.ExecutionCount > 0 {
-		c.fields["execution_count"] = result.ExecutionCount
-	}
-	return nil
 }
 
 // encode writes the layout that Jupyter does: sorted keys, and an indent of one.

@@ -27,7 +27,7 @@ func FuzzNotebook(f *testing.F) {
 		}
 		output := api.CellOutput{OutputType: api.OutputStream, Name: api.Stdout, Text: printed}
 		for _, cell := range book.clearForRun() {
-			if err := cell.fill(api.KernelResult{Outputs: []api.CellOutput{output}, ExecutionCount: 1}); err != nil {
+			if err := book.fill(cell, api.KernelResult{Outputs: []api.CellOutput{output}, ExecutionCount: 1}); err != nil {
 				t.Fatal(err)
 			}
 		}

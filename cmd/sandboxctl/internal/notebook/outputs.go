@@ -2,6 +2,7 @@ package notebook
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,33 +24,45 @@ func withCutsMarked(result api.KernelResult) api.KernelResult {
 	return result
 }
 
+// showsWidget says whether a cell shows a widget, whose later states travel on a comm that nobody reads.
+func showsWidget(result api.KernelResult) bool {
+	return slices.ContainsFunc(slices.Concat(result.Outputs, result.DisplayUpdates), func(output api.CellOutput) bool {
+		return output.Data["application/vnd.jupyter.widget-view+json"] != nil
+	})
+}
+
 // streamedOutputs is what a cell has shown so far, for when its result never comes.
-type streamedOutputs []api.CellOutput
+type streamedOutputs struct {
+	outputs []api.CellOutput
+	updates map[string]api.CellOutput // the latest for each display id
+}
 
 func (s *streamedOutputs) add(output api.CellOutput) error {
 	switch output.OutputType {
 	case api.OutputClear:
-		*s = nil
+		s.outputs = nil
 	case api.OutputUpdate:
-		for i := range *s {
-			old := &(*s)[i]
+		s.updates[output.DisplayID] = output
+		for i := range s.outputs {
+			old := &s.outputs[i]
 			if old.DisplayID != "" && old.DisplayID == output.DisplayID {
 				old.Data = output.Data
 				old.Metadata = output.Metadata
 			}
 		}
 	default:
-		*s = append(*s, output)
+		s.outputs = append(s.outputs, output)
 	}
 	return nil
 }
 
 // interrupted gives the outputs as a notebook stores them, and then an error that says why they end.
-func (s streamedOutputs) interrupted() (result api.KernelResult) {
+func (s *streamedOutputs) interrupted() (result api.KernelResult) {
+	result.DisplayUpdates = slices.Collect(maps.Values(s.updates))
 	var text strings.Builder
-	for i, output := range s {
+	for i, output := range s.outputs {
 		text.WriteString(output.Text)
-		if output.Name != "" && i+1 < len(s) && s[i+1].Name == output.Name {
+		if output.Name != "" && i+1 < len(s.outputs) && s.outputs[i+1].Name == output.Name {
 			continue
 		}
 		output.Text = text.String()

@@ -121,19 +121,19 @@ func (r Runner) runCells(ctx context.Context, book *Notebook) (ran int, err erro
 		first, _, _ := strings.Cut(strings.TrimSpace(cell.source), "\n")
 		fmt.Fprintf(r.Stderr, "[%d/%d] %s ... ", i+1, len(due), display.Safe(display.Clip(first, 50)))
 		began := time.Now()
-		var shown streamedOutputs
+		shown := streamedOutputs{updates: map[string]api.CellOutput{}}
 		result, err := r.Client.CellStream(ctx, r.SandboxID, cells.WithDefaults(r.Limits, cell.source), shown.add)
 		if err != nil {
 			err = fmt.Errorf("cell %d: %w", cell.number, err)
-			if len(shown) == 0 && ctx.Err() == nil && !errors.Is(err, client.ErrInterrupted) {
+			if len(shown.outputs)+len(shown.updates) == 0 && ctx.Err() == nil && !errors.Is(err, client.ErrInterrupted) {
 				fmt.Fprintln(r.Stderr, "not run")
 				return i, err
 			}
 			fmt.Fprintf(r.Stderr, "interrupted (%.1fs)\n", time.Since(began).Seconds())
-			fillErr := cell.fill(shown.interrupted())
-			return i + min(len(shown), 1), errors.Join(err, fillErr)
+			fillErr := book.fill(cell, shown.interrupted())
+			return i + min(len(shown.outputs), 1), errors.Join(err, fillErr)
 		}
-		if err := cell.fill(withCutsMarked(result)); err != nil {
+		if err := book.fill(cell, withCutsMarked(result)); err != nil {
 			return i, fmt.Errorf("cell %d: %w", cell.number, err)
 		}
 		if err := r.conclude(ctx, cell, result, time.Since(began)); err != nil {
@@ -153,6 +153,9 @@ func (r Runner) conclude(ctx context.Context, cell codeCell, result api.KernelRe
 	fmt.Fprintf(r.Stderr, "%s (%.1fs)\n", verdict, took.Seconds())
 	if result.KernelRestarted && !failed {
 		display.Warn(r.Stderr, "the kernel was restarted before cell %d, and earlier variables are lost", cell.number)
+	}
+	if showsWidget(result) {
+		display.Warn(r.Stderr, "cell %d shows a widget, which is saved only as the text that it began with", cell.number)
 	}
 	ending := cells.Ending(ctx, r.Stderr, result.CellResult, r.adviser)
 	status := exit.Report(r.Stderr, ending)

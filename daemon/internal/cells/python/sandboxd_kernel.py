@@ -1,53 +1,29 @@
-"""Runs cells in IPython, one after another, and sends what they display."""
+"""Runs cells in IPython, one after another, and reports how each ended."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
-import json
 import os
 import resource
 import shutil
 import signal
-import site
 import subprocess
 import sys
 import tempfile
-import threading
 from typing import TYPE_CHECKING, Any
 
 from sandboxd_channel import Channel
+from sandboxd_loop import Loop
+from sandboxd_outputs import Outputs, order_stderr
+from sandboxd_shell import new_shell
 
 if TYPE_CHECKING:
-    from collections.abc import Coroutine, Iterator
+    from collections.abc import Iterator
     from typing import TextIO
 
-STATUS_NO_IPYTHON = 78
 ERROR_CHARACTERS = 16 << 10
-STDERR_CHARACTERS = 600  # fits one frame however it is encoded, so forked children can send it too
-
-
-def make_user_site() -> None:
-    """Python leaves it off the path unless it exists, and `%pip install` puts packages there."""
-    place = site.getusersitepackages()
-    if site.ENABLE_USER_SITE and place not in sys.path:
-        with contextlib.suppress(OSError):
-            os.makedirs(place, exist_ok=True)
-        system = site.getsitepackages()
-        sys.path.insert(next((i for i, entry in enumerate(sys.path) if entry in system), len(sys.path)), place)
-
-
-make_user_site()
-try:
-    import asyncio
-
-    from IPython.core.displayhook import DisplayHook
-    from IPython.core.displaypub import DisplayPublisher
-    from IPython.core.interactiveshell import InteractiveShell
-    from IPython.paths import get_ipython_dir
-    from traitlets.config import Config
-except ModuleNotFoundError:
-    sys.exit(STATUS_NO_IPYTHON)
+# Matplotlib's backends that draw only in a live browser.
+BROWSER_BACKENDS = ("notebook", "nbagg", "widget", "ipympl")
 
 
 def shorten(text: str) -> str:
@@ -55,30 +31,8 @@ def shorten(text: str) -> str:
     return text if len(text) <= ERROR_CHARACTERS else text[:half] + "\n[truncated]\n" + text[-half:]
 
 
-def encode(message: dict[str, Any]) -> bytes:
-    def plain(value: object) -> object:
-        if isinstance(value, bytes):
-            return base64.b64encode(value).decode()
-        return value.tolist() if hasattr(value, "tolist") else str(value)
-
-    try:
-        text = json.dumps(message, default=plain, ensure_ascii=False, allow_nan=False)
-    except ValueError:  # JSON has no NaN
-        tolerant = json.loads(json.dumps(message, default=plain), parse_constant=lambda _: None)
-        text = json.dumps(tolerant, ensure_ascii=False)
-    return text.encode(errors="replace")
-
-
 def ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # subprocesses would inherit SIG_IGN
-
-
-def storable(data: dict[str, Any]) -> dict[str, Any]:
-    """A notebook holds text under every media type but the JSON ones."""
-    return {
-        media: value if isinstance(value, (str, bytes)) or media.endswith(("/json", "+json")) else str(value)
-        for media, value in data.items()
-    }
 
 
 @contextlib.contextmanager
@@ -104,153 +58,110 @@ def descriptor_for(stream: TextIO | None) -> Iterator[int | None]:
             shutil.copyfileobj(spool, stream)
 
 
-class Hook(DisplayHook):  # type: ignore[misc]
-    def write_output_prompt(self) -> None:
-        pass
-
-    def write_format_data(self, format_dict: dict[str, Any], md_dict: dict[str, Any] | None = None) -> None:
-        self.shell.show(type="execute_result", data=storable(format_dict), metadata=md_dict or {})
-
-    def finish_displayhook(self) -> None:
-        self._is_active = False
-
-
-class Publisher(DisplayPublisher):  # type: ignore[misc]
-    def publish(self, data: dict[str, Any], metadata: dict[str, Any] | None = None, *_: object, **options: Any) -> None:
-        self.shell.show(
-            type="update_display_data" if options.get("update") else "display_data",
-            data=storable(data),
-            metadata=metadata or {},
-            display_id=str((options.get("transient") or {}).get("display_id", "")),
-        )
-
-    def clear_output(self, wait: bool = False) -> None:
-        self.shell.show(type="clear_output", wait=bool(wait))
-
-
-class Shell(InteractiveShell):  # type: ignore[misc]
-    channel: Channel
-    sending = threading.RLock()
-    last_error = ""
-    raised = False
-
-    def show(self, **output: Any) -> None:
-        if os.getpid() != self.channel.pid:  # a forked child's frames could mix with ours
-            print(output.get("traceback") or output.get("data", {}).get("text/plain", ""))
-            return
-        message = encode(output)
-        with self.sending:
-            self.channel.send(b"O", message)
-
-    def _showtraceback(self, etype: type[BaseException], evalue: BaseException | None, stb: list[str]) -> None:
-        # %time, %run and the formatters catch an exception and show it. %tb shows an old one, with none in flight.
-        self.raised = self.raised or sys.exc_info()[1] is not None
-        self.last_error = shorten(self.InteractiveTB.stb2text(stb).strip()) or etype.__name__
-        try:
-            value = shorten(str(evalue))
-        except Exception:
-            value = ""
-        self.show(type="error", ename=etype.__name__, evalue=value, traceback=self.last_error)
-
-    def show_usage_error(self, exc: Exception) -> None:
-        self._showtraceback(type(exc), exc, [f"UsageError: {exc}"])
-
-    def system(self, cmd: str) -> None:
-        """Runs `!cmd` on our own descriptors. IPython's way polls a terminal, and swallows an interrupt."""
-        __tracebackhide__ = True
-        command = self.var_expand(cmd, depth=1)
-        with descriptor_for(sys.stderr) as stderr, descriptor_for(sys.stdout) as stdout:
-            status = subprocess.call(command, shell=True, executable=shutil.which("bash"), stdout=stdout, stderr=stderr)
-        self.user_ns["_exit_code"] = status
-
-    def enable_gui(self, gui: str | None = None) -> None:
-        """`%matplotlib inline` asks for an event loop, and needs none."""
-
-    def ask_exit(self) -> None:
-        raise SystemExit
-
-    def execute(self, content: str) -> str:
-        """Returns the traceback, if the cell raised."""
-        self.last_error, self.raised = "", False
-        try:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            self.channel.send(b"B", str(self.execution_count).encode())
-            result = self.run_cell(content, store_history=True)
-            ignore_interrupts()
-        except KeyboardInterrupt:  # it came while IPython was at work, not the cell
-            ignore_interrupts()
-            return "KeyboardInterrupt"
-        if result.success and not self.raised:
-            return ""
-        return self.last_error or shorten(repr(result.error_before_exec or result.error_in_exec))
-
-
-class AwaitRunner:
-    """Runs cells with a top-level await on one loop. An interrupted one must not wake up in a later cell."""
-
-    def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self.loop)
-
-    def __call__(self, cell: Coroutine[Any, Any, object]) -> object:
-        if self.loop.is_closed():
-            self.loop = asyncio.new_event_loop()
-        task = self.loop.create_task(cell)
-        try:
-            return self.loop.run_until_complete(task)
-        except KeyboardInterrupt:
-            task.cancel()
-        return self.loop.run_until_complete(task)
-
-
-def order_stderr(channel: Channel) -> None:
-    """Sends sys.stderr down the pipe of stdout, so that the two keep their order."""
-
-    def write(text: str) -> int:
-        for at in range(0, len(text), STDERR_CHARACTERS):
-            channel.send(b"2", str.encode(text[at : at + STDERR_CHARACTERS], errors="backslashreplace"))
-        return len(text)
-
-    vars(sys.stderr)["write"] = write
-
-
 def usage() -> tuple[float, int]:
     both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     return sum(used.ru_utime + used.ru_stime for used in both), max(used.ru_maxrss for used in both) << 10
 
 
-def ipython_dir() -> str:
-    """IPython asks `os.access` whether it may write to the home, and that knows nothing of Landlock."""
-    try:
-        return str(get_ipython_dir())
-    except PermissionError:
-        return tempfile.mkdtemp(prefix=".ipython-")
+class Kernel:
+    """Fits either kind of shell to cells that nobody attends. The shell keeps its class, which libraries look at."""
+
+    def __init__(self, outputs: Outputs, loop: Loop) -> None:
+        self.outputs = outputs
+        self.loop = loop
+        self.last_error = ""
+        self.raised = False
+        self.shell = new_shell(outputs)
+        self.jupyter: Any = getattr(self.shell, "kernel", None)
+        self.enable_backend = self.shell.enable_matplotlib
+        self.shell.loop_runner = loop.run_cell
+        vars(self.shell).update(
+            _showtraceback=self.show_traceback,
+            show_usage_error=self.show_usage_error,
+            system=self.system,
+            enable_gui=self.enable_gui,
+            enable_matplotlib=self.enable_matplotlib,
+            ask_exit=self.ask_exit,
+        )
+        if self.jupyter:
+            loop.make_way_for_other_loops()
+        else:
+            loop.adopt_tasks()
+
+    def show_traceback(self, etype: type[BaseException], evalue: BaseException | None, stb: list[str]) -> None:
+        # %time, %run and the formatters catch an exception and show it. %tb shows an old one, with none in flight.
+        self.raised = self.raised or sys.exc_info()[1] is not None
+        self.last_error = shorten(self.shell.InteractiveTB.stb2text(stb).strip()) or etype.__name__
+        try:
+            value = shorten(str(evalue))
+        except Exception:
+            value = ""
+        self.outputs.show(type="error", ename=etype.__name__, evalue=value, traceback=self.last_error)
+
+    def show_usage_error(self, exc: Exception) -> None:
+        self.show_traceback(type(exc), exc, [f"UsageError: {exc}"])
+
+    def system(self, cmd: str) -> None:
+        """Runs `!cmd` on our own descriptors. IPython's way polls a terminal, and swallows an interrupt."""
+        __tracebackhide__ = True
+        command = self.shell.var_expand(cmd, depth=1)
+        with descriptor_for(sys.stderr) as stderr, descriptor_for(sys.stdout) as stdout:
+            status = subprocess.call(command, shell=True, executable=shutil.which("bash"), stdout=stdout, stderr=stderr)
+        self.shell.user_ns["_exit_code"] = status
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        """`%matplotlib inline` asks for an event loop, and needs none."""
+
+    def enable_matplotlib(self, gui: str | None = None) -> Any:
+        __tracebackhide__ = True
+        return self.enable_backend("inline" if str(gui).lower() in BROWSER_BACKENDS else gui)
+
+    def ask_exit(self) -> None:
+        raise SystemExit
+
+    @contextlib.contextmanager
+    def as_in_jupyter(self, content: str) -> Iterator[None]:
+        """Gives a cell the request and the running loop that libraries expect of ipykernel."""
+        request = self.jupyter.session.msg("execute_request", {"code": content, "silent": False, "allow_stdin": False})
+        self.jupyter.set_parent([], request)
+        with self.loop.pose():
+            yield
+        self.shell.payload_manager.clear_payload()
+
+    def execute(self, content: str) -> str:
+        """Returns the traceback, if the cell raised."""
+        self.last_error, self.raised = "", False
+        with self.as_in_jupyter(content) if self.jupyter else contextlib.nullcontext():
+            try:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                self.outputs.begin_cell(self.shell.execution_count)
+                result = self.shell.run_cell(content, store_history=True)
+                ignore_interrupts()
+            except KeyboardInterrupt:  # it came while IPython was at work, not the cell
+                ignore_interrupts()
+                return "KeyboardInterrupt"
+        if result.success and not self.raised:
+            return ""
+        return self.last_error or shorten(repr(result.error_before_exec or result.error_in_exec))
 
 
 def main(here: list[str]) -> None:
-    channel = Shell.channel = Channel()
+    channel = Channel()
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    config = Config()
-    config.HistoryManager.enabled = False
-    config.InteractiveShell.colors = "NoColor"
-    config.InteractiveShell.display_page = True
-    shell = Shell.instance(
-        config=config, ipython_dir=ipython_dir(), displayhook_class=Hook, display_pub_class=Publisher
-    )
-    shell.loop_runner = AwaitRunner()
+    outputs = Outputs(channel)
+    loop = Loop(channel.requests.fileno())
+    kernel = Kernel(outputs, loop)
     ignore_interrupts()
     channel.get_ready(here)
     order_stderr(channel)
     while True:
+        loop.run_until_request()
         content = channel.next_cell()
         cpu_before, _ = usage()
-        error = shell.execute(content)
+        error = kernel.execute(content)
         with contextlib.suppress(Exception):
             sys.stdout.flush()
-        if os.getpid() != channel.pid:
+        if outputs.forked():
             os._exit(0)
         cpu, peak = usage()
-        report = encode({"error": error, "usage": {"cpu_seconds": cpu - cpu_before, "peak_memory_bytes": peak}})
-        channel.send(b"F", fd=channel.stderr)
-        with shell.sending:
-            channel.send(b"D", report)
+        outputs.end_cell({"error": error, "usage": {"cpu_seconds": cpu - cpu_before, "peak_memory_bytes": peak}})
