@@ -42,6 +42,8 @@ func TestOfficialClientListsAndCallsTools(t *testing.T) {
 	s.works("run_command", args{"command": "python3 my*/*.py; ln -s x $'a\\nb'"}, "42\n[exit code 0]")
 	s.works("list_directory", args{}, "my dir/\n", `a\nb -> x`)
 	s.works("run_cell", args{"code": "x = 21; print('set')"}, "set")
+	s.works("run_cell", args{"code": "bar = display(x * 2, display_id=True)"}, "42")
+	s.works("run_cell", args{"code": "bar.update(x * 3)"}, "63")
 	s.works("run_cell", args{"code": "x * 2"}, "42")
 	plot := s.works("run_cell", args{"code": "import matplotlib.pyplot as p; p.plot([1, x]); p.savefig('plot.png')"})
 	images := append(plot.images, s.works("read_file", args{"path": "plot.png"}).images...)

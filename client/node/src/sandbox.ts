@@ -7,7 +7,7 @@ import { destroy } from "./ending.js";
 import { ConnectionLostError, unlessLost, UnreachableError } from "./errors.js";
 import { Files, type FileOptions } from "./files.js";
 import { Process } from "./process.js";
-import type { Attestation, CellOutput, Cleanup, Kernel, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec, Template } from "./types.js";
+import type { Attestation, Cleanup, Kernel, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec, StreamedOutput, Template } from "./types.js";
 
 export interface ProcessOptions extends CommandOptions {
   tty?: boolean;
@@ -23,7 +23,7 @@ export interface KernelOptions extends Abortable {
 }
 
 /** A cell's outputs as they come, and last of all its result. */
-export type CellEvent = { type: "output"; output: CellOutput } | { type: "result"; result: KernelResult };
+export type CellEvent = { type: "output"; output: StreamedOutput } | { type: "result"; result: KernelResult };
 
 export function sandboxPath(id: string): string {
   return `/v1/sandboxes/${encodeURIComponent(id)}`;
@@ -91,7 +91,7 @@ export class Sandbox implements AsyncDisposable {
   /** Runs a cell once the loop begins, and yields each output as it comes. Leaving the loop interrupts it. */
   async *streamCell(content: string, options: CellOptions & KernelOptions = {}): AsyncGenerator<CellEvent, void> {
     const request = cellRequest(`${this.#path}/cells`, content, options);
-    for await (const { output, result } of lines<{ output?: CellOutput; result?: KernelResult }>(this.#target, request)) {
+    for await (const { output, result } of lines<{ output?: StreamedOutput; result?: KernelResult }>(this.#target, request)) {
       if (result) {
         yield { type: "result", result: unlessLost(result) };
         return;

@@ -213,11 +213,24 @@ export type CellOutput =
   | ({ output_type: "display_data" } & Display)
   | { output_type: "error"; ename: string; evalue: string; traceback: string[] };
 
+/** Replaces the data and metadata of every output that was shown with its id. */
+export interface DisplayUpdate extends Display {
+  output_type: "update_display_data";
+  display_id: string;
+}
+
+/** An output as it is streamed. `clear_output` removes the cell's outputs so far. */
+export type StreamedOutput = (CellOutput & { display_id?: string }) | DisplayUpdate | { output_type: "clear_output" };
+
 export interface KernelResult extends CellResult {
   outputs: CellOutput[];
   execution_count: number;
   /** Whether the variables of earlier cells were lost. */
   kernel_restarted: boolean;
+  /** For each display id, its places in `outputs`. A later cell may update them. */
+  displays?: Record<string, number[]>;
+  /** The latest update for each display of an earlier cell. */
+  display_updates?: DisplayUpdate[];
 }
 
 /** One of a sandbox's kernels. It is `busy` while a cell runs or waits in it. */

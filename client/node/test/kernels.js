@@ -27,4 +27,9 @@ test("each kernel has its own variables, and is interrupted, restarted and ended
   await assert.rejects(own.deleteKernel("second"), { name: "NotFoundError" });
   assert.deepEqual(await states(), [["default", false]]);
   assert.deepEqual((await own.cell("print(n)")).result, ["1"]);
+
+  assert.deepEqual((await own.cell("bar = display(0, display_id='bar')")).displays, { bar: [0] });
+  const update = { output_type: "update_display_data", data: { "text/plain": "1" }, metadata: {}, display_id: "bar" };
+  const [streamed, { result }] = await collect(own.streamCell("bar.update(1)"));
+  assert.deepEqual([streamed.output, result.display_updates], [update, [update]]);
 });

@@ -104,7 +104,7 @@ class Process:
 
 @dataclass(frozen=True)
 class CellResult:
-    """What a cell printed and how it ended. A kernel sets outputs and the next two fields, and persist cleanup."""
+    """What a cell printed and how it ended. Only a kernel sets `outputs` and the later fields, but for `cleanup`."""
 
     result: list[str]
     error: str | None
@@ -117,7 +117,12 @@ class CellResult:
     outputs: list[dict[str, Any]]
     execution_count: int
     kernel_restarted: bool
+    #: Only for a one-off cell whose sandbox has `persist`.
     cleanup: Cleanup | None = None
+    #: For each display id, its places in `outputs`. A later cell may update them.
+    displays: dict[str, list[int]] = field(default_factory=dict)
+    #: The latest `update_display_data` for each display of an earlier cell.
+    display_updates: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ def test_a_kernel_keeps_its_variables_until_it_is_restarted():
         sb.interrupt_kernel()
         assert list(cell)[-1].outcome == "cancelled"
         assert sb.cell("n").outputs[0]["data"]["text/plain"] == "5"
+        assert sb.cell("bar = display(0, display_id='bar')").displays == {"bar": [0]}
+        updated = sb.cell("bar.update(1)")
+        assert [(new["display_id"], new["data"]) for new in updated.display_updates] == [("bar", {"text/plain": "1"})]
+        assert updated.displays == {}
         sb.restart_kernel()
         assert "NameError" in sb.cell("n").error
 

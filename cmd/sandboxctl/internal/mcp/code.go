@@ -102,7 +102,7 @@ func cellReply(result api.KernelResult, advice []string) *mcp.CallToolResult {
 	var printed strings.Builder
 	var images []mcp.Content
 	var imageBytes, leftOut int
-	for _, output := range result.Outputs {
+	for _, output := range news(result) {
 		image := imageIn(output)
 		switch {
 		case image == nil:
@@ -134,6 +134,17 @@ func cellReply(result api.KernelResult, advice []string) *mcp.CallToolResult {
 	reply.Content = append(reply.Content, images...)
 	reply.IsError = cellFailed(result)
 	return reply
+}
+
+// news is what a cell changed in the displays of earlier cells, unless it also shows that itself, and then its outputs.
+func news(result api.KernelResult) []api.CellOutput {
+	var outputs []api.CellOutput
+	for _, update := range result.DisplayUpdates {
+		if result.Displays[update.DisplayID] == nil {
+			outputs = append(outputs, update)
+		}
+	}
+	return append(outputs, result.Outputs...)
 }
 
 func imageIn(output api.CellOutput) *mcp.ImageContent {
