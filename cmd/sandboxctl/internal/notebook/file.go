@@ -57,6 +57,10 @@ func Parse(data []byte) (*Notebook, error) {
 		return nil, errors.New("is empty")
 	}
 	if err := decodeJSON(data, &document); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			line := 1 + bytes.Count(data[:max(syntax.Offset-1, 0)], []byte("\n"))
+			err = fmt.Errorf("line %d: %w", line, err)
+		}
 		return nil, fmt.Errorf("is not a notebook, since it is not JSON: %w", err)
 	}
 	version := at[json.Number](document, "nbformat")

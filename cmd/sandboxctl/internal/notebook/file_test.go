@@ -7,6 +7,8 @@ import (
 
 func TestWhatIsNotAPythonNotebookIsRefusedByName(t *testing.T) {
 	for document, want := range map[string]string{
+		"{\n\"cells\": [\n<<<<<<< HEAD\n":   "not JSON: line 3: ",
+		"{\n\"nbformat\": \"4\n":            "not JSON: line 2: ",
 		`print(1)`:                          "not JSON",
 		`{"nbformat": 4, "cells": []} {}`:   "more follows",
 		`[]`:                                "no nbformat",
