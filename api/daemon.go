@@ -28,6 +28,7 @@ type Profile struct {
 	User          string   `json:"user" doc:"Of a request that names none: sandbox or root."`
 	AllowRoot     bool     `json:"allow_root"`
 	AllowDebug    bool     `json:"allow_debug"`
+	Reuse         Reuse    `json:"reuse,omitempty" doc:"With owner, a container may serve the same user, tenant and policy again."`
 }
 
 // Host says what this machine can enforce. All but LandlockABI come from

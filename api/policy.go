@@ -18,7 +18,17 @@ type Policy struct {
 	Capabilities []string    `json:"capabilities,omitempty"`
 	Debug        bool        `json:"debug,omitempty"`
 	Persist      bool        `json:"persist,omitempty" doc:"Its files are saved when it ends."`
+	Reuse        Reuse       `json:"reuse,omitempty" doc:"With owner, its container may have served, and may serve, other sandboxes of the same user, tenant and policy."`
 }
+
+// Reuse says who may get a container after the sandbox that had it.
+type Reuse string
+
+// The kinds of reuse.
+const (
+	ReuseNever Reuse = "never"
+	ReuseOwner Reuse = "owner"
+)
 
 // DiskQuota says what holds a sandbox to the size of its disk.
 type DiskQuota string

@@ -21,6 +21,7 @@ type Spec struct {
 	Debug        bool              `json:"debug,omitempty" doc:"Let the sandbox's commands trace each other, if the profile allows it."`
 	Template     string            `json:"template,omitempty" maxLength:"128" doc:"A template to start from, in place of image."`
 	Persist      string            `json:"persist,omitempty" maxLength:"128" doc:"A template to start from if it exists, and to save to when the sandbox ends."`
+	WaitSeconds  float64           `json:"wait_seconds,omitempty" minimum:"0" maximum:"86400" doc:"Wait this long for room under the quotas, in place of quota_exceeded at once."`
 }
 
 // The values of [Spec.User].
@@ -159,4 +160,5 @@ type Cleanup struct {
 	ContainerRemoved bool          `json:"container_removed"`
 	Reason           string        `json:"reason"`
 	Saved            SaveStatus    `json:"saved,omitempty" doc:"Only with persist: succeeded, pending or failed. After failed, reason says why."`
+	Scrubbed         bool          `json:"scrubbed,omitempty" doc:"Under reuse: the container was emptied, checked and kept, so container_removed is false."`
 }

@@ -96,6 +96,13 @@ func (c *Client) WriteStdin(ctx context.Context, id, processID string, input api
 	return c.do(ctx, request{method: http.MethodPost, path: processPath(id, processID, "/stdin"), body: input})
 }
 
+// StreamStdin is WriteStdin for all that input holds, as it comes. It is the quick way for a large input.
+// If input fails, the process's input is left open, so that a part does not pass for the whole.
+func (c *Client) StreamStdin(ctx context.Context, id, processID string, input io.Reader, thenClose bool) error {
+	query := values("close", strconv.FormatBool(thenClose))
+	return c.do(ctx, request{method: http.MethodPut, path: processPath(id, processID, "/stdin"), query: query, body: input})
+}
+
 // Output yields a background process's output from offset on, and its Result
 // once it has one. With follow it waits for both. A jump in a line's Offset
 // means that the output between was dropped.

@@ -96,7 +96,7 @@ func (p *program) runWithInput(cmd *cobra.Command, c *client.Client, id string) 
 		return api.Result{}, err
 	}
 	go func() { // a read of stdin cannot be interrupted, so this may last until we exit
-		if err := feed(cmd.InOrStdin(), func(input api.Input) error { return c.WriteStdin(ctx, id, process.ID, input) }); err != nil {
+		if err := c.StreamStdin(ctx, id, process.ID, cmd.InOrStdin(), true); err != nil && !stoppedReading(err) {
 			stop(err) // a part of the input must not pass for the whole
 		}
 	}()
@@ -115,6 +115,12 @@ func (p *program) runWithInput(cmd *cobra.Command, c *client.Client, id string) 
 	return result, err
 }
 
+// stoppedReading says that the program takes no more input. Its result will say why.
+func stoppedReading(err error) bool {
+	code := api.CodeOf(err)
+	return code == api.CodeConflict || code == api.CodeSandboxGone
+}
+
 // feed sends all of stdin, or as much as the program takes.
 func feed(stdin io.Reader, send func(api.Input) error) error {
 	for buffer := make([]byte, stdinChunkBytes); ; {
@@ -124,8 +130,8 @@ func feed(stdin io.Reader, send func(api.Input) error) error {
 		}
 		input := api.Input{StdinBase64: buffer[:n], Close: err != nil}
 		err = send(input)
-		if code := api.CodeOf(err); code == api.CodeConflict || code == api.CodeSandboxGone {
-			return nil // the program has stopped reading, and its result will say why
+		if stoppedReading(err) {
+			return nil
 		} else if err != nil || input.Close {
 			return err
 		}

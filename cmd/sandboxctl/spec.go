@@ -41,6 +41,7 @@ func addSpecFlags(cmd *cobra.Command) *specFlags {
 	addNetworkFlags(cmd, &spec.Network)
 	flags.StringVar(&spec.ExpectPolicy, "expect-policy", "", "refuse the sandbox unless its policy has this `HASH` (implies --lock)")
 	flags.StringVar(&spec.Owner, "owner", "", "the `OWNER` that a claim on the sandbox must present")
+	flags.Var((*secondsValue)(&spec.WaitSeconds), "wait", "wait this long for room under the quotas, such as 5m")
 	flags.StringVar(&spec.Snapshot, "snapshot", "", "restore the snapshot `POINTER` into the working directory")
 	flags.StringVar(&spec.Template, "template", "", "start from the template `NAME`, in place of an image")
 	flags.StringVar(&spec.Persist, "persist", "", "start from the template `NAME` if it exists, and save to it when the sandbox ends")

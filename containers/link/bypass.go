@@ -27,18 +27,31 @@ func (c *Client) put(ctx context.Context, request Request, body io.Reader) (api.
 		return entry, err
 	}
 	request.As = userOf(ctx)
+	err := sendFrom(ctx, body, func(body io.Reader) error {
+		defer c.bypassing.Unlock()
+		free, err := c.takePlace()
+		if err != nil {
+			return err
+		}
+		defer free()
+		return c.uploadOnBypass(ctx, request, body, stall, &entry)
+	})
+	if err != nil {
+		return api.Entry{}, err
+	}
+	return entry, nil
+}
+
+// sendFrom returns when send does, or when ctx ends. send may outlast it, to keep both sides in step, but then gets no more of body.
+func sendFrom(ctx context.Context, body io.Reader, send func(io.Reader) error) error {
 	lent, done := &lentReader{reader: body}, make(chan error, 1)
 	defer lent.takeBack()
-	go func() { // may outlast the caller, to keep the bypass in step
-		err := c.uploadOnBypass(ctx, request, lent, &entry)
-		c.bypassing.Unlock()
-		done <- err
-	}()
+	go func() { done <- send(lent) }()
 	select {
 	case err := <-done:
-		return entry, err
+		return err
 	case <-ctx.Done():
-		return api.Entry{}, ctx.Err()
+		return ctx.Err()
 	}
 }
 
@@ -63,13 +76,8 @@ func (l *lentReader) takeBack() {
 	l.reader = nil
 }
 
-func (c *Client) uploadOnBypass(ctx context.Context, request Request, body io.Reader, reply any) error {
-	free, err := c.takePlace()
-	if err != nil {
-		return err
-	}
-	defer free()
-
+// uploadOnBypass needs c.bypassing. A zero patience sets no limit on the data.
+func (c *Client) uploadOnBypass(ctx context.Context, request Request, body io.Reader, patience time.Duration, reply any) error {
 	op := &Operation{Stream: newStream(c.holdable(c.transport.bypass), c.maxFrame, c.Break), ctx: context.WithoutCancel(ctx)}
 	_ = op.SetReadDeadline(time.Time{})
 	_ = op.SetWriteDeadline(time.Now().Add(stall))
@@ -77,7 +85,8 @@ func (c *Client) uploadOnBypass(ctx context.Context, request Request, body io.Re
 		_ = c.Close()
 		return err
 	}
-	s := op.beginSending(stall, reply)
+	_ = op.SetWriteDeadline(time.Time{})
+	s := op.beginSending(patience, reply)
 	last, cause := KindEnd, s.data(ctx, body)
 	if cause != nil {
 		last = KindCut

@@ -14,6 +14,7 @@ type Process struct {
 	Started
 	client *Client
 	op     *Operation
+	tty    bool
 	cpu    chan time.Duration // answers to AskCPU
 	input  chan struct{}      // held by the one write that is under way
 
@@ -42,7 +43,7 @@ func (c *Client) Start(command Exec) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{client: c, op: op, cpu: make(chan time.Duration, 1), input: make(chan struct{}, 1)}
+	p := &Process{client: c, op: op, tty: command.TTY != nil, cpu: make(chan time.Duration, 1), input: make(chan struct{}, 1)}
 	if err := op.reply(Patience, &p.Started); err != nil {
 		_ = op.Close()
 		return nil, err
@@ -143,72 +144,4 @@ func (p *Process) CPUTime(ctx context.Context) (time.Duration, error) {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-}
-
-// Input writes to the command's standard input, for as long as the command
-// takes to read it, and then closes that if asked. Writes take turns, so none
-// pile up in the agent. One that has begun is finished even if ctx ends.
-func (p *Process) Input(ctx context.Context, input []byte, thenClose bool) error {
-	select {
-	case p.input <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	written := make(chan error, 1)
-	go func() { // ends with the command, or soon after
-		defer func() { <-p.input }()
-		written <- p.write(input, thenClose)
-	}()
-	select {
-	case err := <-written:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (p *Process) write(input []byte, thenClose bool) error {
-	ctx, giveUp := context.WithCancel(context.Background())
-	defer giveUp()
-	go func() {
-		select {
-		case <-ctx.Done():
-		case <-p.op.Closed():
-			// Not at once: the reply may be on its way. But a terminal that a background child holds never fails a write.
-			defer time.AfterFunc(Patience, giveUp).Stop()
-			<-ctx.Done()
-		}
-	}()
-	// Each piece is answered before the next is sent, so a command that does not read leaves at most one in the agent.
-	for most := p.client.room.Load().Input; ; {
-		piece := input[:min(len(input), most)]
-		input = input[len(piece):]
-		err := p.writePiece(ctx, piece, thenClose && len(input) == 0)
-		if err != nil && ctx.Err() != nil {
-			return api.Errorf(api.CodeConflict, "the process has ended")
-		}
-		if err != nil || len(input) == 0 {
-			return err
-		}
-	}
-}
-
-func (p *Process) writePiece(ctx context.Context, piece []byte, thenClose bool) error {
-	request, err := json.Marshal(Request{Op: OpStdin, Number: p.Number, Close: thenClose})
-	if err != nil {
-		return err
-	}
-	// It shares the command's place among the operations, or a command could start and then get no input.
-	op, err := p.client.start(ctx, request, func() {})
-	if err != nil {
-		return err
-	}
-	defer op.Close()
-	if _, err := op.Write(piece); err != nil {
-		return op.explain(err)
-	}
-	if err := op.CloseWrite(); err != nil {
-		return op.explain(err)
-	}
-	return op.reply(0, nil)
 }

@@ -132,6 +132,7 @@ while True: threading.Thread(target=server.accept()[0].sendall, args=(zeros,)).s
 	}, []worstCase{
 		answers("dial_port", "", 101).with(port),
 		blocked,
+		trickles("stream_stdin", "", strings.Repeat("x", 100<<10)),
 		posts("signal_process", 64, api.Signal{Signal: "CONT"}, 200),
 		reads("process_output", "").times(500),
 		answers("process_terminal", "", 101).with(webSocket).times(200),

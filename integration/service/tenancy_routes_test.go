@@ -100,6 +100,7 @@ var _ = cover(map[string]routeCase{
 	"GET " + processPath + "/output":       hidden("follow=false", ""),
 	"GET " + processPath + "/terminal":     hidden("", ""),
 	"POST " + processPath + "/signal":      hidden("", `{"signal": "SIGKILL"}`),
+	"PUT " + processPath + "/stdin":        hidden("", "text"),
 	"POST " + processPath + "/stdin":       hidden("", `{"close": true}`),
 	"GET " + sandboxPath + "/ports/{port}": hidden("", ""),
 

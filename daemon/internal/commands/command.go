@@ -4,6 +4,7 @@ package commands
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -86,6 +87,21 @@ func (r *Running) Control(control link.Control) {
 
 // Input writes to the command's standard input, and then closes that if asked.
 func (r *Running) Input(ctx context.Context, input []byte, thenClose bool) error {
+	if err := r.awaitOwnInput(ctx); err != nil {
+		return err
+	}
+	return r.lease.Explain(r.process.Input(ctx, input, thenClose))
+}
+
+// Feed is Input for all that body holds.
+func (r *Running) Feed(ctx context.Context, body io.Reader, thenClose bool) error {
+	if err := r.awaitOwnInput(ctx); err != nil {
+		return err
+	}
+	return r.lease.ExplainTo(ctx, r.process.Feed(ctx, body, thenClose))
+}
+
+func (r *Running) awaitOwnInput(ctx context.Context) error {
 	select {
 	case <-r.fed:
 	case <-ctx.Done():
@@ -94,7 +110,7 @@ func (r *Running) Input(ctx context.Context, input []byte, thenClose bool) error
 	if !r.started() {
 		return api.Errorf(api.CodeConflict, "the process did not start")
 	}
-	return r.lease.Explain(r.process.Input(ctx, input, thenClose))
+	return nil
 }
 
 // LimitsHit says which limits the sandbox has hit since the command started.

@@ -96,7 +96,7 @@ func TestTurnsGoByUserAndThenByTenant(t *testing.T) {
 		leave()
 		synctest.Wait()
 
-		if got := strings.Join(served, " "); got != "1a 2 1b 2 1a 1a" || q.free != 1 || len(q.users) != 0 {
+		if got := strings.Join(served, " "); got != "1a 2 1b 2 1a 1a" || q.free != 1 || len(q.waiting.users) != 0 {
 			t.Errorf("served %s, and %d places are free", got, q.free)
 		}
 	})

@@ -12,7 +12,6 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
-	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
@@ -26,25 +25,13 @@ type Runner struct {
 }
 
 // start admits a sandbox. The caller must call done once it has been awaited.
-func (r Runner) start(ctx context.Context, caller policy.Principal, spec api.Spec, brief bool) (_ *sandboxes.Starting, done func(), err error) {
-	request, err := r.Sandboxes.Prepare(ctx, caller, spec, nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	request.Brief = brief
+func (r Runner) start(ctx context.Context, request sandboxes.Request) (_ *sandboxes.Starting, done func(), err error) {
 	done = func() {}
 	if request.Spec.Snapshot != "" {
-		// First, so that a bad pointer costs no container.
-		archive, err := r.openSnapshot(ctx, request.Plan, request.Spec.Snapshot)
+		request.Fill, done, err = r.restorer(ctx, request)
 		if err != nil {
 			request.Abandon()
 			return nil, nil, err
-		}
-		done = sync.OnceFunc(func() { _ = archive.Close() })
-		request.Fill = func(ctx context.Context, agent *link.Client) error {
-			defer done()
-			_, err := agent.Unpack(ctx, request.Plan.Workdir, archive)
-			return err
 		}
 	}
 	starting, err := r.Sandboxes.Start(ctx, request)
@@ -52,6 +39,32 @@ func (r Runner) start(ctx context.Context, caller policy.Principal, spec api.Spe
 		done()
 	}
 	return starting, done, err
+}
+
+// restorer opens a request's snapshot at once, so that a bad pointer costs no container.
+func (r Runner) restorer(ctx context.Context, request sandboxes.Request) (fill sandboxes.Fill, done func(), err error) {
+	archive, err := r.openSnapshot(ctx, request.Plan, request.Spec.Snapshot)
+	if err != nil {
+		return nil, nil, err
+	}
+	done = sync.OnceFunc(func() { _ = archive.Close() })
+	if request.Spec.WaitSeconds == 0 {
+		return func(ctx context.Context, agent *link.Client) error {
+			defer done()
+			_, err := agent.Unpack(ctx, request.Plan.Workdir, archive)
+			return err
+		}, done, nil
+	}
+	// An open snapshot holds memory, so one that may wait is opened again in its turn.
+	done()
+	request.Spec.WaitSeconds = 0
+	return func(ctx context.Context, agent *link.Client) error {
+		fill, _, err := r.restorer(ctx, request)
+		if err != nil {
+			return err
+		}
+		return fill(ctx, agent)
+	}, done, nil
 }
 
 func (r Runner) openSnapshot(ctx context.Context, plan *policy.Plan, pointer string) (*snapshots.Archive, error) {
@@ -79,7 +92,11 @@ func (r Runner) openSnapshot(ctx context.Context, plan *policy.Plan, pointer str
 
 // Create returns a sandbox that is attested and ready.
 func (r Runner) Create(ctx context.Context, caller policy.Principal, spec api.Spec) (*sandboxes.Sandbox, error) {
-	starting, done, err := r.start(ctx, caller, spec, false)
+	request, err := r.Sandboxes.Prepare(ctx, caller, spec, nil)
+	if err != nil {
+		return nil, err
+	}
+	starting, done, err := r.start(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -90,14 +107,44 @@ func (r Runner) Create(ctx context.Context, caller policy.Principal, spec api.Sp
 	return starting.Sandbox, nil
 }
 
+// Work is all that is done in one sandbox.
+type Work struct {
+	Spec api.Spec
+	// Reserve pays for its memory.
+	Reserve func() error
+	// Python says that it is a one-off cell.
+	Python bool
+	Do     func(*sandboxes.Lease) error
+}
+
 // Once does a piece of work in a new sandbox, ends that whatever happens, and returns its record.
-func (r Runner) Once(ctx context.Context, caller policy.Principal, spec api.Spec, work func(*sandboxes.Lease) error) (api.Sandbox, error) {
-	starting, done, err := r.start(ctx, caller, spec, true)
+func (r Runner) Once(ctx context.Context, caller policy.Principal, work Work) (api.Sandbox, error) {
+	// Work that cannot be paid for gets no container. But one that waits for its sandbox holds no more than its request meanwhile.
+	mayWait := work.Spec.WaitSeconds > 0
+	if !mayWait {
+		if err := work.Reserve(); err != nil {
+			return api.Sandbox{}, err
+		}
+	}
+	request, err := r.Sandboxes.Prepare(ctx, caller, work.Spec, nil)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	request.Brief = true
+	request.Python = work.Python
+	starting, done, err := r.start(ctx, request)
 	if err != nil {
 		return api.Sandbox{}, err
 	}
 	defer done()
-	err = starting.Run(ctx, work)
+	err = starting.Run(ctx, func(lease *sandboxes.Lease) error {
+		if mayWait {
+			if err := work.Reserve(); err != nil {
+				return err
+			}
+		}
+		return work.Do(lease)
+	})
 	return starting.Describe(), err
 }
 
@@ -132,10 +179,29 @@ func checkFile(field string, file api.File) error {
 	return nil
 }
 
-// Run does a run that has passed Check. reserve pays for its artifacts.
-func (r Runner) Run(ctx context.Context, caller policy.Principal, run api.Run, live *commands.Live, reserve fair.Reserve) (result api.Result, err error) {
-	ended, err := r.Once(ctx, caller, run.Sandbox, func(lease *sandboxes.Lease) error {
-		files := workspace.Of(lease, reserve)
+// Payer is who pays for the memory of a run.
+type Payer interface {
+	Reserve(bytes int64) error
+	Hold(bytes int64) (release func(), err error)
+}
+
+func payFor(run api.Run, live *commands.Live, payer Payer) error {
+	if err := payer.Reserve(link.StreamBytes + commands.RunBytes(run.Command, live)); err != nil || len(run.Collect) == 0 {
+		return err
+	}
+	// Artifacts are paid for as they are read, since few runs collect much. But a run whose artifacts have no chance is not begun.
+	release, err := payer.Hold(workspace.MaxArtifactBytes)
+	if err == nil {
+		release()
+	}
+	return err
+}
+
+// Run does a run that has passed Check.
+func (r Runner) Run(ctx context.Context, caller policy.Principal, run api.Run, live *commands.Live, payer Payer) (result api.Result, err error) {
+	work := Work{Spec: run.Sandbox, Reserve: func() error { return payFor(run, live, payer) }}
+	work.Do = func(lease *sandboxes.Lease) error {
+		files := workspace.Of(lease, payer.Reserve)
 		for _, file := range run.Files {
 			content := io.MultiReader(strings.NewReader(file.Content), bytes.NewReader(file.ContentBase64))
 			if _, err := files.Write(ctx, file.Path, file.Mode, content); err != nil {
@@ -148,7 +214,8 @@ func (r Runner) Run(ctx context.Context, caller policy.Principal, run api.Run, l
 		}
 		result.Artifacts = files.Collect(ctx, run.Collect)
 		return nil
-	})
+	}
+	ended, err := r.Once(ctx, caller, work)
 	if err != nil {
 		return api.Result{}, err
 	}

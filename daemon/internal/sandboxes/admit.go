@@ -5,32 +5,24 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
-	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/registry"
 	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
-// admit reserves the name and the quota, takes a warm container if one fits,
-// and counts the goroutine that the caller must start.
-func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
+// admit needs m.mu. It reserves the name and the quota, takes a warm container if one fits, and starts to make the sandbox.
+func (m *Manager) admit(request Request) (*Starting, error) {
 	plan := request.Plan
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	if m.stopped || m.draining && !plan.ForJob {
-		return nil, nil, api.Errorf(api.CodeDraining, "the daemon is draining and takes no new sandboxes; try again shortly")
+		return nil, api.Errorf(api.CodeDraining, "the daemon is draining and takes no new sandboxes; try again shortly")
 	}
 	if name := request.Spec.Name; name != "" {
 		if other := m.named(plan.Caller, name); other != nil {
-			return nil, nil, api.Errorf(api.CodeConflict, "name: %q is in use by your sandbox %s; use that one, or delete it first", name, other.ID)
+			return nil, api.Errorf(api.CodeConflict, "name: %q is in use by your sandbox %s; use that one, or delete it first", name, other.ID)
 		}
 	}
-	if err := m.checkQuotas(plan.Caller.Owner(), plan.Limits.MemoryBytes); err != nil {
-		return nil, nil, err
-	}
-	if err := m.checkDiskQuotas(plan.Caller.Owner(), plan.Limits.DiskBytes); err != nil {
-		return nil, nil, err
+	if err := m.checkQuotas(plan, m.counted); err != nil {
+		return nil, err
 	}
 
 	var warm *machine
@@ -47,9 +39,9 @@ func (m *Manager) admit(request Request) (*Sandbox, *machine, error) {
 	if request.hold != nil {
 		request.hold.sandbox = s
 	}
-	m.workers.Add(1)
-	m.tendPool()
-	return s, warm, nil
+	starting := &Starting{Sandbox: s, fill: request.Fill, warm: warm != nil, launched: make(chan error, 1)}
+	m.workers.Go(func() { s.live(request, warm, starting.launched) })
+	return starting, nil
 }
 
 func (m *Manager) newSandbox(id string, request Request) *Sandbox {
@@ -82,55 +74,4 @@ func (m *Manager) newSandbox(id string, request Request) *Sandbox {
 	s.memory = m.Budget.Open(owner)
 	s.count()
 	return s
-}
-
-// checkQuotas needs m.mu. The pool is left out: it gives way to callers.
-func (m *Manager) checkQuotas(owner policy.Owner, memoryBytes int64) error {
-	quotas := m.Config().Quotas
-	if owner.Tenant != "" {
-		tenants := m.inUse(func(other policy.Owner) bool { return other == owner })
-		if err := checkQuota("_per_tenant", quotas.Tenant, tenants, memoryBytes); err != nil {
-			return err
-		}
-	}
-	users := m.inUse(func(other policy.Owner) bool { return other.UID == owner.UID })
-	if err := checkQuota("_per_user", quotas.User, users, memoryBytes); err != nil {
-		return err
-	}
-	return checkQuota("", quotas.All, m.inUse(anybody), memoryBytes)
-}
-
-// counted needs m.mu. It yields the sandboxes that count against the quotas.
-func (m *Manager) counted(yield func(*Sandbox) bool) {
-	for _, sandboxes := range []map[*Sandbox]bool{m.admitted, m.saving} {
-		for s := range sandboxes {
-			if !yield(s) {
-				return
-			}
-		}
-	}
-}
-
-func anybody(policy.Owner) bool { return true }
-
-// inUse needs m.mu. It sums the sandboxes of the owners that count.
-func (m *Manager) inUse(counts func(policy.Owner) bool) (used config.Quota) {
-	for s := range m.counted {
-		if counts(s.Owner()) {
-			used.Sandboxes++
-			used.MemoryBytes += s.memoryBytes
-		}
-	}
-	return used
-}
-
-func checkQuota(suffix string, quota, used config.Quota, memoryBytes int64) error {
-	if used.Sandboxes >= quota.Sandboxes {
-		return api.Errorf(api.CodeQuotaExceeded, "quotas.sandboxes%s is %d, and all are in use; delete a sandbox or try again later", suffix, quota.Sandboxes)
-	}
-	if used.MemoryBytes+memoryBytes > quota.MemoryBytes {
-		return api.Errorf(api.CodeQuotaExceeded, "quotas.memory%s is %d bytes, and %d more do not fit; ask for less memory, delete a sandbox or try again later",
-			suffix, quota.MemoryBytes, memoryBytes)
-	}
-	return nil
 }

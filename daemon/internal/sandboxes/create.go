@@ -21,18 +21,23 @@ func newID() string {
 	return "sb-" + hex.EncodeToString(random[:])
 }
 
+// Fill puts files into a new sandbox.
+type Fill func(context.Context, *link.Client) error
+
 // Request asks for a sandbox.
 type Request struct {
 	Spec api.Spec
 	// Plan is from Manager.Plan, for the same spec. It says whose the sandbox is.
 	Plan *policy.Plan
 	// Fill, if set, runs after attestation and before the sandbox is announced.
-	Fill func(context.Context, *link.Client) error
+	Fill Fill
 	// Brief says that nobody learns the id before the sandbox has ended. A warm
 	// one then need not wait for its record, as the sweep goes by labels.
 	Brief bool
 	// Cold passes over the pool.
 	Cold bool
+	// Python says that the sandbox is for a one-off cell, so that an interpreter may be waiting in it.
+	Python bool
 
 	// These come from Prepare, and may be nil.
 	origin *templates.Source
@@ -47,11 +52,14 @@ func (m *Manager) Plan(caller policy.Principal, spec api.Spec) (*policy.Plan, er
 	return policy.NewPlan(m.Config().Profiles, caller, spec)
 }
 
-// Start is Begin, once there has been a first sweep.
+// Start is Begin, once there has been a first sweep. It waits for room if the spec asks for that.
 func (m *Manager) Start(ctx context.Context, request Request) (*Starting, error) {
 	if err := m.AwaitSweep(ctx); err != nil {
 		request.Abandon()
 		return nil, err
+	}
+	if request.Spec.WaitSeconds > 0 {
+		return m.beginInTurn(ctx, request)
 	}
 	return m.Begin(request)
 }
@@ -81,24 +89,21 @@ func (m *Manager) Named(ctx context.Context, caller policy.Principal, name strin
 // Starting is a sandbox that has been admitted. Its owner must call Await or Run.
 type Starting struct {
 	*Sandbox
-	fill     func(context.Context, *link.Client) error
+	fill     Fill
 	warm     bool
 	launched chan error
 }
 
 // Begin admits a sandbox and starts to make it, and never waits. There must have been a first sweep.
 func (m *Manager) Begin(request Request) (*Starting, error) {
-	s, warm, err := m.admit(request)
+	m.mu.Lock()
+	starting, err := m.admit(request)
+	m.tendPool()
+	m.mu.Unlock()
 	if err != nil {
 		request.Abandon()
-		return nil, err
 	}
-	starting := &Starting{Sandbox: s, fill: request.Fill, warm: warm != nil, launched: make(chan error, 1)}
-	go func() {
-		defer m.workers.Done()
-		s.live(request, warm, starting.launched)
-	}()
-	return starting, nil
+	return starting, err
 }
 
 // Await returns nil once the sandbox is attested and ready. After an error or a

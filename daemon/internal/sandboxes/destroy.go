@@ -65,6 +65,7 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 	// Under the manager's lock too, so that whoever sees the ending finds the name and the quota free.
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	ended := false
 	s.update(func() {
 		wasRunning := s.record.State == api.StateRunning
 		reason := decide()
@@ -72,7 +73,7 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 			return
 		}
 		if s.noteEnd(wasRunning, reason) {
-			m.saving[s] = true
+			m.lingering[s] = true
 		} else {
 			s.cut()
 		}
@@ -84,8 +85,11 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 		}
 		delete(m.admitted, s)
 		s.cancel()
-		m.noteVacancy()
+		ended = true
 	})
+	if ended {
+		m.noteVacancy()
+	}
 }
 
 // awaitExit does not wait for a frozen agent, which cannot see its link close.

@@ -1,12 +1,10 @@
 package sandboxes
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
-	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -51,33 +49,4 @@ func (s *Sandbox) watchDisk(want api.Policy) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.disk = watch
-}
-
-// checkDiskQuotas needs m.mu.
-func (m *Manager) checkDiskQuotas(owner policy.Owner, diskBytes int64) error {
-	if diskBytes == 0 {
-		return nil
-	}
-	var used fair.Limits
-	for s := range m.counted {
-		used.All += s.diskBytes
-		if s.Owner().UID == owner.UID {
-			used.User += s.diskBytes
-		}
-		if s.Owner() == owner {
-			used.Tenant += s.diskBytes
-		}
-	}
-	check := func(suffix string, quota, used int64) error {
-		if quota == 0 || used+diskBytes <= quota {
-			return nil
-		}
-		return api.Errorf(api.CodeQuotaExceeded,
-			"quotas.disk%s is %d bytes, and %d more do not fit; ask for a smaller disk, delete a sandbox or try again later", suffix, quota, diskBytes)
-	}
-	quotas := m.Config().Quotas.Disk
-	if owner.Tenant == "" {
-		quotas.Tenant = 0
-	}
-	return cmp.Or(check("_per_tenant", quotas.Tenant, used.Tenant), check("_per_user", quotas.User, used.User), check("", quotas.All, used.All))
 }

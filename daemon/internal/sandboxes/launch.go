@@ -118,7 +118,7 @@ func (s *Sandbox) adopt(box *machine) {
 }
 
 // furnish does what differs between requests that share a kind of container.
-func (s *Sandbox) furnish(ctx context.Context, fill func(context.Context, *link.Client) error) error {
+func (s *Sandbox) furnish(ctx context.Context, fill Fill) error {
 	agent := s.machine.link
 	plan := s.plan
 	if err := s.restore(ctx); err != nil {

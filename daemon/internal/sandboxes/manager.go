@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -38,6 +39,8 @@ type Options struct {
 	Config    func() *config.Config
 	// WarmUp may be nil, and then the pool starts no Python.
 	WarmUp WarmUp
+	// Waited, if set, is told of each wait at the quotas as it ends.
+	Waited func(WaitOutcome, time.Duration)
 	Log    logrus.FieldLogger
 	// LogFor takes the lines that a caller can cause, so that it can limit them. If it is nil, Log does.
 	LogFor func(policy.Owner) *logrus.Entry
@@ -68,7 +71,8 @@ type Manager struct {
 	mu        sync.Mutex
 	live      map[string]*Sandbox // all that are not gone
 	admitted  map[*Sandbox]bool   // creating or running, so counted against quotas
-	saving    map[*Sandbox]bool   // ended, and still counted, since they keep their memory for a save
+	lingering map[*Sandbox]bool   // ended, and still counted, since they keep their memory for a save or a scrub
+	waiting   fair.Line[*waiter]
 	holds     map[templates.Key]*hold
 	inherited map[string]*Sandbox // left by an earlier daemon, until a sweep confirms their removal
 	strays    []Stuck             // what the last sweep could not remove
@@ -89,11 +93,14 @@ func New(options Options) (*Manager, error) {
 		log := options.Log.WithFields(nil)
 		options.LogFor = func(policy.Owner) *logrus.Entry { return log }
 	}
+	if options.Waited == nil {
+		options.Waited = func(WaitOutcome, time.Duration) {}
+	}
 	engine := options.Engine.Describe()
 	m := &Manager{
 		Options: options, engineName: engine.Name, starts: fair.NewQueue(engine.Width), removals: fair.NewQueue(2 * engine.Width),
 		sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1), stopping: make(chan struct{}),
-		saving: map[*Sandbox]bool{}, holds: map[templates.Key]*hold{},
+		lingering: map[*Sandbox]bool{}, holds: map[templates.Key]*hold{},
 		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
 	}
 	if engine, hasDisks := options.Engine.(containers.Disks); hasDisks {
@@ -178,6 +185,7 @@ func (m *Manager) liveNow() []*Sandbox {
 // Stats counts what the manager holds.
 type Stats struct {
 	Admitted, Stopping, Pooled int
+	Waiting                    int   // requests in line at the quotas
 	MemoryBytes                int64 // the sum of the admitted sandboxes' limits
 	Draining                   bool
 }
@@ -186,7 +194,7 @@ type Stats struct {
 func (m *Manager) Stats() Stats {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stats := Stats{Admitted: len(m.admitted), Stopping: len(m.live) - len(m.admitted), Pooled: len(m.pool.ready), Draining: m.draining}
+	stats := Stats{Admitted: len(m.admitted), Stopping: len(m.live) - len(m.admitted), Pooled: len(m.pool.ready), Waiting: m.waiting.Len(), Draining: m.draining}
 	for s := range m.admitted {
 		stats.MemoryBytes += s.memoryBytes
 	}
@@ -196,12 +204,13 @@ func (m *Manager) Stats() Stats {
 // Vacated tells its one reader, the job queue, that a sandbox has stopped counting against the quotas.
 func (m *Manager) Vacated() <-chan struct{} { return m.vacated }
 
+// noteVacancy needs m.mu, and no sandbox's lock.
 func (m *Manager) noteVacancy() {
+	m.serveWaiters()
 	select {
 	case m.vacated <- struct{}{}:
 	default:
 	}
-	m.pool.wake()
 }
 
 // Drain turns the refusal of new sandboxes on or off. Those that exist keep working, but
@@ -213,7 +222,7 @@ func (m *Manager) Drain(on bool) {
 	for s := range m.admitted {
 		s.setDraining(on)
 	}
-	m.tendPool()
+	m.serveWaiters()
 }
 
 // EndAll ends every sandbox for good, and waits for their saves until ctx ends. It can be repeated.
@@ -224,7 +233,7 @@ func (m *Manager) EndAll(ctx context.Context) {
 	}
 	m.stopped = true
 	m.draining = true
-	m.tendPool()
+	m.serveWaiters()
 	m.mu.Unlock()
 	m.pool.stop()
 	live := m.liveNow()

@@ -70,7 +70,7 @@ func (p *pool) drop(match func(*spare) bool) {
 func (m *Manager) Reloaded() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.tendPool()
+	m.serveWaiters()
 }
 
 // tendPool needs m.mu. It drops what is outdated, or stands in a caller's way.
@@ -111,7 +111,10 @@ func (s *spare) passTo(profile *policy.Profile) bool {
 
 // roomFor needs m.mu. It says whether the daemon's quotas hold that much more.
 func (m *Manager) roomFor(count, memoryBytes int64) bool {
-	used := m.inUse(anybody)
+	var used usage
+	for s := range m.counted {
+		used.add(s)
+	}
 	for _, s := range m.pool.ready {
 		used.Sandboxes++
 		used.MemoryBytes += s.plan.Limits.MemoryBytes

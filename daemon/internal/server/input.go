@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -34,17 +35,32 @@ type body struct {
 	source  io.Reader
 	control *http.ResponseController
 	// At the end net/http starts to watch for a hang-up, and a deadline would look like one.
-	ended bool
+	ended atomic.Bool
+	// patient says that it may stall for any length of time.
+	patient bool
+}
+
+// waitForEver lifts the deadline. From a call of interrupt on, reads fail.
+func (b *body) waitForEver() (interrupt func()) {
+	b.patient = true
+	_ = b.control.SetReadDeadline(time.Time{})
+	return func() {
+		if !b.ended.Load() {
+			_ = b.control.SetReadDeadline(time.Unix(1, 0))
+		}
+	}
 }
 
 func (b *body) Read(p []byte) (int, error) {
-	if b.ended {
+	if b.ended.Load() {
 		return 0, io.EOF
 	}
-	_ = b.control.SetReadDeadline(time.Now().Add(bodyPatience))
+	if !b.patient {
+		_ = b.control.SetReadDeadline(time.Now().Add(bodyPatience))
+	}
 	n, err := b.source.Read(p)
-	b.ended = errors.Is(err, io.EOF)
-	if err != nil && !b.ended {
+	b.ended.Store(errors.Is(err, io.EOF))
+	if err != nil && !b.ended.Load() {
 		return n, invalid("the request's body was cut short, or stalled for %s", bodyPatience)
 	}
 	return n, err

@@ -66,3 +66,11 @@ func writeStdin(c *call, process service.Process) error {
 	}
 	return getProcess(c, process)
 }
+
+func streamStdin(c *call, process service.Process) error {
+	interrupt := c.body.waitForEver()
+	if err := process.Feed(c.ctx, c.body, c.flag("close", false), interrupt); err != nil {
+		return err
+	}
+	return getProcess(c, process)
+}

@@ -99,6 +99,9 @@ func (s *Server) routes() []route {
 			body: api.Signal{}, reply: api.Process{}, handle: onProcess(signalProcess)},
 		{method: "POST", path: process + "/stdin", id: "write_stdin", summary: "Write to or close a process's input",
 			body: api.Input{}, reply: api.Process{}, handle: onProcess(writeStdin)},
+		{method: "PUT", path: process + "/stdin", id: "stream_stdin", summary: "Stream the body to a process's input",
+			query: []param{{name: "close", kind: booleanParam, doc: "Close the input once the whole body has been written."}},
+			body:  rawBytes, reply: api.Process{}, handle: onProcess(streamStdin)},
 		{method: "GET", path: sandbox + "/ports/{port}", id: "dial_port", summary: "Upgrade to raw TCP, to a port in the sandbox",
 			status: http.StatusSwitchingProtocols, handle: onSandbox(dialPort)},
 

@@ -88,7 +88,8 @@ func (s *Server) handler(route route) http.HandlerFunc {
 		ctx, done := untilHangUp(r.Context())
 		defer done()
 		c := &call{writer: w, control: http.NewResponseController(w), request: r, ctx: ctx, schemas: s.schemas, patience: replyPatience}
-		c.body = &body{source: r.Body, control: c.control, ended: r.Body == http.NoBody}
+		c.body = &body{source: r.Body, control: c.control}
+	c.body.ended.Store(r.Body == http.NoBody)
 		defer func() {
 			if c.Call != nil {
 				c.End()
@@ -153,10 +154,10 @@ func (c *call) refuse(problem *api.Error) {
 		_ = c.Settle(problem, true) // never refused
 	}
 	_ = c.control.EnableFullDuplex()
-	if !c.body.ended {
+	if !c.body.ended.Load() {
 		c.Header().Set("Connection", "close")
 	}
-	if c.send(problem.Status, problemJSON, problem) != nil || c.body.ended {
+	if c.send(problem.Status, problemJSON, problem) != nil || c.body.ended.Load() {
 		return
 	}
 	if c.control.SetReadDeadline(time.Now().Add(5*time.Second)) == nil {

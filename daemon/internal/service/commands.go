@@ -9,7 +9,6 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
-	"github.com/sandboxd/sandboxd/daemon/internal/workspace"
 )
 
 // A large output that is not UTF-8 comes with its exact bytes as its text too.
@@ -20,18 +19,7 @@ func (c *Call) Run(ctx context.Context, run api.Run, live *commands.Live) (api.R
 	if err := runs.Check(run); err != nil {
 		return api.Result{}, err
 	}
-	if err := c.Reserve(link.StreamBytes + commands.RunBytes(run.Command, live)); err != nil {
-		return api.Result{}, err
-	}
-	// Artifacts are paid for as they are read, since few runs collect much. But a run whose artifacts have no chance is not begun.
-	if len(run.Collect) > 0 {
-		release, err := c.Hold(workspace.MaxArtifactBytes)
-		if err != nil {
-			return api.Result{}, err
-		}
-		release()
-	}
-	return c.service.runner.Run(ctx, c.caller, run, live, c.Reserve)
+	return c.service.runner.Run(ctx, c.caller, run, live, c)
 }
 
 // Exec runs a command to its end. With a nil live, the result holds the output.
@@ -52,14 +40,15 @@ func (c *Call) RunCell(ctx context.Context, run api.CellRun) (result api.CellRes
 	if run.Kernel != "" {
 		return result, api.Errorf(api.CodeInvalidRequest, "kernel: a one-off cell has none; send the cell to a sandbox")
 	}
-	if err := c.Reserve(link.StreamBytes + cells.Bytes(run.Cell)); err != nil {
-		return result, err
-	}
-	ended, err := c.service.runner.Once(ctx, c.caller, run.Sandbox, func(lease *sandboxes.Lease) (err error) {
-		result, err = cells.RunOnce(ctx, lease, run.Cell, c.Reserve)
-		return err
+	ended, err := c.service.runner.Once(ctx, c.caller, runs.Work{
+		Spec: run.Sandbox, Python: true,
+		Reserve: func() error { return c.Reserve(link.StreamBytes + cells.Bytes(run.Cell)) },
+		Do: func(lease *sandboxes.Lease) (err error) {
+			result, err = cells.RunOnce(ctx, lease, run.Cell, c.Reserve)
+			return err
+		},
 	})
-	if ended.Persist != "" {
+	if ended.Persist != "" || ended.Cleanup != nil && ended.Cleanup.Scrubbed {
 		result.Cleanup = ended.Cleanup
 	}
 	return result, err

@@ -2,6 +2,8 @@ package service
 
 import (
 	"context"
+	"io"
+	"sync"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
@@ -121,6 +123,29 @@ func (p Process) Input(ctx context.Context, input api.Input) error {
 		return err
 	}
 	return p.process.Input(ctx, append(input.StdinBase64, input.Stdin...), input.Close)
+}
+
+// Feed is Input for all that body holds. Once the process has ended it calls interrupt, which must make a read of body fail.
+func (p Process) Feed(ctx context.Context, body io.Reader, thenClose bool, interrupt func()) error {
+	if err := p.sandbox.Awake(); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop()
+	watching.Go(func() {
+		select {
+		case <-p.process.Ended():
+			interrupt()
+		case <-ctx.Done():
+		}
+	})
+	err := p.process.Feed(ctx, body, thenClose)
+	if err != nil && p.process.Result() != nil {
+		return api.Errorf(api.CodeConflict, "the process has ended")
+	}
+	return err
 }
 
 // Output passes the output from offset on to visit, and with follow until the process

@@ -16,6 +16,7 @@ func (t *Telemetry) Watch(stats func() sandboxes.Stats) {
 	gauge("sandboxes", held, prometheus.Labels{"state": "live"}, func(s sandboxes.Stats) int64 { return int64(s.Admitted) })
 	gauge("sandboxes", held, prometheus.Labels{"state": "stopping"}, func(s sandboxes.Stats) int64 { return int64(s.Stopping) })
 	gauge("sandboxes", held, prometheus.Labels{"state": "pooled"}, func(s sandboxes.Stats) int64 { return int64(s.Pooled) })
+	gauge("quota_waiting", "Requests that wait for room under the quotas.", nil, func(s sandboxes.Stats) int64 { return int64(s.Waiting) })
 	gauge("memory_reserved_bytes", "The sum of live sandboxes' memory limits.", nil, func(s sandboxes.Stats) int64 { return s.MemoryBytes })
 }
 

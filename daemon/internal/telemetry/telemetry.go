@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
 // Telemetry serves the metrics.
@@ -29,7 +30,7 @@ type Telemetry struct {
 
 	requests, commands, cleanups, attestations, jobs, egress, refusals *prometheus.CounterVec
 	dropped                                                            prometheus.Counter
-	requestSeconds, startSeconds                                       *prometheus.HistogramVec
+	requestSeconds, startSeconds, waitSeconds                          *prometheus.HistogramVec
 }
 
 // New registers the metrics.
@@ -48,6 +49,7 @@ func New(log logrus.FieldLogger) *Telemetry {
 		requests:       counter("requests_total", "Requests, by route and status. Status 0 is a caller that hung up.", "route", "status"),
 		requestSeconds: histogram("request_seconds", "How long requests took, commands and streams included.", "route"),
 		startSeconds:   histogram("sandbox_start_seconds", "How long sandboxes took to become usable.", "profile", "warm"),
+		waitSeconds:    histogram("quota_wait_seconds", "How long requests waited for room under the quotas, by how that ended.", "outcome"),
 		commands:       counter("commands_total", "Commands that have ended, by outcome.", "outcome"),
 		cleanups:       counter("cleanups_total", "Removals of sandboxes, by the reason for the ending and their status.", "end_reason", "status"),
 		attestations:   counter("attestations_total", "Attestations, by whether they passed.", "passed"),
@@ -66,6 +68,11 @@ func (t *Telemetry) Request(route string, status int, took time.Duration) {
 	route = cmp.Or(route, "unknown")
 	t.requests.WithLabelValues(route, strconv.Itoa(status)).Inc()
 	t.requestSeconds.WithLabelValues(route).Observe(took.Seconds())
+}
+
+// Waited counts a wait at the quotas that has ended.
+func (t *Telemetry) Waited(outcome sandboxes.WaitOutcome, took time.Duration) {
+	t.waitSeconds.WithLabelValues(string(outcome)).Observe(took.Seconds())
 }
 
 // Observe counts an event, and logs it if an admin would look for it.
