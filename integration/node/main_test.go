@@ -21,6 +21,7 @@ const config = `
 quotas: {sandboxes_per_tenant: 1, disk_floor: 16MiB}
 profiles:
   default: {pool: 0, images: [sandboxd/data]}
+  reused: {pool: 0, reuse: owner}
   dev: {pool: 0, max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true, allow_debug: true}
 kinds:
   report: {command: [cat, "{input}"]}

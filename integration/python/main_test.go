@@ -18,11 +18,12 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 // config is what client/python/tests/daemon and the examples in docs/python.md expect.
 const config = `
-quotas: {disk_floor: 16MiB}
+quotas: {sandboxes_per_tenant: 1, disk_floor: 16MiB}
 profiles:
   default:
     pool: 0
     network: {allow: [api.test, api.example.com, 203.0.113.0/24]}
+  reused: {pool: 0, reuse: owner}
   dev: {pool: 0, max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true, allow_debug: true}
 kinds:
   greet: {command: [echo, hello], positionals: [name]}

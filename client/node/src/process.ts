@@ -1,6 +1,6 @@
 import { bytes, call } from "./calls.js";
 import { output, textOrBytes, type Output } from "./commands.js";
-import { upgrade, type Abortable, type Target } from "./connection.js";
+import { upgrade, type Abortable, type Content, type Target } from "./connection.js";
 import { SandboxGoneError } from "./errors.js";
 import { handshakeHeaders } from "./frames.js";
 import { Terminal } from "./terminal.js";
@@ -41,9 +41,17 @@ export class Process {
     return result;
   }
 
-  /** Writes to standard input, and with `close` ends it. It waits while the process is not reading. */
-  async write(data: string | Uint8Array, { signal, ...rest }: Abortable & { close?: boolean } = {}): Promise<void> {
-    await bytes(this.#target, { method: "POST", path: `${this.#path}/stdin`, json: { ...rest, ...textOrBytes("stdin", data) }, signal });
+  /**
+   * Writes to standard input, and with `close` ends it. It waits while the process is not reading. A stream is passed on
+   * as it comes, and may be of any size.
+   */
+  async write(data: Content, { signal, ...rest }: Abortable & { close?: boolean } = {}): Promise<void> {
+    const path = `${this.#path}/stdin`;
+    if (typeof data === "object" && Symbol.asyncIterator in data) {
+      await bytes(this.#target, { method: "PUT", path, query: rest, content: data, signal });
+    } else {
+      await bytes(this.#target, { method: "POST", path, json: { ...rest, ...textOrBytes("stdin", data) }, signal });
+    }
   }
 
   /** Signals the process's group. */

@@ -1,6 +1,6 @@
 // The wire types of what the daemon says about itself.
 
-import type { DiskQuota, Limits } from "./types.js";
+import type { DiskQuota, Limits, Reuse } from "./types.js";
 
 /** An image on its way from a registry. `total_bytes` counts the layers whose download has begun, so it can grow. */
 export interface Pull {
@@ -27,6 +27,7 @@ export interface Profile {
   user: "sandbox" | "root";
   allow_root: boolean;
   allow_debug: boolean;
+  reuse?: Reuse;
 }
 
 /** What the machine can enforce. Its other fields are Docker's version and features. */

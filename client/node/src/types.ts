@@ -40,6 +40,8 @@ export interface Spec {
   template?: string;
   /** A template to start from if it exists, and to save to when the sandbox ends. */
   persist?: string;
+  /** How long to wait for room under the quotas, in place of a `BusyError` at once. */
+  wait_seconds?: number;
 }
 
 export type EndReason =
@@ -53,6 +55,8 @@ export interface Cleanup {
   reason: string;
   /** Only with `persist`. After "failed", `reason` says why. */
   saved?: "succeeded" | "pending" | "failed";
+  /** Under `reuse: owner`, the container was emptied, checked and kept. That is a success, though it is not removed. */
+  scrubbed?: boolean;
 }
 
 export interface SandboxInfo {
@@ -85,12 +89,16 @@ export interface SandboxInfo {
 /** Past a hard quota a write fails. Past a policed one the sandbox is ended. */
 export type DiskQuota = "hard" | "policed";
 
+/** With "owner", a container may serve the same user, tenant and policy again. */
+export type Reuse = "never" | "owner";
+
 /** All that confines a sandbox. These of its fields are each absent unless used. */
 export interface Policy extends Record<string, unknown> {
   disk?: { size_bytes: number; quota: DiskQuota };
   capabilities?: string[];
   debug?: boolean;
   persist?: boolean;
+  reuse?: Reuse;
 }
 
 export interface Attestation {

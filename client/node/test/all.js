@@ -11,3 +11,4 @@ import "./machine.js";
 import "./saves.js";
 import "./set-aside.js";
 import "./templates.js";
+import "./throughput.js";

@@ -7,6 +7,7 @@ nothing to close, survives a fork or a restart of the daemon, and belongs to no 
 import asyncio
 import contextlib
 import http.client
+import io
 import json
 import os
 import re
@@ -146,7 +147,12 @@ class Sending:
     def pieces(self) -> Iterator[bytes]:
         content, sent = self._content, 0
         while not self._hung_up:
-            piece = content.read(_PIECE_BYTES) if hasattr(content, "read") else content[sent : sent + _PIECE_BYTES]
+            if type(content) is io.BufferedReader:
+                piece = content.read1(_PIECE_BYTES)  # on a pipe, `read` would hold back what has come
+            elif hasattr(content, "read"):
+                piece = content.read(_PIECE_BYTES)
+            else:
+                piece = content[sent : sent + _PIECE_BYTES]
             if not piece:
                 return
             sent += len(piece)

@@ -142,10 +142,16 @@ class SandboxCalls:
         return process.result
 
     @call
-    def write_stdin(self, process_id: str, data: str | bytes = "", *, close: bool = False) -> Steps[None]:
-        """Write to a process's input, and with `close` end it. This waits while the process is not reading."""
-        body = text_or_base64("stdin", data) | {"close": close}
-        yield Request("POST", self._process_at(process_id, "/stdin"), body=body, patient=True)
+    def write_stdin(self, process_id: str, data: Content = "", *, close: bool = False) -> Steps[None]:
+        """Write to a process's input, and with `close` end it. This waits while the process is not reading.
+
+        A binary file or a pipe is passed on as it is read, and may be of any size.
+        """
+        path = self._process_at(process_id, "/stdin")
+        if hasattr(data, "read"):
+            yield Request("PUT", path, {"close": close}, upload=data, patient=True)
+        else:
+            yield Request("POST", path, body=text_or_base64("stdin", data) | {"close": close}, patient=True)
 
     @call
     def signal(self, process_id: str, name: str) -> Steps[None]:

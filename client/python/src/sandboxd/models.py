@@ -18,6 +18,8 @@ class Cleanup:
     reason: str
     #: Only with `persist`: "succeeded", "pending" or "failed". After "failed", `reason` says why.
     saved: str = ""
+    #: Under `reuse: owner`, the container was emptied, checked and kept. That is a success, though it is not removed.
+    scrubbed: bool = False
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Spec(TypedDict, total=False):
     template: str
     #: A template to start from if it exists, and to save to when the sandbox ends.
     persist: str
+    #: How long to wait for room under the quotas. The client's timeout does not cut that short.
+    wait_seconds: float
 
 
 class Patch(TypedDict, total=False):
