@@ -56,14 +56,16 @@ func Run() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as PID 1 of a sandbox; sandboxd starts it")
 	}
-	if err := harden(); err != nil {
-		return err
-	}
 	null, err := openNull()
 	if err != nil {
 		return err
 	}
-	a := &agent{null: null, cgroup: openCgroup(), children: startReaper()}
+	cgroup := openCgroup()
+	forker := newForker(cgroup)
+	if err := harden(); err != nil {
+		return err
+	}
+	a := &agent{null: null, cgroup: cgroup, children: startReaper(forker)}
 	a.sizes = link.SizesFor(a.cgroup.memoryLimit)
 	a.outputBuffers.New = func() any { return new(make([]byte, link.HeaderBytes+a.sizes.Output)) }
 	a.unsized = semaphore.NewWeighted(max(a.sizes.Memory/16, maxUnsizedBytes+unsizedPiece))

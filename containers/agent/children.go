@@ -45,13 +45,14 @@ type child struct {
 // children starts, finds and reaps every process in the sandbox.
 type children struct {
 	mu       sync.Mutex
+	forker   *forker
 	last     uint64
 	byNumber map[uint64]*child
 	byPid    map[int]*child
 }
 
-func startReaper() *children {
-	c := &children{last: firstNumber, byNumber: map[uint64]*child{}, byPid: map[int]*child{}}
+func startReaper(forker *forker) *children {
+	c := &children{forker: forker, last: firstNumber, byNumber: map[uint64]*child{}, byPid: map[int]*child{}}
 	died := make(chan os.Signal, 1)
 	signal.Notify(died, unix.SIGCHLD)
 	go func() {
@@ -71,7 +72,7 @@ func (c *children) start(plan *childPlan, files stdio) (*child, error) {
 	if err := unix.Prlimit(0, ownLocksLimit, &unix.Rlimit{Cur: c.last, Max: unix.RLIM_INFINITY}, nil); err != nil {
 		return nil, fmt.Errorf("cannot number the command (Docker must leave the locks ulimit unlimited): %w", err)
 	}
-	pid, errno := fork(plan)
+	pid, errno := c.forker.start(plan)
 	if errno == unix.EAGAIN {
 		return nil, errors.New("cannot start a process: the sandbox is at its pids limit")
 	} else if errno != 0 {
@@ -140,6 +141,13 @@ func (c *children) signalGroup(target *child, sig unix.Signal) {
 	if c.byPid[target.pid] == target { // else the pid may be another's by now
 		_ = unix.Kill(-target.pid, sig)
 	}
+}
+
+// stopAll stops every process. It waits for one that is being started, which would keep a thread of the agent waiting if it stopped before its exec.
+func (c *children) stopAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_ = unix.Kill(-1, unix.SIGSTOP) // fails if there is nobody
 }
 
 func numberOf(pid int) (uint64, error) {

@@ -25,7 +25,7 @@ func (a *agent) hold(stopProcesses bool) {
 		a.wereStopped = processStates()
 		maps.DeleteFunc(a.wereStopped, func(_ int, state byte) bool { return state != 'T' })
 		for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-			_ = unix.Kill(-1, unix.SIGSTOP) // fails if there is nobody
+			a.children.stopAll()
 			if !slices.ContainsFunc(slices.Collect(maps.Values(processStates())), isActive) {
 				return
 			}
@@ -38,7 +38,7 @@ func (a *agent) keepHeld() {
 	a.holding.Lock()
 	defer a.holding.Unlock()
 	if a.wereStopped != nil {
-		a.threads.gate.do(func() { _ = unix.Kill(-1, unix.SIGSTOP) })
+		a.threads.gate.do(a.children.stopAll)
 	}
 }
 

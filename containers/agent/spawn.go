@@ -89,13 +89,11 @@ func (s *spawner) prepare(command *link.Exec, ruleset int) error {
 		return err
 	}
 	s.plan.fds[rulesetFD] = ruleset
-	s.plan.scoreValue = []byte("1000")
-	var failures [5]error
-	s.plan.scorePath, failures[0] = syscall.BytePtrFromString("/proc/self/oom_score_adj")
-	s.plan.path, failures[1] = syscall.BytePtrFromString(program)
-	s.plan.cwd, failures[2] = syscall.BytePtrFromString(command.Cwd)
-	s.plan.argv, failures[3] = syscall.SlicePtrFromStrings(argv)
-	s.plan.env, failures[4] = syscall.SlicePtrFromStrings(command.Env)
+	var failures [4]error
+	s.plan.path, failures[0] = syscall.BytePtrFromString(program)
+	s.plan.cwd, failures[1] = syscall.BytePtrFromString(command.Cwd)
+	s.plan.argv, failures[2] = syscall.SlicePtrFromStrings(argv)
+	s.plan.env, failures[3] = syscall.SlicePtrFromStrings(command.Env)
 	if errors.Join(failures[:]...) != nil {
 		return errors.New("the command holds a NUL byte")
 	}
@@ -260,12 +258,12 @@ func (s *spawner) awaitExec(command *link.Exec) error {
 		return nil
 	}
 	errno := syscall.Errno(binary.NativeEndian.Uint32(message[4:]))
-	switch childStep(binary.NativeEndian.Uint32(message[:])) {
-	case stepUser:
+	switch stage(binary.NativeEndian.Uint32(message[:])) {
+	case stageUser:
 		return fmt.Errorf("cannot become uid %d, gid %d: %w", command.As.UID, command.As.GID, errno)
-	case stepChdir:
+	case stageChdir:
 		return fmt.Errorf("cannot enter the working directory %q: %w", command.Cwd, errno)
-	case stepExec:
+	case stageExec:
 		return fmt.Errorf("cannot run %.256q: %w", unix.BytePtrToString(s.plan.path), errno)
 	default:
 		return fmt.Errorf("cannot prepare the process: %w", errno)

@@ -1,0 +1,109 @@
+package agent
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// The descriptors of a new process, after standard input, output and error.
+const (
+	scriptFD  = 3 // a script too long for an argument
+	failureFD = 4 // closed by a successful exec
+	rulesetFD = 5
+	childFDs  = 6
+)
+
+// commandNice lets the agent answer promptly while commands use up the CPU
+// limit. Priorities count only within the sandbox's cgroup.
+const commandNice = 10
+
+// stage says what a new process was doing when it failed.
+type stage uint32
+
+const (
+	stageOptional stage = iota // a failure is passed over
+	stagePrepare
+	stageUser
+	stageChdir
+	stageExec
+)
+
+// step is one syscall of a new process. That has no working Go runtime, so all that it
+// does is laid out beforehand. If a step fails, the process writes the step's
+// last two fields to failureFD, and exits.
+type step struct {
+	trap  uintptr
+	args  [4]uintptr
+	stage stage
+	errno uint32
+}
+
+// childPlan is what a new process is to become. Its steps point into it, so it must be kept alive until they are done.
+type childPlan struct {
+	fds       [childFDs]int // what to put at each number; 0 for nothing
+	tty       bool
+	path, cwd *byte
+	argv, env []*byte
+	as        *link.User // nil to stay the agent's user
+	traceable bool
+
+	steps []step
+	// zeros is both an empty set of signals and the kernel's struct sigaction for a default action.
+	zeros *[4]uint64
+}
+
+func (p *childPlan) add(stage stage, trap uintptr, args ...uintptr) {
+	next := step{trap: trap, stage: stage}
+	copy(next.args[:], args)
+	p.steps = append(p.steps, next)
+}
+
+// pointerTo is for what never moves: a constant, or something that the plan points to, which is on the heap.
+func pointerTo[T any](value *T) uintptr { return uintptr(unsafe.Pointer(value)) }
+
+func (p *childPlan) addWrite(stage stage, fd int, text string) {
+	p.add(stage, unix.SYS_WRITE, uintptr(fd), pointerTo(unsafe.StringData(text)), uintptr(len(text)))
+}
+
+// addDescriptors leaves the process its own descriptors, and none of the agent's.
+func (p *childPlan) addDescriptors() {
+	for to := childFDs - 1; to >= 0; to-- {
+		flags := 0
+		if to >= failureFD {
+			flags = unix.O_CLOEXEC
+		}
+		if p.fds[to] != 0 {
+			p.add(stagePrepare, unix.SYS_DUP3, uintptr(p.fds[to]), uintptr(to), uintptr(flags))
+		}
+	}
+	// Kernels before 5.9 leave this to the exec.
+	p.add(stageOptional, unix.SYS_CLOSE_RANGE, childFDs, ^uintptr(0)>>32, 0)
+}
+
+// addCommand confines the process, and runs its program.
+func (p *childPlan) addCommand() {
+	// This fails only if Docker already runs at a lower priority.
+	p.add(stageOptional, unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, commandNice)
+	p.add(stagePrepare, unix.SYS_SETSID)
+	if p.tty {
+		p.add(stagePrepare, unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
+	}
+	if p.fds[rulesetFD] != 0 {
+		p.add(stagePrepare, unix.SYS_LANDLOCK_RESTRICT_SELF, rulesetFD)
+	}
+	if p.as != nil {
+		p.add(stageUser, unix.SYS_SETGROUPS, uintptr(len(p.as.Groups)), pointerTo(unsafe.SliceData(p.as.Groups)))
+		p.add(stageUser, unix.SYS_SETGID, uintptr(p.as.GID))
+		p.add(stageUser, unix.SYS_SETUID, uintptr(p.as.UID))
+	}
+	if p.traceable {
+		// Yama would let only its ancestors attach. Without Yama this fails, and is not needed.
+		p.add(stageOptional, unix.SYS_PRCTL, unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY)
+	}
+	p.add(stageChdir, unix.SYS_CHDIR, pointerTo(p.cwd))
+	p.add(stageOptional, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointerTo(p.zeros), 0, 8)
+	p.add(stageExec, unix.SYS_EXECVE, pointerTo(p.path), pointerTo(unsafe.SliceData(p.argv)), pointerTo(unsafe.SliceData(p.env)))
+}
