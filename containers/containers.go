@@ -75,6 +75,8 @@ type Spec struct {
 	Debug bool
 	// Keep has the container, with its disk, outlast its processes until it is removed.
 	Keep bool
+	// Reuse says that it may be scrubbed, and serve again.
+	Reuse bool
 }
 
 // Kept says whether a policy's container must outlast its processes, for the sake of its files.
@@ -85,6 +87,7 @@ func NewSpec(sandboxID string, policy api.Policy) Spec {
 	return Spec{
 		SandboxID: sandboxID, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable,
 		UID: policy.UID, GID: policy.GID, Project: policy.Project, Disk: policy.Disk, Debug: policy.Debug, Keep: Kept(policy),
+		Reuse: policy.Reuse == api.ReuseOwner,
 	}
 }
 

@@ -24,6 +24,7 @@ func SyscallList(policy api.Policy) seccomp.List {
 // NewSetup returns the part of a policy that a container's agent applies, whatever the engine.
 func NewSetup(policy api.Policy, image Image) link.Setup {
 	setup := link.Setup{Filter: SyscallList(policy).Program, Filesystem: policy.Filesystem, Writable: policy.Writable, Debug: policy.Debug}
+	setup.Reuse = policy.Reuse == api.ReuseOwner
 	if policy.Disk == nil {
 		return setup
 	}

@@ -94,7 +94,7 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
 		Engine: s.engine, Images: s.images, Templates: s.templates, Registry: s.registry, Events: s.events,
-		Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm, Waited: s.telemetry.Waited,
+		Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm, Waited: s.telemetry.Waited, IdleCores: idleCores,
 		Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
 	})
 	return s, err

@@ -32,13 +32,17 @@ type agent struct {
 	// unsized is the memory for files that must be read to their end before they can be sent.
 	unsized  *semaphore.Weighted
 	children *children
-	egress   egress
+	// egress is nil until it is enabled.
+	egress   *egress
+	egressMu sync.Mutex
 	// ruleset is the descriptor of the Landlock ruleset, or 0 if there is none.
 	ruleset atomic.Int32
 	// null is a descriptor of /dev/null, which outlasts a root who replaces that file.
 	null int
 	// debug lets any of the sandbox's processes trace a command.
 	debug atomic.Bool
+	// scrubber is nil unless the container may serve again.
+	scrubber atomic.Pointer[scrubber]
 	// quotaProbe is nil without a hard quota.
 	quotaProbe atomic.Pointer[os.File]
 
@@ -181,6 +185,8 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 		return a.restore(request, stream)
 	case link.OpDial:
 		return nil, a.dial(request.Port, stream)
+	case link.OpScrub:
+		return a.scrub()
 	case link.OpEgress:
 		return done{}, a.enableEgress()
 	}

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,8 @@ type cgroup struct {
 	v2                                                bool
 	oom, pidsEvents, pids, memory, memoryStat, cpuUse gauge
 	memoryLimit                                       int64
+	// cpuBefore is what the container's earlier sandboxes used.
+	cpuBefore atomic.Int64
 }
 
 // gauge is a number in a cgroup file that is kept open: alone, or after a key.
@@ -91,13 +94,15 @@ func (c *cgroup) counters() link.Counters {
 	return link.Counters{OOMKills: c.oom.read(), PidsDenied: c.pidsEvents.read()}
 }
 
+func (c *cgroup) restartCPUCount() { c.cpuBefore.Store(max(c.cpuUse.read(), 0)) }
+
 func (c *cgroup) usage() link.Usage {
 	perSecond := 1e9
 	if c.v2 {
 		perSecond = 1e6
 	}
 	return link.Usage{Counters: c.counters(), SandboxUsage: api.SandboxUsage{
-		CPUSeconds:  float64(c.cpuUse.read()) / perSecond,
+		CPUSeconds:  float64(c.cpuUse.read()-c.cpuBefore.Load()) / perSecond,
 		MemoryBytes: c.memory.read(),
 		Pids:        max(c.pids.read()-int64(threadCount()), 0),
 	}}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -26,18 +27,23 @@ const (
 // loopback addresses on which the agent listens, and an HTTP proxy. It decides
 // nothing. The daemon judges every name and connection.
 type egress struct {
+	session *link.Session
+	sizes   link.Sizes
+	relays  chan struct{}
+	waiting chan struct{}
+	workers sync.WaitGroup
+
 	mu        sync.Mutex
-	relays    chan struct{} // nil until enabled
-	waiting   chan struct{}
 	addresses map[string]netip.Addr
 	listening map[netip.AddrPort]bool
+	// listeners is nil once they have been closed.
+	listeners []io.Closer
 }
 
 func (a *agent) enableEgress() error {
-	e := &a.egress
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.relays != nil {
+	a.egressMu.Lock()
+	defer a.egressMu.Unlock()
+	if a.egress != nil {
 		return nil
 	}
 	resolver, err := net.ListenPacket("udp4", "127.0.0.1:53")
@@ -49,42 +55,64 @@ func (a *agent) enableEgress() error {
 		_ = resolver.Close()
 		return api.Errorf(api.CodeConflict, "the sandbox's proxy cannot start: %v", err)
 	}
-	e.relays = make(chan struct{}, a.sizes.Relays())
-	e.waiting = make(chan struct{}, maxWaiting)
-	e.addresses = map[string]netip.Addr{}
-	e.listening = map[netip.AddrPort]bool{}
-	go a.relayFrom(proxy, link.Request{Op: link.OpProxy})
-	for range resolvers {
-		go a.resolve(resolver)
+	e := &egress{
+		session: a.session, sizes: a.sizes, relays: make(chan struct{}, a.sizes.Relays()), waiting: make(chan struct{}, maxWaiting),
+		addresses: map[string]netip.Addr{}, listening: map[netip.AddrPort]bool{}, listeners: []io.Closer{resolver, proxy},
 	}
+	e.workers.Go(func() { e.relayFrom(proxy, link.Request{Op: link.OpProxy}) })
+	for range resolvers {
+		e.workers.Go(func() { e.resolve(resolver) })
+	}
+	a.egress = e
 	return nil
 }
 
-// relayFrom passes a listener's connections to the daemon, for the agent's life.
-func (a *agent) relayFrom(listener net.Listener, request link.Request) {
+// stopEgress forgets every name and closes every listener. It waits for the connections, which the daemon must have ended.
+func (a *agent) stopEgress() {
+	a.egressMu.Lock()
+	defer a.egressMu.Unlock()
+	e := a.egress
+	if e == nil {
+		return
+	}
+	a.egress = nil
+	e.mu.Lock()
+	for _, listener := range e.listeners {
+		_ = listener.Close()
+	}
+	e.listeners = nil
+	e.mu.Unlock()
+	e.workers.Wait()
+}
+
+// relayFrom passes a listener's connections to the daemon, until it is closed.
+func (e *egress) relayFrom(listener net.Listener, request link.Request) {
 	for {
 		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
 		if err != nil {
 			time.Sleep(50 * time.Millisecond) // out of descriptors or memory, for now
 			continue
 		}
-		a.egress.waiting <- struct{}{}
-		go a.relay(newResetTCP(conn), &request)
+		e.waiting <- struct{}{}
+		e.workers.Go(func() { e.relay(newResetTCP(conn), &request) })
 	}
 }
 
-func (a *agent) relay(conn resetTCP, request *link.Request) {
+func (e *egress) relay(conn resetTCP, request *link.Request) {
 	defer conn.Close()
-	if !a.egress.awaitRelay() {
+	if !e.awaitRelay() {
 		return
 	}
-	defer func() { <-a.egress.relays }()
-	stream, err := a.session.Open(*request)
+	defer func() { <-e.relays }()
+	stream, err := e.session.Open(*request)
 	if err != nil {
 		return
 	}
 	defer finish(stream)
-	link.RelayUpTo(a.sizes.Relay, conn, stream)
+	link.RelayUpTo(e.sizes.Relay, conn, stream)
 }
 
 // awaitRelay gives up a place among the waiting, and says whether it got one among the relays.
@@ -116,14 +144,17 @@ func newResetTCP(conn net.Conn) resetTCP {
 
 func (c resetTCP) CloseWrite() error { return errors.Join(c.tcp.SetLinger(-1), c.tcp.CloseWrite()) }
 
-func (a *agent) resolve(conn net.PacketConn) {
+func (e *egress) resolve(conn net.PacketConn) {
 	packet := make([]byte, 1500)
 	for {
 		n, client, err := conn.ReadFrom(packet)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
 		if err != nil {
 			continue
 		}
-		if reply := respond(packet[:n], a.addressOf); reply != nil {
+		if reply := respond(packet[:n], e.addressOf); reply != nil {
 			_, _ = conn.WriteTo(reply, client)
 		}
 	}
@@ -172,8 +203,8 @@ func answer(query dnsmessage.Header, question dnsmessage.Question, addressOf fun
 
 // addressOf returns the loopback address that stands for a name, or the zero
 // address if the daemon refuses the name.
-func (a *agent) addressOf(name string) (netip.Addr, error) {
-	stream, err := a.session.Open(link.Request{Op: link.OpLookup, Host: name})
+func (e *egress) addressOf(name string) (netip.Addr, error) {
+	stream, err := e.session.Open(link.Request{Op: link.OpLookup, Host: name})
 	if err != nil {
 		return netip.Addr{}, err
 	}
@@ -183,9 +214,11 @@ func (a *agent) addressOf(name string) (netip.Addr, error) {
 		return netip.Addr{}, err
 	}
 
-	e := &a.egress
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.listeners == nil {
+		return netip.Addr{}, net.ErrClosed
+	}
 	address, known := e.addresses[name]
 	if !known {
 		n := len(e.addresses)
@@ -204,7 +237,8 @@ func (a *agent) addressOf(name string) (netip.Addr, error) {
 		// The proxy still works then, and the next lookup tries again.
 		if listener, err := net.Listen("tcp4", place.String()); err == nil {
 			e.listening[place] = true
-			go a.relayFrom(listener, link.Request{Op: link.OpConnect, Host: name, Port: port})
+			e.listeners = append(e.listeners, listener)
+			e.workers.Go(func() { e.relayFrom(listener, link.Request{Op: link.OpConnect, Host: name, Port: port}) })
 		}
 	}
 	return address, nil

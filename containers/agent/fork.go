@@ -21,13 +21,13 @@ func forkCopy(plan *childPlan) (int, syscall.Errno) {
 	defer runtime.KeepAlive(plan)
 	plan.addDescriptors()
 	// The /proc files of a non-dumpable process belong to root. It has dropped the link by now.
-	plan.add(stagePrepare, unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
+	plan.add(phasePrepare, unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
 	// Every lower number is taken, so the open gives this one.
 	const scoreFD = childFDs
 	cwd := unix.AT_FDCWD
-	plan.add(stageOptional, unix.SYS_CLOSE, scoreFD)
-	plan.add(stagePrepare, unix.SYS_OPENAT, uintptr(cwd), pointerTo(unsafe.StringData(scorePath+"\x00")), unix.O_WRONLY|unix.O_CLOEXEC)
-	plan.addWrite(stagePrepare, scoreFD, commandScore)
+	plan.add(phaseOptional, unix.SYS_CLOSE, scoreFD)
+	plan.add(phasePrepare, unix.SYS_OPENAT, uintptr(cwd), pointerTo(unsafe.StringData(scorePath+"\x00")), unix.O_WRONLY|unix.O_CLOEXEC)
+	plan.addWrite(phasePrepare, scoreFD, commandScore)
 	plan.addCommand()
 	return fork(plan.steps)
 }
@@ -49,9 +49,9 @@ func fork(steps []step) (int, syscall.Errno) {
 	for i := range steps {
 		s := &steps[i]
 		_, _, errno = syscall.RawSyscall6(s.trap, s.args[0], s.args[1], s.args[2], s.args[3], 0, 0)
-		if errno != 0 && s.stage != stageOptional {
+		if errno != 0 && s.phase != phaseOptional {
 			s.errno = uint32(errno)
-			_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, failureFD, uintptr(unsafe.Pointer(&s.stage)), 8)
+			_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, failureFD, uintptr(unsafe.Pointer(&s.phase)), 8)
 			break
 		}
 	}

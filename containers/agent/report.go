@@ -42,11 +42,14 @@ func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	if setup.Filesystem != nil {
 		report.Landlock = a.confine(setup.Filesystem)
 	}
-	var failures [4]error
+	var failures [5]error
 	report.Status, failures[0] = readStatus()
 	failures[1] = reportMounts(&report)
 	report.Interfaces, failures[2] = readInterfaces()
 	report.Routes, failures[3] = readRoutes()
+	if setup.Reuse {
+		failures[4] = a.prepareScrub(&report)
+	}
 	return report, errors.Join(failures[:]...)
 }
 

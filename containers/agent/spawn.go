@@ -258,12 +258,12 @@ func (s *spawner) awaitExec(command *link.Exec) error {
 		return nil
 	}
 	errno := syscall.Errno(binary.NativeEndian.Uint32(message[4:]))
-	switch stage(binary.NativeEndian.Uint32(message[:])) {
-	case stageUser:
+	switch phase(binary.NativeEndian.Uint32(message[:])) {
+	case phaseUser:
 		return fmt.Errorf("cannot become uid %d, gid %d: %w", command.As.UID, command.As.GID, errno)
-	case stageChdir:
+	case phaseChdir:
 		return fmt.Errorf("cannot enter the working directory %q: %w", command.Cwd, errno)
-	case stageExec:
+	case phaseExec:
 		return fmt.Errorf("cannot run %.256q: %w", unix.BytePtrToString(s.plan.path), errno)
 	default:
 		return fmt.Errorf("cannot prepare the process: %w", errno)

@@ -20,15 +20,15 @@ const (
 // limit. Priorities count only within the sandbox's cgroup.
 const commandNice = 10
 
-// stage says what a new process was doing when it failed.
-type stage uint32
+// phase says what a new process was doing when it failed.
+type phase uint32
 
 const (
-	stageOptional stage = iota // a failure is passed over
-	stagePrepare
-	stageUser
-	stageChdir
-	stageExec
+	phaseOptional phase = iota // a failure is passed over
+	phasePrepare
+	phaseUser
+	phaseChdir
+	phaseExec
 )
 
 // step is one syscall of a new process. That has no working Go runtime, so all that it
@@ -37,7 +37,7 @@ const (
 type step struct {
 	trap  uintptr
 	args  [4]uintptr
-	stage stage
+	phase phase
 	errno uint32
 }
 
@@ -55,8 +55,8 @@ type childPlan struct {
 	zeros *[4]uint64
 }
 
-func (p *childPlan) add(stage stage, trap uintptr, args ...uintptr) {
-	next := step{trap: trap, stage: stage}
+func (p *childPlan) add(phase phase, trap uintptr, args ...uintptr) {
+	next := step{trap: trap, phase: phase}
 	copy(next.args[:], args)
 	p.steps = append(p.steps, next)
 }
@@ -64,8 +64,8 @@ func (p *childPlan) add(stage stage, trap uintptr, args ...uintptr) {
 // pointerTo is for what never moves: a constant, or something that the plan points to, which is on the heap.
 func pointerTo[T any](value *T) uintptr { return uintptr(unsafe.Pointer(value)) }
 
-func (p *childPlan) addWrite(stage stage, fd int, text string) {
-	p.add(stage, unix.SYS_WRITE, uintptr(fd), pointerTo(unsafe.StringData(text)), uintptr(len(text)))
+func (p *childPlan) addWrite(phase phase, fd int, text string) {
+	p.add(phase, unix.SYS_WRITE, uintptr(fd), pointerTo(unsafe.StringData(text)), uintptr(len(text)))
 }
 
 // addDescriptors leaves the process its own descriptors, and none of the agent's.
@@ -76,34 +76,34 @@ func (p *childPlan) addDescriptors() {
 			flags = unix.O_CLOEXEC
 		}
 		if p.fds[to] != 0 {
-			p.add(stagePrepare, unix.SYS_DUP3, uintptr(p.fds[to]), uintptr(to), uintptr(flags))
+			p.add(phasePrepare, unix.SYS_DUP3, uintptr(p.fds[to]), uintptr(to), uintptr(flags))
 		}
 	}
 	// Kernels before 5.9 leave this to the exec.
-	p.add(stageOptional, unix.SYS_CLOSE_RANGE, childFDs, ^uintptr(0)>>32, 0)
+	p.add(phaseOptional, unix.SYS_CLOSE_RANGE, childFDs, ^uintptr(0)>>32, 0)
 }
 
 // addCommand confines the process, and runs its program.
 func (p *childPlan) addCommand() {
 	// This fails only if Docker already runs at a lower priority.
-	p.add(stageOptional, unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, commandNice)
-	p.add(stagePrepare, unix.SYS_SETSID)
+	p.add(phaseOptional, unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, commandNice)
+	p.add(phasePrepare, unix.SYS_SETSID)
 	if p.tty {
-		p.add(stagePrepare, unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
+		p.add(phasePrepare, unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
 	}
 	if p.fds[rulesetFD] != 0 {
-		p.add(stagePrepare, unix.SYS_LANDLOCK_RESTRICT_SELF, rulesetFD)
+		p.add(phasePrepare, unix.SYS_LANDLOCK_RESTRICT_SELF, rulesetFD)
 	}
 	if p.as != nil {
-		p.add(stageUser, unix.SYS_SETGROUPS, uintptr(len(p.as.Groups)), pointerTo(unsafe.SliceData(p.as.Groups)))
-		p.add(stageUser, unix.SYS_SETGID, uintptr(p.as.GID))
-		p.add(stageUser, unix.SYS_SETUID, uintptr(p.as.UID))
+		p.add(phaseUser, unix.SYS_SETGROUPS, uintptr(len(p.as.Groups)), pointerTo(unsafe.SliceData(p.as.Groups)))
+		p.add(phaseUser, unix.SYS_SETGID, uintptr(p.as.GID))
+		p.add(phaseUser, unix.SYS_SETUID, uintptr(p.as.UID))
 	}
 	if p.traceable {
 		// Yama would let only its ancestors attach. Without Yama this fails, and is not needed.
-		p.add(stageOptional, unix.SYS_PRCTL, unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY)
+		p.add(phaseOptional, unix.SYS_PRCTL, unix.PR_SET_PTRACER, unix.PR_SET_PTRACER_ANY)
 	}
-	p.add(stageChdir, unix.SYS_CHDIR, pointerTo(p.cwd))
-	p.add(stageOptional, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointerTo(p.zeros), 0, 8)
-	p.add(stageExec, unix.SYS_EXECVE, pointerTo(p.path), pointerTo(unsafe.SliceData(p.argv)), pointerTo(unsafe.SliceData(p.env)))
+	p.add(phaseChdir, unix.SYS_CHDIR, pointerTo(p.cwd))
+	p.add(phaseOptional, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointerTo(p.zeros), 0, 8)
+	p.add(phaseExec, unix.SYS_EXECVE, pointerTo(p.path), pointerTo(unsafe.SliceData(p.argv)), pointerTo(unsafe.SliceData(p.env)))
 }

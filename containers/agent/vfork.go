@@ -39,11 +39,11 @@ func (f *forker) start(plan *childPlan) (int, syscall.Errno) {
 	// score. So it inherits the agent's, and its first step is to set that back.
 	defer func() { _ = f.setScore(f.ownScore) }() // in case it never ran
 	defer runtime.KeepAlive(plan)
-	plan.addWrite(stageOptional, f.scoreFD, f.ownScore)
+	plan.addWrite(phaseOptional, f.scoreFD, f.ownScore)
 	plan.addDescriptors()
 	// Go's handlers would act on the agent's memory.
 	for signal := uintptr(1); signal <= 64; signal++ {
-		plan.add(stageOptional, unix.SYS_RT_SIGACTION, signal, pointerTo(plan.zeros), 0, 8)
+		plan.add(phaseOptional, unix.SYS_RT_SIGACTION, signal, pointerTo(plan.zeros), 0, 8)
 	}
 	plan.addCommand()
 	pid, errno := vfork(&plan.steps[0])

@@ -66,13 +66,13 @@ take:
 	SYSCALL
 	TESTQ AX, AX
 	JGE  next
-	CMPL step_stage(BX), $const_stageOptional
+	CMPL step_phase(BX), $const_phaseOptional
 	JEQ  next
 
 	NEGQ AX
 	MOVL AX, step_errno(BX)
 	MOVQ $const_failureFD, DI
-	LEAQ step_stage(BX), SI
+	LEAQ step_phase(BX), SI
 	MOVQ $8, DX
 	MOVQ $SYS_write, AX
 	SYSCALL

@@ -109,6 +109,9 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 			PidsLimit: new(spec.Limits.Pids + link.AgentThreads),
 		},
 	}
+	if spec.Reuse {
+		host.Sysctls["net.ipv4.tcp_max_tw_buckets"] = "0" // a closed connection would keep its port for a minute
+	}
 	return config, host
 }
 

@@ -20,12 +20,13 @@ type Container struct {
 	id     string
 	client *link.Client
 	// alive ends with the agent, and so with all that it runs.
-	alive  context.Context
-	die    context.CancelFunc
-	exited chan struct{}
-	exit   func()
-	disk   disk
-	frozen atomic.Bool
+	alive   context.Context
+	die     context.CancelFunc
+	exited  chan struct{}
+	exit    func()
+	disk    disk
+	frozen  atomic.Bool
+	stained atomic.Bool
 
 	mu        sync.Mutex
 	agent     *link.Session
@@ -150,6 +151,8 @@ func (c *Container) perform(request link.Request, stream *link.Stream) (any, err
 	switch request.Op {
 	case link.OpSetup:
 		return c.report(request), nil
+	case link.OpScrub:
+		return c.scrub(), nil
 	case link.OpUsage:
 		return link.Usage{SandboxUsage: api.SandboxUsage{MemoryBytes: 1 << 20}}, nil
 	case link.OpExec:

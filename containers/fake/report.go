@@ -44,6 +44,9 @@ func (c *Container) report(request link.Request) link.Report {
 		report.Ptrace = "ESRCH"
 		report.Debug = link.Debug{Userfaultfd: "EPERM", Agent: link.AgentClosed}
 	}
+	if request.Setup.Reuse {
+		report.Evidence = c.evidence()
+	}
 	if c.engine.Tamper != nil {
 		c.engine.Tamper(&report)
 	}

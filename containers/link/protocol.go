@@ -52,6 +52,7 @@ const (
 	OpDial   Op = "dial"   // reply; data both ways
 	OpEgress Op = "egress" // reply, once the resolver and the proxy listen
 	OpUser   Op = "user"   // reply User
+	OpScrub  Op = "scrub"  // reply Evidence
 
 	OpHold      Op = "hold"       // reply
 	OpRelease   Op = "release"    // reply

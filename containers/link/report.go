@@ -15,6 +15,7 @@ type Setup struct {
 	Writable   []api.Tmpfs
 	Disk       *Disk // nil for a read-only root
 	Debug      bool
+	Reuse      bool // the container may be scrubbed
 }
 
 // Setup has the agent confine itself, and returns what it then sees.
@@ -55,6 +56,7 @@ type Report struct {
 	Debug       Debug
 	Filter      Filter
 	Landlock    Landlock
+	Evidence    Evidence // what each scrub must show again; nil without Reuse
 }
 
 // Mount is one line of the mount table. One that another covers is left out.

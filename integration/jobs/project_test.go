@@ -42,10 +42,7 @@ open(target, "w").write(open(source).read() + json.load(open(sys.argv[1]))["add"
 		"step: command: [python3, step.py, '{input}'], positionals: [path, path], concurrency: 3, timeout: 3d, "+p.keys(true),
 		"reader: "+shell+", "+p.keys(false),
 	), "pool: 0", "pool: 1", 1)})
-	rig.Eventually(t, "the pool is warm", func() bool {
-		_, metrics := d.Raw("GET", "/metrics", "")
-		return strings.Contains(metrics, `sandboxd_sandboxes{state="pooled"} 1`)
-	})
+	d.AwaitPool(1)
 
 	var after []string
 	for i, paths := range [][]string{{"raw.txt", "out/1"}, {"out/1", "/project/out/2"}, {"./out/2", "out/é 3"}} {

@@ -94,10 +94,7 @@ open('/tmp/used', 'w').close()`
 	for _, c := range []struct{ user, want string }{
 		{"", "True 0 /root False"}, {api.UserSandbox, "False 65532 /home/sandbox False"}, {api.UserRoot, "True 0 /root False"},
 	} {
-		rig.Eventually(t, "the pool is full", func() bool {
-			_, metrics := d.Raw("GET", "/metrics", "")
-			return strings.Contains(metrics, "{state=\"pooled\"} 1\n")
-		})
+		d.AwaitPool(1)
 		result, err := d.RunCell(t.Context(), api.CellRun{Cell: api.Cell{Content: cell}, Sandbox: api.Spec{User: c.user}})
 		rig.Check(t, err)
 		if !slices.Equal(result.Result, []string{c.want}) {

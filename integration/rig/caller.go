@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -56,6 +57,21 @@ func (c *Caller) Raw(method, target, body string, header ...string) (status int,
 	content, err := io.ReadAll(response.Body)
 	Check(c.t, err)
 	return response.StatusCode, string(content)
+}
+
+// AwaitMetric waits until the daemon's metrics have a line.
+func (c *Caller) AwaitMetric(line string) {
+	c.t.Helper()
+	Eventually(c.t, "the metrics show "+line, func() bool {
+		_, metrics := c.Raw("GET", "/metrics", "")
+		return strings.Contains(metrics, "\n"+line+"\n")
+	})
+}
+
+// AwaitPool waits until that many containers are in the pool.
+func (c *Caller) AwaitPool(pooled int) {
+	c.t.Helper()
+	c.AwaitMetric(fmt.Sprintf(`sandboxd_sandboxes{state="pooled"} %d`, pooled))
 }
 
 // Ctl returns sandboxctl, aimed at this caller's socket.

@@ -170,9 +170,8 @@ func (py *interpreter) kill() {
 }
 
 // Warm is the pool's [sandboxes.WarmUp].
-func Warm(ctx context.Context, agent *link.Client, plan *policy.Plan, env []string) (sandboxes.Attachment, error) {
-	python := plan.Profile.Python
-	py, said, err := launch{mode: python.Warm, env: env, imports: python.Imports, workdir: plan.Workdir}.start(ctx, agent)
+func Warm(ctx context.Context, agent *link.Client, python policy.Python, workdir string, env []string) (sandboxes.Attachment, error) {
+	py, said, err := launch{mode: python.Warm, env: env, imports: python.Imports, workdir: workdir}.start(ctx, agent)
 	switch {
 	case err == nil:
 		return py, nil

@@ -27,6 +27,7 @@ type profile struct {
 	TTL        duration          `yaml:"ttl"`
 	MaxTTL     duration          `yaml:"max_ttl"`
 	Pool       *int              `yaml:"pool"`
+	Reuse      api.Reuse         `yaml:"reuse"`
 	Python     python            `yaml:"python"`
 	Users      []string          `yaml:"users"`
 	Groups     []string          `yaml:"groups"`
@@ -68,10 +69,23 @@ func (p profile) resolve(name string, at document.Place) *policy.Profile {
 	out.Python = p.Python.resolve(at.At("python"), out.Pool)
 	p.resolveLimits(out, at)
 	p.resolveMachine(out, at)
+	p.resolveReuse(out, at.At("reuse"))
 	p.Network.resolve(out, at.At("network"))
 	p.resolveTmpfs(out, at.At("tmpfs"))
 	p.resolveFilesystem(out, at.At("filesystem"))
 	return out
+}
+
+func (p profile) resolveReuse(out *policy.Profile, at document.Place) {
+	out.Reuse = p.Reuse == api.ReuseOwner
+	switch {
+	case p.Reuse != "" && p.Reuse != api.ReuseNever && !out.Reuse:
+		at.Fail("must be never or owner")
+	case out.Reuse && out.Pool == 0:
+		at.Fail("needs a pool above 0 to keep containers in")
+	case out.Reuse && out.Limits.DiskBytes > 0:
+		at.Warn("has no effect, since every sandbox of this profile has a disk")
+	}
 }
 
 // checkEnv gives a bad variable's line but not its name, which may be a whole NAME=secret.

@@ -143,7 +143,7 @@ func (s *Store) begin(p *pull, endTurn func()) error {
 
 func (s *Store) run(p *pull) {
 	// A pull that ended after the waiters looked may have brought it.
-	image, release, err := s.find(p.ctx, p.spelled)
+	image, release, err := s.Find(p.ctx, p.spelled)
 	if errors.Is(err, containers.ErrNoImage) {
 		image, release, err = s.fetch(p)
 	}
@@ -185,7 +185,7 @@ func (s *Store) fetch(p *pull) (containers.Image, func(), error) {
 	// It may have been ours under another name, and have been removed meanwhile.
 	wasOurs := slices.ContainsFunc(owned, func(e entry) bool { return e.ID == pulled.ID })
 	// This waits out such a removal, whose end strikes the image from the ledger.
-	image, keep, err := s.find(s.ctx, p.spelled)
+	image, keep, err := s.Find(s.ctx, p.spelled)
 	if !listed {
 		// Only now, so that a daemon that is killed never claims what somebody else pulls afterwards.
 		s.ledger.add(pulled.Image, p.name, pulled.New || wasOurs)

@@ -75,7 +75,7 @@ func (s *Store) Close() error {
 
 // Get returns a plan's image, and pulls it if it is missing. The image is not removed until release is called.
 func (s *Store) Get(ctx context.Context, plan *policy.Plan) (image containers.Image, release func(), err error) {
-	image, release, err = s.find(ctx, plan.Image)
+	image, release, err = s.Find(ctx, plan.Image)
 	if !errors.Is(err, containers.ErrNoImage) {
 		return image, release, err
 	}
@@ -106,8 +106,8 @@ func missing(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", containers.ErrNoImage, api.Errorf(api.CodeEngineUnavailable, format, args...))
 }
 
-// find looks an image up and holds it. It does not believe an answer that a removal may have overtaken.
-func (s *Store) find(ctx context.Context, name string) (containers.Image, func(), error) {
+// Find looks an image up, and holds it until release is called. It does not believe an answer that a removal may have overtaken.
+func (s *Store) Find(ctx context.Context, name string) (_ containers.Image, release func(), _ error) {
 	for {
 		s.mu.Lock()
 		unfinished := s.removal

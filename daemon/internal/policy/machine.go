@@ -63,9 +63,20 @@ func (p *Profile) CheckQuota(strongest api.DiskQuota) error {
 	return nil
 }
 
-// SameMachine says whether one container could serve either plan.
-func (p *Plan) SameMachine(other *Plan) bool {
-	return p.Profile == other.Profile && p.Image == other.Image && p.Limits == other.Limits && p.Root == other.Root && p.Debug == other.Debug
+// Reuses says whether the sandbox's container may have served its owner before, and may do so again.
+// Root, a disk, a project and a debugger each leave more than a scrub could take back.
+func (p *Plan) Reuses() bool {
+	return p.Profile.Reuse && !p.Root && !p.Debug && p.Limits.DiskBytes == 0 && p.Project == nil && p.Persist == ""
+}
+
+// Bare returns the plan of a container that could serve this one, with nothing of the caller's in it.
+func (p *Plan) Bare() *Plan {
+	bare := p.Profile.DefaultPlan()
+	bare.Image = p.Image
+	bare.Limits = p.Limits
+	bare.Root = p.Root
+	bare.Debug = p.Debug
+	return bare
 }
 
 // User is who commands run as, unless they name another.

@@ -130,6 +130,9 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 	if p.Limits.DiskBytes > 0 {
 		policy.Disk = &api.Disk{SizeBytes: p.Limits.DiskBytes, Quota: p.Quota}
 	}
+	if p.Reuses() {
+		policy.Reuse = api.ReuseOwner
+	}
 	if p.Root {
 		policy.UID, policy.GID = 0, 0
 		policy.Capabilities = containers.RootCapabilities()

@@ -28,6 +28,8 @@ type Profile struct {
 
 	// Root makes root the user of a request that names none. Policed accepts disks that have no hard quota.
 	Root, AllowRoot, AllowDebug, Policed bool
+	// Reuse lets a container serve the same owner and policy again.
+	Reuse bool
 
 	Audience
 	// JobsOnly closes the profile to all but the kinds that name it.
@@ -62,9 +64,13 @@ func (p *Profile) OpenTo(caller Principal) bool {
 
 // Describe returns what callers may know of the profile.
 func (p *Profile) Describe() api.Profile {
-	return api.Profile{
+	described := api.Profile{
 		User: p.DefaultPlan().User().Name, AllowRoot: p.AllowRoot, AllowDebug: p.AllowDebug,
 		Name: p.Name, Image: p.Image, Images: append([]string{}, p.Images...), Limits: p.Limits, MaxLimits: p.MaxLimits,
 		TTLSeconds: p.TTL.Seconds(), MaxTTLSeconds: p.MaxTTL.Seconds(), Allow: ruleTexts(p.Allow), AllowOpen: p.AllowOpen,
 	}
+	if p.Reuse {
+		described.Reuse = api.ReuseOwner
+	}
+	return described
 }

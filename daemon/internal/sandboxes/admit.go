@@ -27,10 +27,10 @@ func (m *Manager) admit(request Request) (*Starting, error) {
 
 	var warm *machine
 	if !request.Cold && plan.Project == nil {
-		warm = m.pool.take(plan)
+		warm = m.pool.take(request)
 	}
 	id := newID()
-	if warm != nil {
+	if warm != nil && warm.history.uses == 0 {
 		id = warm.id
 	}
 	s := m.newSandbox(id, request)
@@ -61,6 +61,7 @@ func (m *Manager) newSandbox(id string, request Request) *Sandbox {
 	}})
 	s.origin = origin
 	s.save.hold = request.hold
+	s.request = Request{Plan: plan, Brief: request.Brief, Cold: request.Cold, Python: request.Python, origin: request.origin}
 	s.spec = request.Spec
 	s.spec.Labels = nil // the record has them, and the rules
 	s.spec.Network = api.Network{}

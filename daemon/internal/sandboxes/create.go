@@ -150,5 +150,6 @@ func (s *Starting) Run(ctx context.Context, work func(*Lease) error) error {
 		s.End(api.EndFinished)
 	}
 	s.AwaitSave(ctx)
+	s.awaitScrub(ctx)
 	return err
 }

@@ -37,12 +37,28 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 	<-s.ctx.Done() // after an error, Await ends it
 	mayGo := s.saveAtEnd()
 	s.detachAll()
-	removed := mayGo && (!made || s.manager.remove(s.Owner(), s.ID, s.machine, s.noteFailure))
+	scrubbed := s.scrubAtEnd()
+	removed := !scrubbed && mayGo && (!made || s.removeContainer())
 	s.origin.Close()
 	s.memory.Close()
-	if removed {
-		s.finish()
+	if scrubbed || removed {
+		s.finish(api.Cleanup{ContainerRemoved: removed, Scrubbed: scrubbed})
 	}
+}
+
+func (s *Sandbox) removeContainer() bool {
+	m := s.manager
+	id := s.ID
+	if s.machine != nil {
+		id = s.machine.id // of its first sandbox
+	}
+	if !m.remove(s.Owner(), id, s.machine, s.noteFailure) {
+		return false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.pool.booked, id)
+	return true
 }
 
 // diagnose finds why a link closed that we did not close.
@@ -72,14 +88,15 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 		if reason == "" || !s.advance(api.StateStopping) {
 			return
 		}
-		if s.noteEnd(wasRunning, reason) {
+		s.scrubs = wasRunning && s.mayScrub(reason)
+		if s.noteEnd(wasRunning, reason) || s.scrubs {
 			m.lingering[s] = true
 		} else {
 			s.cut()
 		}
 		s.record.EndReason = reason
 		s.record.Paused = false
-		s.record.Cleanup = s.cleanup(api.Cleanup{Status: api.CleanupPending, Reason: m.engineName + " has yet to confirm the removal"})
+		s.record.Cleanup = s.cleanup(api.Cleanup{Status: api.CleanupPending, Reason: s.pendingReason()})
 		if s.timer != nil {
 			s.timer.Stop()
 		}
@@ -92,11 +109,19 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 	}
 }
 
-// awaitExit does not wait for a frozen agent, which cannot see its link close.
-func (b *machine) awaitExit() {
+func (s *Sandbox) pendingReason() string {
+	if s.scrubs {
+		return "its container has yet to be scrubbed or removed"
+	}
+	return s.manager.engineName + " has yet to confirm the removal"
+}
+
+// awaitExit also returns once needless is closed. It does not wait for a frozen agent, which cannot see its link close.
+func (b *machine) awaitExit(needless <-chan struct{}) {
 	if b != nil && b.instance.Exited() != nil && !b.frozen.Load() {
 		select {
 		case <-b.instance.Exited():
+		case <-needless:
 		case <-time.After(exitPatience):
 		}
 	}
@@ -105,7 +130,7 @@ func (b *machine) awaitExit() {
 // AwaitExit waits a moment for word that an ended sandbox's processes are dead, and says whether it came.
 func (s *Sandbox) AwaitExit() bool {
 	box := s.currentMachine()
-	box.awaitExit()
+	box.awaitExit(s.gone)
 	return box == nil || box.dead() || isClosed(s.gone)
 }
 
@@ -139,7 +164,7 @@ func (m *Manager) remove(owner policy.Owner, id string, box *machine, failed fun
 	if box != nil {
 		container.ContainerID = box.instance.ID()
 	}
-	box.awaitExit()
+	box.awaitExit(nil)
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
 		err := m.removeOnce(owner, container)
 		if err == nil {
@@ -189,11 +214,13 @@ func (s *Sandbox) noteFailure(err error) {
 	})
 }
 
-// finish records that nothing is left.
-func (s *Sandbox) finish() {
+// finish records that nothing is left, and what became of the container.
+func (s *Sandbox) finish(cleanup api.Cleanup) {
+	cleanup.Status = api.CleanupSucceeded
+	cleanup.ProcessesEnded = true
 	s.update(func() {
 		s.advance(api.StateGone)
-		s.record.Cleanup = s.cleanup(api.Cleanup{Status: api.CleanupSucceeded, ProcessesEnded: true, ContainerRemoved: true})
+		s.record.Cleanup = s.cleanup(cleanup)
 		if s.recorded {
 			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: *s.record.Cleanup, EndReason: s.record.EndReason})
 		}

@@ -13,6 +13,7 @@ type expiry struct {
 	expires  time.Time
 	active   time.Time
 	leases   int
+	pins     int // the leases that give no way to the agent
 	timer    *time.Timer
 	draining bool
 }

@@ -22,6 +22,9 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		image = box.image
 		strongest = box.quota
 		s.adopt(box)
+		if python := box.awaitPython(s.ctx); python != nil {
+			s.update(func() { s.keep(python) })
+		}
 	} else {
 		strongest, err = s.manager.strongestQuota(s.ctx, request.Plan)
 		if err != nil {
@@ -54,6 +57,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		}
 		s.adopt(box)
 	}
+	box.history = history{owner: s.Owner(), policyHash: hash, uses: box.history.uses + 1}
 	attestation := box.attest(want)
 	s.update(func() { s.attestation = &attestation })
 	if !attestation.Passed {
@@ -107,14 +111,11 @@ func (s *Sandbox) adopt(box *machine) {
 	s.update(func() {
 		s.machine = box
 		s.record.ContainerID = box.instance.ID()
-		if box.warmed != nil {
-			s.keep(box.warmed)
-		}
 	})
 	owner := s.Owner()
 	box.link.ChargeTo(func() link.Account { return s.manager.Budget.Open(owner) })
 	box.gate.Store(s.gate)
-	context.AfterFunc(s.linked, func() { _ = box.link.Close() })
+	s.disown = context.AfterFunc(s.linked, func() { _ = box.link.Close() })
 }
 
 // furnish does what differs between requests that share a kind of container.

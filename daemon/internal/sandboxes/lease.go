@@ -28,6 +28,24 @@ func (s *Sandbox) Use() (*Lease, error) { return s.lease(s.unworkable) }
 // Keep is Use for a holder who asks nothing of the agent, so that the sandbox may be paused.
 func (s *Sandbox) Keep() (*Lease, error) { return s.lease(s.unusable) }
 
+// Pin keeps the sandbox from being idle until unpin is called, once.
+func (s *Sandbox) Pin() (unpin func(), err error) {
+	lease, err := s.Keep()
+	if err != nil {
+		return nil, err
+	}
+	count := func(change int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pins += change
+	}
+	count(1)
+	return func() {
+		count(-1)
+		lease.Release()
+	}, nil
+}
+
 func (s *Sandbox) lease(refusal func() error) (*Lease, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

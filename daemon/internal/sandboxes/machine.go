@@ -12,7 +12,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
-// machine is a started container with its link. It serves one sandbox, once.
+// machine is a started container with its link. It serves one sandbox at a time, and unless its policy has reuse, only one.
 type machine struct {
 	id       string
 	image    containers.Image
@@ -22,8 +22,13 @@ type machine struct {
 	report link.Report
 	// gate is nil until the machine has an owner, and until then nothing gets out.
 	gate atomic.Pointer[egress.Gate]
-	// warmed is what the pool's WarmUp started, or nil.
-	warmed Attachment
+	// warmed is what the pool's WarmUp started, or nil. It can be read once warming is closed, which is nil if there was none.
+	warmed  Attachment
+	warming chan struct{}
+	// history belongs to whoever has the machine: the pool, or its sandbox.
+	history history
+	// outdated says that its image's name has come to stand for another image.
+	outdated atomic.Bool
 	// disk is nil, and quota empty, for a read-only root.
 	disk  containers.Disk
 	quota api.DiskQuota

@@ -39,6 +39,8 @@ type Options struct {
 	Config    func() *config.Config
 	// WarmUp may be nil, and then the pool starts no Python.
 	WarmUp WarmUp
+	// IdleCores says how many of the host's cores have nothing to do. If it is nil, none has.
+	IdleCores func() int
 	// Waited, if set, is told of each wait at the quotas as it ends.
 	Waited func(WaitOutcome, time.Duration)
 	Log    logrus.FieldLogger
@@ -95,6 +97,9 @@ func New(options Options) (*Manager, error) {
 	}
 	if options.Waited == nil {
 		options.Waited = func(WaitOutcome, time.Duration) {}
+	}
+	if options.IdleCores == nil {
+		options.IdleCores = func() int { return 0 }
 	}
 	engine := options.Engine.Describe()
 	m := &Manager{
@@ -264,7 +269,7 @@ func (m *Manager) Stop(ctx context.Context) error {
 	m.abandon()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.live)+len(m.pool.ids) > 0 {
+	if len(m.live)+len(m.pool.booked) > 0 {
 		return fmt.Errorf("no workload is left running, but %s has not confirmed every removal; the next start or `sandboxd sweep` will", m.engineName)
 	}
 	return nil

@@ -52,9 +52,9 @@ func (m *Manager) prepare(ctx context.Context, caller policy.Principal, request 
 	if err != nil {
 		return err
 	}
-	ownImage := request.origin != nil && request.origin.Root != nil
+	forkedDisk := request.origin != nil && request.origin.Root != nil && request.origin.Name == ""
 	keptDisk := spec.Persist != "" && request.Plan.Limits.DiskBytes > 0
-	request.Cold = ownImage || keptDisk
+	request.Cold = forkedDisk || keptDisk
 	return nil
 }
 

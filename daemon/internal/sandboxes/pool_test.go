@@ -198,7 +198,7 @@ func TestAWarmInterpreterGoesWithItsContainerAndAFailureCostsNoPool(t *testing.T
 	const config = "profiles: {default: {pool: 2, python: {warm: interpreter}}}"
 	servicetest.InBubble(t, func(t *testing.T) {
 		var tries atomic.Int32
-		warmUp := func(context.Context, *link.Client, *policy.Plan, []string) (sandboxes.Attachment, error) {
+		warmUp := func(context.Context, *link.Client, policy.Python, string, []string) (sandboxes.Attachment, error) {
 			if tries.Add(1) == 2 {
 				return nil, errors.New("no such module")
 			}

@@ -1,15 +1,11 @@
 package sandboxes
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/daemon/internal/attest"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
-	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
 
 const (
@@ -19,6 +15,10 @@ const (
 	refillRetry = 5 * time.Second
 	// maxDiscarded stops the refill while that many of the pool's containers await removal, or they could pile up without end.
 	maxDiscarded = 32
+	// coresPerStart is about how many an engine keeps busy as it starts one container.
+	coresPerStart = 2
+	// lentPatience is how long the pool keeps a place for a container that may come back.
+	lentPatience = time.Second
 )
 
 // startFilling says false if the manager has stopped already.
@@ -31,9 +31,8 @@ func (m *Manager) startFilling() bool {
 	return !m.stopped
 }
 
-// fillPool starts one container at a time, and only while no caller waits for the engine.
+// fillPool starts containers only while no caller waits for the engine, and one at a time unless the host has cores to spare.
 func (m *Manager) fillPool() {
-	failedAt := map[string]time.Time{} // by profile, since its last success
 	for wait := m.Swept(); ; wait = m.pool.woken {
 		select {
 		case <-m.pool.ctx.Done():
@@ -42,132 +41,137 @@ func (m *Manager) fillPool() {
 		case <-time.After(refillRetry):
 		}
 		time.Sleep(refillPause)
-		id, plan := m.nextSpare(failedAt)
-		if plan == nil {
-			continue
-		}
-		err := m.addSpare(id, plan)
-		m.noteRefill(plan.Profile.Name, err, failedAt)
-		m.pool.wake()
+		m.refillOnce(m.IdleCores() >= coresPerStart)
 	}
 }
 
-// noteRefill logs the first of a run of failures, and each failed attestation.
-func (m *Manager) noteRefill(profile string, err error, failedAt map[string]time.Time) {
-	log := m.Log.WithField("profile", profile)
-	_, wasFailing := failedAt[profile]
-	switch {
-	case m.pool.ctx.Err() != nil:
-	case err == nil && wasFailing:
-		log.Info("the pool fills again")
-	case api.CodeOf(err) == api.CodeAttestationFailed:
-		log.WithError(err).Error("a container for the pool failed attestation")
-	case err != nil && !wasFailing:
-		log.WithError(err).Warn("cannot start a container for the pool, so this profile's sandboxes start cold; trying again until it works")
-	}
-	delete(failedAt, profile)
-	if err != nil {
-		failedAt[profile] = time.Now()
-	}
-}
-
-// nextSpare picks the profile with the fewest spares, and books an id.
-func (m *Manager) nextSpare(failedAt map[string]time.Time) (id string, plan *policy.Plan) {
+// refillOnce takes one step towards the pool that demand calls for.
+func (m *Manager) refillOnce(inParallel bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	discarded := len(m.pool.ids) - len(m.pool.ready)
-	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 || discarded >= maxDiscarded {
-		return "", nil
+	pool := &m.pool
+	width := 1
+	if inParallel {
+		width = m.Engine.Describe().Width
 	}
-	have := map[*policy.Profile]int{}
-	for _, s := range m.pool.ready {
-		have[s.plan.Profile]++
+	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 || pool.discarded >= maxDiscarded || len(pool.starting) >= width {
+		return
 	}
-	profiles := m.Config().Profiles
-	for _, name := range slices.Sorted(maps.Keys(profiles)) {
-		profile := profiles[name]
-		wanted := have[profile] < profile.Pool && time.Since(failedAt[name]) >= refillRetry
-		emptiest := plan == nil || have[profile] < have[plan.Profile]
-		if wanted && emptiest && m.roomFor(1, profile.Limits.MemoryBytes) {
-			plan = profile.DefaultPlan()
-		}
+	next := m.greatestNeed()
+	if next == nil {
+		return
 	}
-	if plan != nil {
-		id = newID()
-		m.pool.ids[id] = true
+	defer pool.wake()
+	if next.convert != nil {
+		next.convert.shape = next.shape
+		m.warmInPlace(next.convert)
+		return
 	}
-	return id, plan
+	pool.dropOne(next.evict)
+	s := &spare{shape: next.shape, plan: next.shape.profile.DefaultPlan()}
+	order := order{id: newID()}
+	if noted := pool.demands[next.shape.profile][next.shape]; noted != nil {
+		s.plan = noted.plan.Bare()
+		order.template = noted.template
+	}
+	pool.booked[order.id] = true
+	pool.starting[s] = true
+	m.workers.Go(func() { m.addSpare(s, order) })
 }
 
-func (m *Manager) addSpare(id string, plan *policy.Plan) error {
-	// Never a pull: that waits for a caller who wants the image.
-	image, err := m.Engine.FindImage(m.pool.ctx, plan.Image)
-	if err != nil {
-		m.unbook(id)
-		return fmt.Errorf("look up %s: %w", plan.Image, err)
-	}
-	strongest, err := m.strongestQuota(m.pool.ctx, plan)
-	if err == nil {
-		err = plan.Settle(image, strongest)
-	}
-	if err == nil && plan.Limits.DiskBytes > 0 {
-		err = m.CheckFloor()
-	}
-	if err != nil {
-		m.unbook(id)
-		return err
-	}
-	nobody := plan.Caller.Owner()
-	want := plan.Policy(image)
-	box, err := m.start(m.pool.ctx, nobody, id, image, want)
-	if err == nil {
-		err = attest.Failure(box.attest(want))
-	}
-	if err == nil {
-		err = box.equip(m.pool.ctx, want, templates.Content{})
-	}
-	discard := func() {
-		if m.remove(nobody, id, box, func(error) {}) {
-			m.unbook(id)
-		}
-	}
-	if err != nil {
-		if box != nil {
-			_ = box.link.Close()
-		}
-		m.workers.Go(discard)
-		return err
-	}
+// need is a place in the pool that lacks its shape.
+type need struct {
+	shape shape
+	// rank is how many of its profile's places are filled already.
+	rank int
+	// convert has that shape once its Python is started, and evict must make room. Either may be nil.
+	convert, evict *spare
+}
 
-	m.warm(box, plan)
-	s := &spare{machine: box, plan: plan, taken: make(chan struct{})}
-	m.mu.Lock()
-	m.pool.ready = append(m.pool.ready, s)
-	m.tendPool()
-	m.mu.Unlock()
-	m.workers.Go(func() {
-		if !m.awaitTaker(s) {
-			discard()
+// greatestNeed needs m.mu. It picks from the profile with the fewest places filled, or returns nil.
+func (m *Manager) greatestNeed() (greatest *need) {
+	profiles := m.Config().Profiles
+	for _, name := range slices.Sorted(maps.Keys(profiles)) {
+		next := m.needOf(profiles[name])
+		if next != nil && (greatest == nil || next.rank < greatest.rank) {
+			greatest = next
 		}
-	})
+	}
+	return greatest
+}
+
+// needOf needs m.mu. It returns the first of a profile's places that can be filled now, or nil.
+func (m *Manager) needOf(profile *policy.Profile) *need {
+	pool := &m.pool
+	pool.demands[profile].age(time.Now())
+	open, surplus, held := m.matchPlaces(profile)
+	for _, wanted := range open {
+		next := &need{shape: wanted, rank: profile.Pool - len(open)}
+		if wanted == defaultShape(profile) && time.Since(pool.failed[profile.Name]) < refillRetry {
+			continue
+		}
+		if i := slices.IndexFunc(surplus, func(s *spare) bool { return wanted.python && s.shape == wanted.withoutPython() }); i >= 0 {
+			next.convert = surplus[i]
+			return next
+		}
+		count, memoryBytes := m.pool.startingBeside(wanted)
+		if held >= profile.Pool || !m.roomFor(count, memoryBytes) {
+			if len(surplus) == 0 {
+				continue
+			}
+			next.evict = surplus[0]
+			count--
+			memoryBytes -= next.evict.shape.limits.MemoryBytes
+		}
+		if m.roomFor(count, memoryBytes) {
+			return next
+		}
+	}
 	return nil
 }
 
-func (m *Manager) unbook(id string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.pool.ids, id)
+// startingBeside is what the spares that are starting, and one more of a shape, take of the quotas.
+func (p *pool) startingBeside(wanted shape) (count, memoryBytes int64) {
+	memoryBytes = wanted.limits.MemoryBytes
+	for s := range p.starting {
+		memoryBytes += s.shape.limits.MemoryBytes
+	}
+	return int64(len(p.starting)) + 1, memoryBytes
 }
 
-// awaitTaker says whether a sandbox took the spare before its link ended.
-func (m *Manager) awaitTaker(s *spare) bool {
-	select {
-	case <-s.taken:
-	case <-s.link.Done():
+// matchPlaces needs m.mu. It returns the profile's places that nothing fills, the unused spares that have
+// no place, and how many containers the profile holds in all. A used one stays until it expires.
+func (m *Manager) matchPlaces(profile *policy.Profile) (open []shape, surplus []*spare, held int) {
+	open = m.pool.demands[profile].places(profile)
+	fill := func(have shape) (hadPlace bool) {
+		if have.profile != profile {
+			return true
+		}
+		held++
+		i := slices.Index(open, have)
+		if i >= 0 {
+			open = slices.Delete(open, i, i+1)
+		}
+		return i >= 0
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.pool.drop(func(other *spare) bool { return other == s })
-	m.pool.wake()
-	return isClosed(s.taken)
+	for s := range m.counted {
+		if s.isLent() {
+			fill(s.request.shape())
+		}
+	}
+	for s := range m.pool.starting {
+		fill(s.shape)
+	}
+	for _, s := range slices.Backward(m.pool.ready) {
+		if !fill(s.shape) && s.history.uses == 0 {
+			surplus = append(surplus, s)
+		}
+	}
+	return open, surplus, held
+}
+
+// isLent says whether a sandbox's container is likely to be back before a new one could start.
+func (s *Sandbox) isLent() bool {
+	plan := s.request.Plan
+	return plan != nil && plan.Reuses() && (s.request.Brief || plan.ForJob) && time.Since(s.created) < lentPatience
 }

@@ -148,7 +148,7 @@ func (m *Manager) beginRescues() {
 		}
 		m.workers.Go(func() {
 			if s.saveAtEnd() && m.remove(s.Owner(), s.ID, nil, s.noteFailure) {
-				s.finish()
+				s.finish(api.Cleanup{ContainerRemoved: true})
 			}
 		})
 	}

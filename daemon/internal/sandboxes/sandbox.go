@@ -40,11 +40,12 @@ type Sandbox struct {
 	gate        *egress.Gate
 	memory      *fair.Account     // nil for a sandbox of an earlier daemon
 	spec        api.Spec          // as it was asked for
+	request     Request           // what decided its container
 	origin      *templates.Source // has no content unless it started from a template
 	// ctx ends when the sandbox begins to stop.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// linked ends at that same moment, or after the sandbox's last save. That cuts the link.
+	// linked ends at that same moment, or after the sandbox's last save or a scrub that failed. That cuts the link.
 	linked    context.Context
 	cut       context.CancelFunc
 	announced chan struct{}
@@ -52,6 +53,9 @@ type Sandbox struct {
 	// controls is held to pause, resume or save it.
 	controls chan struct{}
 	save     lastSave
+	// scrubs is set before ctx ends, if its container is to be scrubbed. disown then keeps linked from cutting the link.
+	scrubs bool
+	disown func() bool
 	// patching orders changes of the network, which wait for the agent.
 	patching sync.Mutex
 

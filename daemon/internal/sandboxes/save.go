@@ -87,6 +87,7 @@ func (s *Sandbox) commit(draft *templates.Draft, final bool, began time.Time) (a
 	if err != nil {
 		return api.Template{}, err
 	}
+	s.manager.TemplateChanged(templates.KeyOf(s.Owner(), record.Name))
 	s.Emit(api.EventTemplateSaved, events.TemplateSaved{Name: record.Name, ID: record.ID, SizeBytes: record.SizeBytes, SaveSeconds: time.Since(began).Seconds()})
 	return record.Describe(), nil
 }

@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -136,15 +137,17 @@ func (m *Manager) removeInAHurry(ctx context.Context, container containers.Liste
 func (m *Manager) accountsFor(id string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.pool.ids[id] || m.live[id] != nil && m.inherited[id] == nil
+	return m.pool.booked[id] || m.live[id] != nil && m.inherited[id] == nil
 }
 
 // settleInherited records what a sweep has found out about the sandboxes of an earlier daemon.
 func (m *Manager) settleInherited(failures map[containers.Listed]error) {
-	bySandbox := map[string]error{}
+	// A container that has served again is labelled with its first sandbox.
+	bySandbox, byContainer := map[string]error{}, map[string]error{}
 	var strays []Stuck
 	for container, err := range failures {
 		bySandbox[container.SandboxID] = err
+		byContainer[container.ContainerID] = err
 		strays = append(strays, Stuck{container, containers.Reason(err)})
 	}
 	m.mu.Lock()
@@ -152,10 +155,10 @@ func (m *Manager) settleInherited(failures map[containers.Listed]error) {
 	inherited := slices.Collect(maps.Values(m.inherited))
 	m.mu.Unlock()
 	for _, s := range inherited {
-		if err := bySandbox[s.ID]; err != nil {
+		if err := cmp.Or(bySandbox[s.ID], byContainer[s.Describe().ContainerID]); err != nil {
 			s.noteFailure(err)
 		} else {
-			s.finish()
+			s.finish(api.Cleanup{ContainerRemoved: true})
 		}
 	}
 }

@@ -68,11 +68,11 @@ func (c *Call) Tether(ctx context.Context, spec api.Spec, deliver func(api.Sandb
 		return err
 	}
 	defer sandbox.End(api.EndUntethered)
-	lease, err := sandbox.Keep()
+	unpin, err := sandbox.Pin()
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
+	defer unpin()
 	if err := deliver(sandbox.Describe()); err != nil {
 		return err
 	}

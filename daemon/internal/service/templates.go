@@ -47,7 +47,9 @@ func (t Templates) Delete(name string) error {
 	if err := templates.CheckName("name", name); err != nil {
 		return err
 	}
-	return t.store.Delete(templates.KeyOf(t.owner.Owner(), name))
+	key := templates.KeyOf(t.owner.Owner(), name)
+	defer t.call.service.options.Sandboxes.TemplateChanged(key)
+	return t.store.Delete(key)
 }
 
 // SaveTemplate stores the sandbox's whole filesystem as a template of the caller's.

@@ -90,9 +90,12 @@ func (t *Telemetry) Observe(event events.Entry) {
 		log(lifecycle, fields).Info("sandbox created")
 	case events.Cleanup:
 		t.cleanups.WithLabelValues(string(data.EndReason), string(data.Status)).Inc()
-		if data.Status == api.CleanupSucceeded {
+		switch {
+		case data.Scrubbed:
+			log(lifecycle, logrus.Fields{"end_reason": data.EndReason}).Info("sandbox scrubbed")
+		case data.Status == api.CleanupSucceeded:
 			log(lifecycle, logrus.Fields{"end_reason": data.EndReason}).Info("sandbox removed")
-		} else {
+		default:
 			log(faults, logrus.Fields{"end_reason": data.EndReason, "reason": data.Reason}).Error("cannot remove a sandbox; trying again")
 		}
 		if data.Status == api.CleanupSucceeded && data.Saved == api.SaveFailed {

@@ -48,6 +48,8 @@ type Options struct {
 	Engine *fake.Engine
 	Dir    string
 	WarmUp sandboxes.WarmUp
+	// IdleCores is how many cores the host has to spare.
+	IdleCores int
 	// Observe sees each event.
 	Observe func(events.Entry)
 }
@@ -127,7 +129,7 @@ func (d *Daemon) open(options Options) {
 	d.check(err)
 	d.Sandboxes, err = sandboxes.New(sandboxes.Options{
 		Engine: d.Engine, Images: d.Images, Templates: d.Templates, Registry: d.Registry, Events: d.Events, Network: noNetwork(), Budget: d.Budget,
-		Config: d.Config, WarmUp: options.WarmUp, Log: d.Log,
+		Config: d.Config, WarmUp: options.WarmUp, IdleCores: func() int { return options.IdleCores }, Log: d.Log,
 	})
 	d.check(err)
 	d.Jobs, err = jobs.Open(jobs.Options{
