@@ -3,6 +3,7 @@ DESTDIR ?=
 BENCH ?= .
 SOAK ?= 10m
 SEED ?= 1
+CALM ?= 5s
 HOSTS ?=
 FUZZ ?= .
 FUZZ_TIME ?= 10m
@@ -26,7 +27,7 @@ bench:
 
 soak:
 	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
-		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)"
+		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)" -calm "$(CALM)"
 
 fuzz:
 	scripts/fuzz "$(FUZZ)" "$(FUZZ_TIME)"

@@ -67,20 +67,7 @@ func processInputCommand(g *globals) *cobra.Command {
 	}
 	end := cmd.Flags().Bool("close", false, "then end the process's input")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c := g.client()
-		var refusal error // feed passes over a process that takes no more
-		err := feed(cmd.InOrStdin(), func(input api.Input) error {
-			input.Close = input.Close && *end
-			if len(input.StdinBase64) == 0 && !input.Close {
-				return nil
-			}
-			refusal = c.WriteStdin(cmd.Context(), args[0], args[1], input)
-			return refusal
-		})
-		if err != nil {
-			return err
-		}
-		return refusal
+		return g.client().StreamStdin(cmd.Context(), args[0], args[1], cmd.InOrStdin(), *end)
 	}
 	return cmd
 }

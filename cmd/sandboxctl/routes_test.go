@@ -30,8 +30,9 @@ func commandForRoute() map[string]string {
 		"get_archive": "cp box:a DIR", "put_archive": "cp DIR box:",
 
 		"start_process": "process start box true", "list_processes": "process ls box", "get_process": "process inspect box 1",
-		"process_output": "process logs box 1", "write_stdin": "process start box cat", "process_terminal": "process attach box 1",
-		"signal_process": "process signal box 1 TERM", "cancel_process": "process stop box 1",
+		"process_output": "process logs box 1", "write_stdin": "process start box cat", "stream_stdin": "exec -i box cat",
+		"process_terminal": "process attach box 1",
+		"signal_process":   "process signal box 1 TERM", "cancel_process": "process stop box 1",
 
 		"run_cell": "cell CELL", "kernel_cell": "cell --in box CELL", "list_kernels": "kernel ls box",
 		"interrupt_kernel": "kernel interrupt box", "restart_kernel": "kernel restart box", "delete_kernel": "kernel rm box a",
@@ -80,7 +81,11 @@ func wantRequest(t *testing.T, line, route string) {
 		reached.Store(true)
 		stop()
 	})
-	daemon.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+	daemon.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/events" { // their end would say that the sandbox has ended
+			<-r.Context().Done()
+			return
+		}
 		_, _ = io.WriteString(w, `{"id": "1", "state": "running", "type": "directory", "tty": true}`)
 	})
 	words := strings.Fields(line)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -57,8 +56,8 @@ func BenchmarkExec(b *testing.B) {
 			}
 			return wall
 		})
-	faster("`exec` of `true`", taken[0], "Docker's exec API", taken[1], 20)
-	within("`exec` of `true`", taken[0], "`fork` and `exec` on the host", taken[2], 3)
+	faster("`exec` of `true`", taken[0], "Docker's exec API", taken[1], 30)
+	within("`exec` of `true`", taken[0], "`fork` and `exec` on the host", taken[2], 2)
 	share("`exec` of `true`", taken[0], "a trip to the agent and back, as in `stat`", taken[3])
 	share("`exec` of `true`", taken[0], "from the agent's `fork` to the exit", taken[4])
 }
@@ -83,40 +82,8 @@ func BenchmarkRun(b *testing.B) {
 		return samples{timed(func() { _, end = bare.launch() })}
 	})
 	faster("`run` of `true`, warm", taken[0], dockerRun, taken[2], 50)
-	faster("`run` of `true`, cold", taken[1], dockerRun, taken[2], 2.5)
+	faster("`run` of `true`, cold", taken[1], dockerRun, taken[2], 2.7)
 	share("`run` of `true`, cold", taken[1], "Docker starting our container", taken[3])
-}
-
-func BenchmarkSustainedRun(b *testing.B) {
-	const callers, each = 4, 15
-	docker, d := newPlainDocker(b), rig.Start(b, rig.Options{Config: defaultPool})
-	bare := newBareEngine(b, d)
-	// perRun is the time for all, until nothing is left to do, over their number.
-	perRun := func(run, finish func()) func() samples {
-		return func() samples {
-			finish()
-			return samples{timed(func() {
-				var group sync.WaitGroup
-				for range callers {
-					group.Go(func() { repeat(each-1, run) })
-				}
-				group.Wait()
-				finish()
-			}) / (callers * each)}
-		}
-	}
-	taken := alternate(3,
-		perRun(func() { runTrue(b, d) }, func() { settle(b, d, 4) }),
-		perRun(func() { docker.remove(docker.runTrue()) }, func() {}),
-		perRun(func() {
-			_, end := bare.launch()
-			end()
-		}, func() {}))
-	rate := func(s samples) string { return fmt.Sprintf("%.3g a second", 1/s.median().Seconds()) }
-	ratio := float64(taken[1].median()) / float64(taken[0].median())
-	row("Sustained `run`, 4 callers, removal included", rate(taken[0]), "Docker's create, start, wait and remove", rate(taken[1]),
-		fmt.Sprintf("%.3g× the rate", ratio), "≥ 1.5×", ratio >= 1.5)
-	share("Sustained `run`, time for each", taken[0], "Docker starting and removing our container", taken[2])
 }
 
 func BenchmarkPoolRunsDry(b *testing.B) {

@@ -66,15 +66,15 @@ func idleCPU(b *testing.B, d *rig.Daemon) float64 {
 }
 
 func BenchmarkIdleSandboxes(b *testing.B) {
-	const count = 200
-	d := rig.Start(b, rig.Options{Config: "{quotas: {sandboxes_per_user: 256, memory: 256GiB}, profiles: {default: {pool: 0}}}"})
+	const count = 1000
+	d := rig.Start(b, rig.Options{Config: "{quotas: {sandboxes: 1024, sandboxes_per_user: 1024, memory: 1024GiB}, profiles: {default: {pool: 0}}}"})
 	execs := execTrue(b, d.Box(api.Spec{}))
 	alone, before := repeat(3000, execs), hostMebibytes(b)
 	createMany(b, d, count)
-	atMost("200 idle sandboxes: CPU of the daemon and the agents", idleCPU(b, d), 2, "% of a core")
-	atMost("200 idle sandboxes: host memory for each", (hostMebibytes(b)-before)/count, 8, "MiB")
-	atMost("200 idle sandboxes: the daemon's memory", float64(d.Memory("VmRSS"))/(1<<20), 150, "MiB")
-	within("`exec` of `true` beside 200 idle sandboxes", repeat(3000, execs), "With none", alone, 1.1)
+	atMost("1,000 idle sandboxes: CPU of the daemon and the agents", idleCPU(b, d), 2, "% of a core")
+	atMost("1,000 idle sandboxes: host memory for each", (hostMebibytes(b)-before)/count, 5, "MiB")
+	atMost("1,000 idle sandboxes: the daemon's memory", float64(d.Memory("VmRSS"))/(1<<20), 250, "MiB")
+	within("`exec` of `true` beside 1,000 idle sandboxes", repeat(3000, execs), "With none", alone, 1.2)
 }
 
 func BenchmarkKill(b *testing.B) {

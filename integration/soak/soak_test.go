@@ -23,6 +23,7 @@ import (
 
 var (
 	length = flag.Duration("soak", 30*time.Second, "how long to soak")
+	calm   = flag.Duration("calm", 5*time.Second, "the longest time between two faults")
 	seed   = flag.Uint64("seed", 1, "the seed of the work and the faults")
 )
 
@@ -30,8 +31,9 @@ const config = `
 quotas: {disk_floor: 16MiB}
 profiles:
   default: {pool: 2, images: [sandboxd/data], network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}
+  reusing: {pool: 3, reuse: owner}
   machine: {pool: 1, limits: {disk: 64MiB}, disk_quota: policed, allow_root: true, user: root}
-kinds: {echo: {command: [cat, "{input}"], concurrency: 2}}`
+kinds: {echo: {command: [cat, "{input}"], concurrency: 2}, again: {command: [cat, "{input}"], concurrency: 2, profile: reusing}}`
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
@@ -74,13 +76,14 @@ func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
 	s.wantNoEventLost(earlier, lastKill)
 	s.wantNothingLeaked(before, between, after)
 	refused, trickled, unread := s.hostile.refused.Load(), s.hostile.trickled.Load(), s.hostile.unread.Load()
-	if min(s.checked.Load(), s.kills.Load(), refused, trickled, unread) == 0 {
+	reused := s.wantReuseOnlyByOwners()
+	if min(int64(reused), s.checked.Load(), s.kills.Load(), refused, trickled, unread) == 0 {
 		t.Error("the soak was too short to show anything")
 	}
 	t.Logf("seed %d: %d pieces of work checked and %d interrupted, %d sandboxes, %d kills, %d Docker faults; the daemon's heap went from %.1f to %.1f MiB",
 		*seed, s.checked.Load(), s.interruptions.Load(), len(s.records()), s.kills.Load()/2, s.outages.Load()/2, between.heapBytes/(1<<20), after.heapBytes/(1<<20))
 	overfull := slices.DeleteFunc(s.records(), func(sandbox api.Sandbox) bool { return sandbox.EndReason != api.EndDiskExceeded })
-	t.Logf("%d sandboxes were ended for their disks", len(overfull))
+	t.Logf("%d sandboxes were ended for their disks, and %d had a used container", len(overfull), reused)
 	t.Logf("the hostile tenant was refused %d times, trickled %d bytes and left %d replies unread", refused, trickled, unread)
 }
 
@@ -119,7 +122,7 @@ func (s *soak) phase(length time.Duration, kills bool) {
 		fault()
 	}
 	for turn := 0; ctx.Err() == nil && !s.t.Failed(); turn++ {
-		pause(5 * time.Second)
+		pause(*calm)
 		switch {
 		case kills && turn%2 == 0:
 			during(&s.kills, func() { s.d.Kill(); s.d.Launch() })

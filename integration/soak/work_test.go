@@ -122,7 +122,10 @@ var pieces = []struct {
 		if err != nil {
 			return err
 		}
-		if err := u.WriteStdin(ctx, id, process.ID, api.Input{Stdin: token, Close: true}); err != nil {
+		if err := u.WriteStdin(ctx, id, process.ID, api.Input{Stdin: token[:4]}); err != nil {
+			return err
+		}
+		if err := u.StreamStdin(ctx, id, process.ID, strings.NewReader(token[4:]), true); err != nil {
 			return err
 		}
 		var output bytes.Buffer
@@ -162,18 +165,9 @@ var pieces = []struct {
 		result, err := u.Cell(ctx, tether.ID, api.Cell{Content: "print(kept)"})
 		return same("lines", fmt.Sprint(result.Result, result.Error), "["+token+"] <nil>", err)
 	}},
-	{"job", func(ctx context.Context, u *user) error {
-		input := strconv.Quote(u.token())
-		job, err := u.SubmitJob(ctx, api.JobSpec{Kind: "echo", Input: []byte(input)})
-		if err != nil {
-			return err
-		}
-		var log bytes.Buffer
-		if job, err = u.WaitJob(ctx, job.ID, &log); job.State == api.JobLost {
-			return client.ErrInterrupted // which only a kill excuses
-		}
-		return same("job", fmt.Sprint(job.State, " ", job.Reason, strings.TrimSpace(log.String())), "succeeded "+input, err)
-	}},
+	{"job", job("echo")},
+	{"job, with reuse", job("again")},
+	{"runs and cells, with reuse", reuse},
 	{"run on a disk", runOnADisk},
 	{"root and another user", inSandboxOf(api.Spec{Profile: "machine"}, asAnotherUser)},
 	{"past the disk", inSandboxOf(api.Spec{Profile: "machine"}, writePastTheDisk)},
@@ -185,4 +179,19 @@ var pieces = []struct {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
 		return same("state", sandbox.State, api.StateRunning, err)
 	}},
+}
+
+func job(kind string) func(context.Context, *user) error {
+	return func(ctx context.Context, u *user) error {
+		input := strconv.Quote(u.token())
+		job, err := u.SubmitJob(ctx, api.JobSpec{Kind: kind, Input: []byte(input)})
+		if err != nil {
+			return err
+		}
+		var log bytes.Buffer
+		if job, err = u.WaitJob(ctx, job.ID, &log); job.State == api.JobLost {
+			return client.ErrInterrupted // which only a kill excuses
+		}
+		return same("job", fmt.Sprint(job.State, " ", job.Reason, strings.TrimSpace(log.String())), "succeeded "+input, err)
+	}
 }

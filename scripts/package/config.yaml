@@ -68,6 +68,7 @@ quotas:
 #    ttl: 1h
 #    max_ttl: 24h
 #    pool: 4                              # sandboxes kept warm
+#    reuse: never                         # "owner" lets a container serve the same user, tenant and policy again
 #
 #  # An example of a machine to work in. A request must still ask for root and for debug.
 #  dev:
