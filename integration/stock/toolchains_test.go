@@ -62,10 +62,16 @@ printf '%s\n' 'cmake_minimum_required(VERSION 3.20)' 'project(demo CXX)' 'find_p
 	'pkg_check_modules(PYTHON REQUIRED python3)' 'add_executable(demo main.cpp)' >CMakeLists.txt
 `
 
+const goServer = `
+echo 'module server' >go.mod
+echo 'package main; import "net/http"; func main() { println(http.StatusText(200)) }' >main.go
+`
+
 func TestNativeCodeBuildsWithNoNetwork(t *testing.T) {
 	t.Parallel()
 	perform(t, locked(t, toolchains),
 		task{"an extension by pip", extension + "pip install -q --no-index .; python3 -c 'import answer; print(answer.value)'", "42"},
+		task{"Go compiles none of its standard library", goServer + "go build -x 2>&1 | grep -c '/compile '; ./server", "1\nOK"},
 		task{"CMake", cmakeProject + "cmake -B out >log; cmake --build out >log; out/demo", "built"},
 	)
 }
