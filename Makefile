@@ -5,11 +5,12 @@ SOAK ?= 10m
 SEED ?= 1
 CALM ?= 5s
 HOSTS ?=
+RUNTIMES ?=
 FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-hosts test-vm clean
+.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-gvisor test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -48,6 +49,9 @@ deb: build
 test-heavy:
 	exports=$$(scripts/dev-env base) && eval "$$exports" && \
 		go test -tags integration,heavy -count=1 -timeout 20m -p 1 -run Heavy ./integration/machine ./integration/templates
+
+test-gvisor:
+	scripts/test-gvisor $(RUNTIMES)
 
 test-hosts:
 	scripts/hosts/test $(HOSTS)

@@ -29,6 +29,7 @@ type Profile struct {
 	AllowRoot     bool     `json:"allow_root"`
 	AllowDebug    bool     `json:"allow_debug"`
 	Reuse         Reuse    `json:"reuse,omitempty" doc:"With owner, a container may serve the same user, tenant and policy again."`
+	Runtime       string   `json:"runtime,omitempty" doc:"Absent for the engine's default."`
 }
 
 // Host says what this machine can enforce. All but LandlockABI come from

@@ -19,6 +19,7 @@ type Policy struct {
 	Debug        bool        `json:"debug,omitempty"`
 	Persist      bool        `json:"persist,omitempty" doc:"Its files are saved when it ends."`
 	Reuse        Reuse       `json:"reuse,omitempty" doc:"With owner, its container may have served, and may serve, other sandboxes of the same user, tenant and policy."`
+	Runtime      string      `json:"runtime,omitempty" doc:"The runtime that its profile names, such as runsc."`
 }
 
 // Reuse says who may get a container after the sandbox that had it.

@@ -73,6 +73,8 @@ type Spec struct {
 	// Disk is nil for a read-only root. With one, the agent starts as root, and sheds what the policy does not give it.
 	Disk  *api.Disk
 	Debug bool
+	// Runtime is empty for the engine's own choice.
+	Runtime string
 	// Keep has the container, with its disk, outlast its processes until it is removed.
 	Keep bool
 	// Reuse says that it may be scrubbed, and serve again.
@@ -87,7 +89,8 @@ func NewSpec(sandboxID string, policy api.Policy) Spec {
 	return Spec{
 		SandboxID: sandboxID, ImageID: policy.ImageID, Limits: policy.Limits, Writable: policy.Writable,
 		UID: policy.UID, GID: policy.GID, Project: policy.Project, Disk: policy.Disk, Debug: policy.Debug, Keep: Kept(policy),
-		Reuse: policy.Reuse == api.ReuseOwner,
+		Reuse:   policy.Reuse == api.ReuseOwner,
+		Runtime: policy.Runtime,
 	}
 }
 

@@ -18,6 +18,7 @@ func SyscallList(policy api.Policy) seccomp.List {
 		Root:         policy.UID == 0,
 		Debug:        policy.Debug,
 		Policed:      policy.Disk != nil && policy.Disk.Quota == api.QuotaPoliced,
+		GVisor:       IsGVisor(policy.Runtime),
 	})
 }
 

@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"daemon/internal/store", "daemon/internal/document", "daemon/internal/policy", "daemon/internal/fair", "daemon/internal/attest", "daemon/internal/kinds"},
 	{"containers/docker", "containers/fake", "containers/enginetest"},
 	{"containers"},
-	{"containers/link", "containers/agent", "containers/meter"},
+	{"containers/link", "containers/cgroup", "containers/agent", "containers/meter"},
 	{"seccomp", "systemd"},
 	{"client/places", "client/tree", "client"},
 	{"api"},

@@ -168,8 +168,8 @@ func TestTheSecondLayerRefusesNothingThatAListAllows(t *testing.T) {
 
 func TestEachVariantHasADigestAndAProgramOfItsOwn(t *testing.T) {
 	digests := map[string]bool{}
-	for bits := range 16 {
-		variant := Variant{bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0}
+	for bits := range 32 {
+		variant := Variant{bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0, bits&16 != 0}
 		list := ListFor(variant)
 		if digests[list.Digest] || !slices.Equal(list.Program, must(Compile(must(ProfileFor(runtime.GOARCH, variant))))) {
 			t.Errorf("%+v has another's digest or program", variant)

@@ -15,6 +15,7 @@ type Variant struct {
 	Root, Debug  bool
 	// Policed says that nothing but the daemon's watch bounds its disk.
 	Policed bool
+	GVisor  bool
 }
 
 // ProfileFor returns the policy that a sandbox gets.
@@ -34,6 +35,9 @@ func ProfileFor(goarch string, variant Variant) (*specs.LinuxSeccomp, error) {
 	}
 	if variant.Policed {
 		profile.Syscalls = append(profile.Syscalls, withoutPreallocation()...)
+	}
+	if variant.GVisor {
+		profile.Syscalls = append(profile.Syscalls, forGVisor()...)
 	}
 	return profile, nil
 }

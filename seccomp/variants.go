@@ -7,6 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const pretendSuccess = 0
+
 // except answers a call with errno where the conditions hold, even if another rule allows it.
 func except(name string, errno unix.Errno, conditions ...specs.LinuxSeccompArg) specs.LinuxSyscall {
 	return specs.LinuxSyscall{Names: []string{name}, Action: specs.ActErrno, ErrnoRet: new(uint(errno)), Args: conditions}
@@ -18,15 +20,34 @@ func masked(index uint, mask, value uint64) specs.LinuxSeccompArg {
 
 // forRoot allows nothing more. It changes two answers, for the programs that change users.
 func forRoot() []specs.LinuxSyscall {
-	const pretendSuccess = 0
+	// su and useradd abort on EPERM, and take this for a kernel that has no audit log.
+	audit := except("socket", unix.EPROTONOSUPPORT, equals(0, unix.AF_NETLINK), equals(2, unix.NETLINK_AUDIT))
+	return append([]specs.LinuxSyscall{audit}, keepMark(unix.RLIMIT_LOCKS)...)
+}
+
+// keepMark makes nothing of a change to the unused limit that marks a command's processes, since PAM resets every limit.
+// The agent gets past by setting a bit of the argument that the kernel ignores.
+func keepMark(limit uint64) []specs.LinuxSyscall {
 	return []specs.LinuxSyscall{
-		// su and useradd abort on EPERM, and take this for a kernel that has no audit log.
-		except("socket", unix.EPROTONOSUPPORT, equals(0, unix.AF_NETLINK), equals(2, unix.NETLINK_AUDIT)),
-		// PAM resets every limit, and this unused one marks a command's processes.
-		// The agent gets past by setting a bit of the argument that the kernel ignores.
-		except("setrlimit", pretendSuccess, equals(0, unix.RLIMIT_LOCKS)),
-		except("prlimit64", pretendSuccess, equals(1, unix.RLIMIT_LOCKS), specs.LinuxSeccompArg{Index: 2, Op: specs.OpNotEqual}),
+		except("setrlimit", pretendSuccess, equals(0, limit)),
+		except("prlimit64", pretendSuccess, equals(1, limit), specs.LinuxSeccompArg{Index: 2, Op: specs.OpNotEqual}),
 	}
+}
+
+// forGVisor allows nothing more. Linux drops a signal that would end or stop PID 1, and gVisor does not, so the list does.
+func forGVisor() []specs.LinuxSyscall {
+	toAgent := masked(0, math.MaxUint32, 1)
+	rules := keepMark(unix.RLIMIT_RSS)
+	for _, name := range []string{"kill", "tkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"} {
+		rules = append(rules, except(name, pretendSuccess, toAgent))
+	}
+	// gVisor makes message queues that can carry no message, and that a scrub could not find.
+	rules = append(rules, except("mq_open", unix.ENOSYS, masked(0, 0, 0)))
+	// Go signals its own threads in this way.
+	for _, signal := range []unix.Signal{unix.SIGKILL, unix.SIGSTOP} {
+		rules = append(rules, except("tgkill", pretendSuccess, toAgent, masked(2, math.MaxUint32, uint64(signal))))
+	}
+	return rules
 }
 
 // tracing is what reaches into another process. The kernel keeps it from the agent, which is not dumpable.

@@ -19,6 +19,8 @@ func main() {
 		err = agent.Sudo(os.Args[1:])
 	case len(os.Args) == 2 && os.Args[1] == "meter":
 		err = meter.Run()
+	case len(os.Args) > 1 && os.Args[1] == "gvisor":
+		err = agent.RunInGVisor(os.Args[2:])
 	default:
 		err = agent.Run()
 	}

@@ -53,7 +53,11 @@ func printProfile(w io.Writer, profile api.Profile) error {
 	most := profile.MaxLimits
 	others := slices.DeleteFunc(slices.Clone(profile.Images), func(image string) bool { return image == profile.Image })
 
-	rows := newTable(w, "PROFILE "+profile.Name, "DEFAULT", "ALLOWS")
+	title := "PROFILE " + profile.Name
+	if profile.Runtime != "" {
+		title += " (" + profile.Runtime + ")"
+	}
+	rows := newTable(w, title, "DEFAULT", "ALLOWS")
 	rows.row("--image", profile.Image, strings.Join(append([]string{profile.Image}, others...), ", "))
 	rows.row("--memory", sizeIfAny(usual.MemoryBytes), sizeIfAny(most.MemoryBytes))
 	rows.row("--disk", cmp.Or(sizeIfAny(usual.DiskBytes), "none"), cmp.Or(sizeIfAny(most.DiskBytes), "none"))

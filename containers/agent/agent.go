@@ -25,7 +25,7 @@ import (
 type agent struct {
 	session *link.Session
 	threads *threads
-	cgroup  *cgroup
+	kernel  kernel
 	sizes   link.Sizes
 	// outputBuffers holds a *[]byte of one frame of output each.
 	outputBuffers sync.Pool
@@ -55,7 +55,9 @@ type agent struct {
 
 // Run serves the daemon until the link closes. When the process then exits,
 // the kernel kills everything else in the sandbox.
-func Run() error {
+func Run() error { return run(newLinux()) }
+
+func run(k kernel) error {
 	// Anywhere else, ending a command would kill unrelated processes of this user.
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as PID 1 of a sandbox; sandboxd starts it")
@@ -64,13 +66,12 @@ func Run() error {
 	if err != nil {
 		return err
 	}
-	cgroup := openCgroup()
-	forker := newForker(cgroup)
+	forker := newForker(k)
 	if err := harden(); err != nil {
 		return err
 	}
-	a := &agent{null: null, cgroup: cgroup, children: startReaper(forker)}
-	a.sizes = link.SizesFor(a.cgroup.memoryLimit)
+	a := &agent{null: null, kernel: k, children: startReaper(k, forker)}
+	a.sizes = link.SizesFor(k.memoryLimit())
 	a.outputBuffers.New = func() any { return new(make([]byte, link.HeaderBytes+a.sizes.Output)) }
 	a.unsized = semaphore.NewWeighted(max(a.sizes.Memory/16, maxUnsizedBytes+unsizedPiece))
 	a.threads = startThreads()
@@ -144,7 +145,7 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 	case link.OpSetup:
 		return a.setup(request.Setup)
 	case link.OpUsage:
-		return a.cgroup.usage(), nil
+		return a.kernel.usage(), nil
 	case link.OpExec:
 		return a.exec(request.Exec, stream)
 	case link.OpStdin:

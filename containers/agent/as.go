@@ -81,18 +81,23 @@ func shedRoot(uid, gid uint32) error {
 	)
 }
 
-// numberFromProc finds the number of another user's process, whose limits not even root may ask for. Its calls are raw, and so cost no thread.
-func numberFromProc(pid int) (uint64, error) {
-	name := append([]byte("/proc/"+strconv.Itoa(pid)+"/limits"), 0)
+// readStart returns the start of a file in /proc, or nothing. Its calls are raw, and so cost no thread.
+func readStart(path string) string {
+	name := append([]byte(path), 0)
 	cwd := unix.AT_FDCWD
 	fd, _, errno := unix.RawSyscall(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&name[0])), unix.O_RDONLY|unix.O_CLOEXEC)
 	if errno != 0 {
-		return 0, errno
+		return ""
 	}
 	defer func() { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, fd, 0, 0) }()
 	var text [2048]byte
 	n, _ := rawCall(unix.SYS_READ, fd, text[:])
-	_, limits, found := strings.Cut(string(text[:n]), "Max file locks")
+	return string(text[:n])
+}
+
+// numberFromProc finds the number of another user's process, whose limits not even root may ask for.
+func numberFromProc(pid int) (uint64, error) {
+	_, limits, found := strings.Cut(readStart("/proc/"+strconv.Itoa(pid)+"/limits"), "Max file locks")
 	if !found {
 		return 0, unix.ESRCH
 	}

@@ -15,13 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Each command has a number, kept in its soft RLIMIT_LOCKS. The kernel has not
-// used that limit since 2.4, and it survives setsid, a double fork and env -i,
-// so it marks every process that the command starts.
+// Each command has a number, kept in a soft limit that the kernel does not use. That
+// survives setsid, a double fork and env -i, so it marks every process that the command starts.
 const firstNumber = 1 << 40
-
-// ownLocksLimit is that limit with a bit that the kernel ignores. In a root sandbox, the syscall list lets only this set it.
-const ownLocksLimit = unix.RLIMIT_LOCKS | 1<<32
 
 const (
 	// killPatience is shorter than the daemon's, so that the agent reports survivors itself.
@@ -44,6 +40,7 @@ type child struct {
 
 // children starts, finds and reaps every process in the sandbox.
 type children struct {
+	kernel   kernel
 	mu       sync.Mutex
 	forker   *forker
 	last     uint64
@@ -51,8 +48,8 @@ type children struct {
 	byPid    map[int]*child
 }
 
-func startReaper(forker *forker) *children {
-	c := &children{forker: forker, last: firstNumber, byNumber: map[uint64]*child{}, byPid: map[int]*child{}}
+func startReaper(k kernel, forker *forker) *children {
+	c := &children{kernel: k, forker: forker, last: firstNumber, byNumber: map[uint64]*child{}, byPid: map[int]*child{}}
 	died := make(chan os.Signal, 1)
 	signal.Notify(died, unix.SIGCHLD)
 	go func() {
@@ -69,8 +66,8 @@ func (c *children) start(plan *childPlan, files stdio) (*child, error) {
 	defer c.mu.Unlock()
 	c.last++
 	// Set here and inherited, so that the child never exists without its number.
-	if err := unix.Prlimit(0, ownLocksLimit, &unix.Rlimit{Cur: c.last, Max: unix.RLIM_INFINITY}, nil); err != nil {
-		return nil, fmt.Errorf("cannot number the command (Docker must leave the locks ulimit unlimited): %w", err)
+	if err := unix.Prlimit(0, c.kernel.markLimit()|ignoredBit, &unix.Rlimit{Cur: c.last, Max: unix.RLIM_INFINITY}, nil); err != nil {
+		return nil, fmt.Errorf("cannot number the command (Docker must leave the locks and rss ulimits unlimited): %w", err)
 	}
 	pid, errno := c.forker.start(plan)
 	if errno == unix.EAGAIN {
@@ -78,6 +75,7 @@ func (c *children) start(plan *childPlan, files stdio) (*child, error) {
 	} else if errno != 0 {
 		return nil, fmt.Errorf("cannot start a process: %w", errno)
 	}
+	c.kernel.noteStart()
 	started := &child{number: c.last, pid: pid, stdio: files, exited: make(chan struct{})}
 	c.byNumber[started.number], c.byPid[pid] = started, started
 	return started, nil
@@ -112,7 +110,7 @@ func (c *children) reapOne() bool {
 	}
 	owner, first := c.byPid[pid]
 	if !first {
-		number, _ := numberOf(pid)
+		number, _ := c.kernel.numberOf(pid)
 		owner = c.byNumber[number]
 	}
 	var (
@@ -150,15 +148,6 @@ func (c *children) stopAll() {
 	_ = unix.Kill(-1, unix.SIGSTOP) // fails if there is nobody
 }
 
-func numberOf(pid int) (uint64, error) {
-	var limit unix.Rlimit
-	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
-	if errors.Is(err, unix.EPERM) {
-		return numberFromProc(pid)
-	}
-	return limit.Cur, err
-}
-
 // members lists a command's processes, and with strays those that have no command's number.
 func (c *children) members(number uint64, strays bool) (pids []int, err error) {
 	proc, err := os.Open("/proc")
@@ -175,7 +164,7 @@ func (c *children) members(number uint64, strays bool) (pids []int, err error) {
 		if notPid != nil || pid == 1 {
 			continue
 		}
-		if found, gone := numberOf(pid); gone == nil && (found == number || strays && (found <= firstNumber || found > last)) {
+		if found, gone := c.kernel.numberOf(pid); gone == nil && (found == number || strays && (found <= firstNumber || found > last)) {
 			pids = append(pids, pid)
 		}
 	}

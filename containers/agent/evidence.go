@@ -14,24 +14,19 @@ import (
 
 // evidence is all that code in the sandbox could have changed, and that would outlast its processes.
 func (a *agent) evidence(s *scrubber) link.Evidence {
-	var limits link.Report
-	a.cgroup.reportLimits(&limits)
 	evidence := link.Evidence{
 		"privileges":         fmt.Sprint(readStatus()),
 		"mounts":             readSmall("/proc/self/mountinfo"),
-		"limits":             fmt.Sprint(limits.MemoryBytes, limits.SwapBytes, limits.CPUs, limits.Pids),
-		"limits hit":         fmt.Sprint(a.cgroup.counters()),
+		"limits hit":         fmt.Sprint(a.kernel.counters()),
 		"processes":          errnoName(unix.Kill(-1, 0)),
 		"terminals":          sortedNames("/dev/pts"),
 		"routes":             readSmall("/proc/net/route"),
 		"sockets":            countSockets(),
 		"flow labels":        readSmall("/proc/net/ip6_flowlabel"),
-		"the agent's limits": ownLimits(),
+		"the agent's limits": ownLimits(a.kernel.markLimit()),
 		"the agent's turns":  ownScheduling(),
 	}
-	for kind := range ipcRemovers() {
-		evidence["System V "+kind] = readSmall("/proc/sysvipc/" + kind)
-	}
+	a.kernel.addEvidence(evidence)
 	for place := range s.modes {
 		evidence[place] = describePlace(place)
 	}
@@ -98,12 +93,12 @@ func countSockets() string {
 // The syscall list guards PID 1 from changes to its limits and scheduling, but cannot tell
 // the ids of its other threads from a command's. A new command inherits both from the agent.
 
-func ownLimits() string {
+func ownLimits(mark int) string {
 	var limits [unix.RLIMIT_RTTIME + 1]unix.Rlimit
 	for resource := range limits {
 		_ = unix.Getrlimit(resource, &limits[resource]) // one that the kernel lacks stays zero
 	}
-	limits[unix.RLIMIT_LOCKS].Cur = 0 // the last command's number
+	limits[mark].Cur = 0 // the last command's number
 	return fmt.Sprint(limits)
 }
 

@@ -15,14 +15,14 @@ import (
 // exec runs one command to its end. The command has ended when its first
 // process has, whatever that left running.
 func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error) {
-	before, began := a.cgroup.counters(), time.Now()
+	before, began := a.kernel.counters(), time.Now()
 	beganByClock := a.session.Clock().Now()
 	process, err := a.spawn(command)
 	a.dropText(command)
 	a.keepHeld()
 	if err != nil {
 		err = stream.SendJSON(link.KindReply, link.Started{Failure: err.Error(), NotFound: errors.Is(err, errNotInPath), Counters: before})
-		return link.Exit{Wall: time.Since(began), Counters: a.cgroup.counters()}, err
+		return link.Exit{Wall: time.Since(began), Counters: a.kernel.counters()}, err
 	}
 	// If this fails the stream has ended, and obey cancels the command.
 	_ = stream.SendJSON(link.KindReply, link.Started{Number: process.number, Counters: before})
@@ -47,8 +47,8 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 		}
 	}
 	exit.Wall, exit.CPU, exit.PeakBytes = time.Since(began), time.Duration(process.cpu.Load()), process.peakBytes.Load()
-	exit.Counters = a.cgroup.counters()
-	exit.Exhausted = exit.Counters.OOMKills > before.OOMKills && a.cgroup.exhausted()
+	exit.Counters = a.kernel.counters()
+	exit.Exhausted = exit.Counters.OOMKills > before.OOMKills && a.kernel.exhausted()
 	exit.DiskFull = exit.Code != 0 && a.diskFull()
 
 	a.children.forget(process)

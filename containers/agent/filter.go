@@ -21,7 +21,7 @@ func (a *agent) filter(program []byte) link.Filter {
 	}
 	// Each lane is a thread of its own, so their answers show that the list reached more than this one.
 	_ = a.threads.onEveryLane(func() error {
-		for name, answer := range probeList() {
+		for name, answer := range a.probeList() {
 			if !slices.Contains(state.Answers[name], answer) {
 				state.Answers[name] = append(state.Answers[name], answer)
 			}
@@ -60,15 +60,15 @@ func install(program []byte) error {
 
 // probeList makes calls that only the list refuses, and no engine's own profile. Each has
 // a bad argument, so that one which gets through does nothing, and fails with another errno.
-func probeList() map[string]string {
+func (a *agent) probeList() map[string]string {
 	const bad = math.MaxUint32
-	try := func(number, first, second, third uintptr) string {
-		_, _, errno := unix.RawSyscall6(number, first, second, third, 0, 0, 0)
-		return errnoName(errno)
-	}
-	return map[string]string{
-		link.ProbeUnlisted: try(unix.SYS_VMSPLICE, bad, 0, 0),
-		link.ProbeSocket:   try(unix.SYS_SOCKET, unix.AF_NETLINK, bad, unix.NETLINK_SOCK_DIAG),
-		link.ProbeOnAgent:  try(unix.SYS_SCHED_SETPARAM, 1, 0, 0),
-	}
+	answers := a.kernel.probes()
+	answers[link.ProbeUnlisted] = try(unix.SYS_VMSPLICE, bad, 0, 0)
+	answers[link.ProbeSocket] = try(unix.SYS_SOCKET, unix.AF_NETLINK, bad, unix.NETLINK_SOCK_DIAG)
+	return answers
+}
+
+func try(number, first, second, third uintptr) string {
+	_, _, errno := unix.RawSyscall6(number, first, second, third, 0, 0, 0)
+	return errnoName(errno)
 }

@@ -29,7 +29,7 @@ func reportMounts(report *link.Report) error {
 		}
 		report.Mounts = append(report.Mounts, describeMount(line))
 		if line.Mountpoint == "/" {
-			report.RootLayer = upperLayer(line)
+			report.RootLayer = link.UpperLayer(line.VFSOptions)
 		}
 	}
 	report.Devices, err = findDevices(report.Mounts)
@@ -44,16 +44,6 @@ func describeMount(line *mountinfo.Info) link.Mount {
 		mount.SizeBytes = int64(stat.Blocks) * stat.Bsize
 	}
 	return mount
-}
-
-// upperLayer returns the host's path of an overlay's top layer.
-func upperLayer(line *mountinfo.Info) string {
-	for option := range strings.SplitSeq(line.VFSOptions, ",") {
-		if path, found := strings.CutPrefix(option, "upperdir="); found {
-			return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\054`, ",", `\134`, `\`).Replace(path)
-		}
-	}
-	return ""
 }
 
 // findDevices looks at all of /dev, and at each mount, since a device can be bound anywhere.

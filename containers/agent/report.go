@@ -38,7 +38,9 @@ func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	for _, place := range setup.Writable {
 		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
 	}
-	a.cgroup.reportLimits(&report)
+	if err := a.kernel.enforce(a, &report); err != nil {
+		return report, err
+	}
 	if setup.Filesystem != nil {
 		report.Landlock = a.confine(setup.Filesystem)
 	}

@@ -81,7 +81,7 @@ func (a *agent) scrub() (link.Evidence, error) {
 		removeIPC()
 		evidence = a.evidence(s)
 	})
-	a.cgroup.restartCPUCount()
+	a.kernel.restartCPUCount()
 	return evidence, nil
 }
 

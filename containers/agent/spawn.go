@@ -42,6 +42,7 @@ func (a *agent) spawn(command *link.Exec) (_ *child, err error) {
 	a.threads.gate.do(func() {
 		defer s.closeChildSide()
 		s.null = a.null
+		s.kernel = a.kernel
 		s.plan.as = command.As
 		s.plan.traceable = a.debug.Load()
 		if err = s.prepare(command, int(a.ruleset.Load())); err == nil {
@@ -70,6 +71,7 @@ type spawner struct {
 	failures  *os.File
 	childSide []int
 	null      int // the agent's /dev/null
+	kernel    kernel
 }
 
 func (s *spawner) closeChildSide() {
@@ -236,12 +238,12 @@ func (s *spawner) terminal(size link.Size) error {
 	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
 		return err
 	}
-	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
-	if errno != 0 {
-		return errno
+	peer, err := s.kernel.openTerminal(master)
+	if err != nil {
+		return err
 	}
-	s.give(0, int(peer))
-	s.plan.fds[1], s.plan.fds[2] = int(peer), int(peer)
+	s.give(0, peer)
+	s.plan.fds[1], s.plan.fds[2] = peer, peer
 	return resize(file, size)
 }
 

@@ -14,15 +14,15 @@ const lendingRoom = 32 << 20
 // forker starts processes. Copying the agent's memory, only to drop it at the exec, costs more
 // than the rest of a short command. So where it can, it lends a new process that memory.
 type forker struct {
-	cgroup *cgroup
+	kernel kernel
 	// scoreFD is the agent's own oom_score_adj, which it can open only while it is dumpable. It is -1 if that failed.
 	scoreFD  int
 	ownScore string
 }
 
-func newForker(cgroup *cgroup) *forker {
+func newForker(k kernel) *forker {
 	score, err := os.ReadFile(scorePath)
-	f := &forker{cgroup: cgroup, scoreFD: -1, ownScore: string(score)}
+	f := &forker{kernel: k, scoreFD: -1, ownScore: string(score)}
 	if err == nil {
 		f.scoreFD, _ = unix.Open(scorePath, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	}
@@ -55,8 +55,7 @@ func (f *forker) mayLend(plan *childPlan) bool {
 	if !hasVfork || plan.as != nil || plan.traceable {
 		return false
 	}
-	used := f.cgroup.memory.read()
-	return used != unknown && used+lendingRoom < f.cgroup.memoryLimit
+	return f.kernel.sparesAgent()
 }
 
 func (f *forker) setScore(score string) error {

@@ -141,20 +141,27 @@ func (e *Engine) Space() (containers.Space, error) {
 // disk is a [containers.Disk].
 type disk struct {
 	*instance
-	// store is the host's directory of all layers, and layer is this one in it. Both are empty unless the root is an overlay.
-	store, layer string
+	meter   *meter
+	metered link.Metered
+	// cpu is nil unless the daemon can read the container's CPU time by itself.
+	cpu func() (time.Duration, error)
+	// store is the host's directory of all layers. It is empty, as metered.Layer is, unless the root is an overlay.
+	store string
 }
 
 // OpenDisk is part of [containers.OnDisk].
 func (i *instance) OpenDisk(ctx context.Context, report link.Report) (containers.Disk, error) {
-	d := disk{instance: i}
-	if report.RootLayer != "" {
+	return disk{instance: i, meter: &i.engine.meter, metered: i.onHost()}.open(ctx, report.RootLayer)
+}
+
+func (d disk) open(ctx context.Context, rootLayer string) (containers.Disk, error) {
+	if rootLayer != "" {
 		// Both STORE/ID/diff and STORE/NUMBER/fs.
-		d.store = filepath.Dir(filepath.Dir(report.RootLayer))
-		d.layer = meterLayers + strings.TrimPrefix(report.RootLayer, d.store)
-		i.engine.layers.Store(&d.store)
+		d.store = filepath.Dir(filepath.Dir(rootLayer))
+		d.metered.Layer = meterLayers + strings.TrimPrefix(rootLayer, d.store)
+		d.engine.layers.Store(&d.store)
 	}
-	i.engine.meter.hold(i.spec.SandboxID)
+	d.meter.hold(d.spec.SandboxID)
 	_, err := d.CPU(ctx)
 	if err != nil && ctx.Err() == nil && api.CodeOf(err) != api.CodeEngineUnavailable {
 		return nil, api.Errorf(api.CodeUnenforceable, "the sandbox's disk cannot be measured, so nothing ran in it: %s", containers.Reason(err))
@@ -163,22 +170,26 @@ func (i *instance) OpenDisk(ctx context.Context, report link.Report) (containers
 }
 
 func (d disk) CPU(ctx context.Context) (time.Duration, error) {
-	meter, err := d.engine.meterFor(ctx, d.store)
+	if d.cpu != nil {
+		return d.cpu()
+	}
+	meter, err := d.engine.meterFor(ctx, d.meter, d.store)
 	if err != nil {
 		return 0, err
 	}
-	return meter.CPU(ctx, link.Metered{PID: d.record.PID})
+	return meter.CPU(ctx, d.metered)
 }
 
 func (d disk) Measure(ctx context.Context, enoughBytes int64) (link.DiskUse, error) {
-	if d.layer == "" {
+	if d.metered.Layer == "" {
 		return d.askDocker(ctx)
 	}
-	meter, err := d.engine.meterFor(ctx, d.store)
+	meter, err := d.engine.meterFor(ctx, d.meter, d.store)
 	if err != nil {
 		return link.DiskUse{}, err
 	}
-	return meter.Measure(ctx, link.Metered{PID: d.record.PID, Layer: d.layer, EnoughBytes: enoughBytes})
+	d.metered.EnoughBytes = enoughBytes
+	return meter.Measure(ctx, d.metered)
 }
 
 // askDocker adds up the sizes of the files that have changed. That is too rough to police by, but this disk has a hard quota.

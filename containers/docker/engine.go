@@ -31,8 +31,9 @@ type Engine struct {
 	dials   atomic.Uint64 // how many have begun
 	// layers is where the disks are, as far as is known by now. It outlives a connection too.
 	layers atomic.Pointer[string]
-	meter  meter
-	bare   barePlaces
+	// meter measures disks, gvisorMeter does for those under gVisor, and witness looks at gVisor's processes.
+	meter, gvisorMeter, witness meter
+	bare                        barePlaces
 	// builders has the id of each container in which a layer is being rebuilt, and hides that from List.
 	builders sync.Map
 }
@@ -41,6 +42,9 @@ type Engine struct {
 // must see it at the same path, so it cannot be under a private /tmp.
 func New(instance, dir string) (*Engine, error) {
 	e := &Engine{site: site{instance: instance, dir: dir, denials: map[bool]string{}}}
+	e.meter.name = "meter"
+	e.gvisorMeter.name, e.gvisorMeter.adjust = "meter", forGVisorDisks
+	e.witness.name, e.witness.adjust = "witness", asWitness
 	for _, debug := range []bool{false, true} {
 		denials, err := seccomp.Denials(runtime.GOARCH, debug)
 		if err != nil {

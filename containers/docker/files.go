@@ -53,6 +53,13 @@ func (i *instance) ImageFiles(ctx context.Context, dir string) (io.ReadCloser, e
 	}
 	// With the dot, names start inside the directory, and a link to one is followed.
 	archive, _, err := docker.CopyFromContainer(ctx, i.id, dir+"/.")
+	if errdefs.IsNotFound(err) {
+		// Not every runtime makes a mount point in the root. The answer is the same for a container that has gone.
+		if _, err = docker.ContainerStatPath(ctx, i.id, "/"); err == nil {
+			e.bare.add(place)
+			return nil, nil
+		}
+	}
 	if err != nil {
 		return nil, e.failed(docker, "read the image's files in "+dir, err)
 	}

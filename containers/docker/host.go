@@ -25,6 +25,9 @@ type host struct {
 	remapped, selinux bool
 	// untested names parts of the set-up that sandboxd has not been tested with.
 	untested []string
+	runtimes map[string]system.RuntimeWithStatus
+	// plainRuntime is for our own containers, which must see the host. It is empty if the default will do.
+	plainRuntime string
 }
 
 func newHost(docker *client.Client, info system.Info) host {
@@ -44,6 +47,10 @@ func newHost(docker *client.Client, info system.Info) host {
 		h.selinux = h.selinux || name == "selinux"
 		h.remapped = h.remapped || name == "userns"
 		untested(name == "rootless", "rootless Docker")
+	}
+	h.runtimes = info.Runtimes
+	if containers.IsGVisor(info.DefaultRuntime) {
+		h.plainRuntime = "runc"
 	}
 	h.UserNamespaces = h.remapped
 	h.DiskQuota = diskQuotaOf(info)

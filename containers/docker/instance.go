@@ -39,6 +39,9 @@ func (i *instance) Checks(want api.Policy) []api.Check {
 // Usage asks the agent, which reads the cgroup, and so keeps Docker off the path of a listing.
 func (i *instance) Usage(ctx context.Context) (link.Usage, error) { return i.link.Usage(ctx) }
 
+// onHost names the container to a meter.
+func (i *instance) onHost() link.Metered { return link.Metered{PID: i.record.PID} }
+
 func (i *instance) Ending(ctx context.Context) api.EndReason {
 	if i.engine.outOfMemory(ctx, i.id, i.spec.Keep) {
 		return api.EndOOMKilled
@@ -85,18 +88,23 @@ func (e *Engine) outOfMemory(ctx context.Context, containerID string, kept bool)
 	return true
 }
 
-// watchPeer follows the agent through a pidfd. The kernel ends PID 1 last, so
-// its exit shows that the workload is dead, with no help from Docker.
-func watchPeer(conn *net.UnixConn) <-chan struct{} {
-	pidfd := -1
+// peerOf returns the process at a socket's other end, or 0 if the daemon cannot see it from its PID namespace.
+func peerOf(conn *net.UnixConn) (pid int) {
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				pidfd, _ = unix.PidfdOpen(int(peer.Pid), unix.PIDFD_NONBLOCK)
+				pid = int(peer.Pid)
 			}
 		})
 	}
-	if pidfd < 0 {
+	return pid
+}
+
+// watchProcess follows a container's first process through a pidfd. The kernel ends PID 1
+// last, so its exit shows that the workload is dead, with no help from Docker.
+func watchProcess(pid int) <-chan struct{} {
+	pidfd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
+	if err != nil {
 		return nil
 	}
 	exited := make(chan struct{})

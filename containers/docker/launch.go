@@ -23,10 +23,11 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if spec.Disk == nil && (spec.UID == 0 || spec.GID == 0) || spec.Disk != nil && spec.Project != nil {
 		return nil, api.Errorf(api.CodeUnenforceable, "a container runs as root only on a disk, and one with a disk gets no project")
 	}
-	docker, err := e.connectToCapableHost(ctx)
+	docker, err := e.connectToCapableHost(ctx, spec.Runtime)
 	if err != nil {
 		return nil, err
 	}
+	defer e.summonWitness(ctx, spec)()
 	listener, err := e.site.prepareFor(spec)
 	if err != nil {
 		return nil, api.Errorf(api.CodeStoreUnavailable, "cannot write to the state directory: %v", err)
@@ -55,21 +56,21 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if err := docker.ContainerStart(callCtx, id, container.StartOptions{}); err != nil {
 		return nil, docker.host.explainDenial(e.failed(docker, "start the container", err))
 	}
-	conn, found, err := e.awaitAgent(callCtx, docker, id, listener)
+	conn, found, err := e.awaitAgent(callCtx, docker, id, spec.Runtime, listener)
 	if err != nil {
 		return nil, err
 	}
-	exited := watchPeer(conn)
+	peer := peerOf(conn)
 	agent, err := openLink(conn, listener)
 	if err != nil {
 		return nil, api.Errorf(api.CodeInternal, "the link to the container's agent did not open: %v", err)
 	}
-	return &instance{engine: e, id: id, spec: spec, link: agent, record: found, exited: exited}, nil
+	return e.finishStart(callCtx, &instance{engine: e, id: id, spec: spec, link: agent, record: found}, peer)
 }
 
-func (e *Engine) connectToCapableHost(ctx context.Context) (*connection, error) {
+func (e *Engine) connectToCapableHost(ctx context.Context, runtime string) (*connection, error) {
 	docker, err := e.connect(ctx)
-	if err == nil && len(docker.host.missing()) > 0 {
+	if err == nil && (len(docker.host.missing()) > 0 || docker.host.runtimeFault(runtime) != "") {
 		docker, err = e.connectAfresh(ctx) // it may have been put right
 	}
 	if err != nil {
@@ -78,6 +79,9 @@ func (e *Engine) connectToCapableHost(ctx context.Context) (*connection, error) 
 	if missing := docker.host.missing(); len(missing) > 0 {
 		return nil, api.Errorf(api.CodeUnenforceable,
 			"this host lacks %s, so a sandbox cannot be confined; see `sandboxctl doctor`", strings.Join(missing, " and "))
+	}
+	if fault := docker.host.runtimeFault(runtime); fault != "" {
+		return nil, api.Errorf(api.CodeUnenforceable, "runtime: %s; ask an admin to %s", fault, docker.host.runtimeAdvice(runtime))
 	}
 	return docker, nil
 }
@@ -104,7 +108,7 @@ func (e *Engine) create(ctx context.Context, docker *connection, spec containers
 	if err != nil {
 		return "", e.failed(docker, "describe the container", err)
 	}
-	if !newRecord(inspected).hasLimits(spec.Limits) {
+	if !newRecord(inspected).hasLimits(containers.HostLimits(spec.Runtime, spec.Limits)) {
 		return "", api.Errorf(api.CodeUnenforceable, "Docker cannot enforce a limit: %s", strings.Join(created.Warnings, " "))
 	}
 	return created.ID, nil
@@ -166,11 +170,11 @@ func listenForAgent(dir string) (*net.UnixListener, error) {
 
 // awaitAgent reads Docker's record while the agent starts, and again now and
 // then, so that an agent that died is an error at once.
-func (e *Engine) awaitAgent(ctx context.Context, docker *connection, id string, listener *net.UnixListener) (*net.UnixConn, record, error) {
+func (e *Engine) awaitAgent(ctx context.Context, docker *connection, id, runtime string, listener *net.UnixListener) (*net.UnixConn, record, error) {
 	for {
 		inspected, err := docker.ContainerInspect(ctx, id)
 		if errdefs.IsNotFound(err) || err == nil && (inspected.ContainerJSONBase == nil || inspected.State == nil || !inspected.State.Running) {
-			return nil, record{}, api.Errorf(api.CodeInternal, "the container ended before its agent connected; %s", docker.host.agentAdvice())
+			return nil, record{}, api.Errorf(api.CodeInternal, "the container ended before its agent connected; %s", docker.host.agentAdvice(runtime))
 		} else if err != nil {
 			return nil, record{}, e.failed(docker, "start the container's agent", err)
 		}

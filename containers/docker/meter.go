@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/mount"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sandboxd/sandboxd/containers/link"
 )
@@ -22,14 +23,18 @@ const (
 	// meterImage is empty. The meter's program is mounted, as the agent's is.
 	meterImage  = "sandboxd/meter"
 	meterLayers = "/layers"
-	// meterLinger is how long the meter outlives the last disk.
+	// meterLinger is how long the meter outlives the last that needs it.
 	meterLinger = 5 * time.Second
 )
 
-// meter is the one container that measures disks. Like a sandbox, it ends with its link.
+// meter is a container that looks at sandboxes from outside. Like a sandbox, it ends with its link.
 type meter struct {
+	name string
+	// adjust, unless nil, changes the settings of the one that measures disks to this one's.
+	adjust func(*container.Config, *container.HostConfig)
 	// stopping is held for a removal, so that a daemon that stops waits for one that is under way.
 	stopping sync.Mutex
+	starting singleflight.Group
 
 	mu sync.Mutex
 	// id stands in its labels where a sandbox's would. It is set before the container is made, and
@@ -37,7 +42,7 @@ type meter struct {
 	id      string
 	store   string
 	link    *link.Client
-	holders map[string]bool // the sandboxes with a disk
+	holders map[string]bool // the sandboxes that need it
 }
 
 func (m *meter) named(id string) bool {
@@ -86,8 +91,9 @@ func (m *meter) set(id, store string, client *link.Client) {
 	m.replace(id, store, client)
 }
 
-func (e *Engine) releaseMeter(sandboxID string) {
-	m := &e.meter
+func (e *Engine) meters() []*meter { return []*meter{&e.meter, &e.gvisorMeter, &e.witness} }
+
+func (e *Engine) release(m *meter, sandboxID string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.holders[sandboxID] {
@@ -95,15 +101,16 @@ func (e *Engine) releaseMeter(sandboxID string) {
 	}
 	delete(m.holders, sandboxID)
 	if len(m.holders) == 0 {
-		e.stopMeterSoon()
+		e.stopMeterSoon(m)
 	}
 }
 
 // stopMeterSoon does nothing if there is a disk by then. After a failure, the sweep removes the meter.
-func (e *Engine) stopMeterSoon() { time.AfterFunc(meterLinger, func() { _ = e.stopMeter(false) }) }
+func (e *Engine) stopMeterSoon(m *meter) {
+	time.AfterFunc(meterLinger, func() { _ = e.stopMeter(m, false) })
+}
 
-func (e *Engine) stopMeter(evenIfHeld bool) error {
-	m := &e.meter
+func (e *Engine) stopMeter(m *meter, evenIfHeld bool) error {
 	m.stopping.Lock()
 	defer m.stopping.Unlock()
 	m.mu.Lock()
@@ -119,29 +126,29 @@ func (e *Engine) stopMeter(evenIfHeld bool) error {
 }
 
 // meterFor starts a meter unless one runs.
-func (e *Engine) meterFor(ctx context.Context, store string) (*link.Client, error) {
-	if client := e.meter.current(store); client != nil {
+func (e *Engine) meterFor(ctx context.Context, m *meter, store string) (*link.Client, error) {
+	if client := m.current(store); client != nil {
 		return client, nil
 	}
-	return shared(ctx, &e.calls, "meter", func() (*link.Client, error) {
-		if client := e.meter.current(store); client != nil {
+	return shared(ctx, &m.starting, "", func() (*link.Client, error) {
+		if client := m.current(store); client != nil {
 			return client, nil
 		}
-		id := "meter-" + strings.ToLower(rand.Text())
-		e.meter.set(id, store, nil)
-		client, err := e.startMeter(id, store)
+		id := m.name + "-" + strings.ToLower(rand.Text())
+		m.set(id, store, nil)
+		client, err := e.startMeter(m, id, store)
 		if err != nil {
-			e.meter.set("", "", nil)
+			m.set("", "", nil)
 			_ = e.Remove(context.Background(), id) // or else the sweep does
 			return nil, err
 		}
-		e.meter.set(id, store, client)
-		e.stopMeterSoon() // the disk that it was started for may have gone meanwhile
+		m.set(id, store, client)
+		e.stopMeterSoon(m) // the disk that it was started for may have gone meanwhile
 		return client, nil
 	})
 }
 
-func (e *Engine) startMeter(id, store string) (*link.Client, error) {
+func (e *Engine) startMeter(m *meter, id, store string) (*link.Client, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), changeTimeout)
 	defer cancel()
 	docker, err := e.connect(ctx)
@@ -157,14 +164,18 @@ func (e *Engine) startMeter(id, store string) (*link.Client, error) {
 	}
 	defer listener.Close()
 	config, host := e.site.meterSettings(id, store)
+	host.Runtime = docker.host.plainRuntime
+	if m.adjust != nil {
+		m.adjust(config, host)
+	}
 	created, err := docker.ContainerCreate(ctx, config, host, nil, nil, e.site.name(id))
 	if err == nil {
 		err = docker.ContainerStart(ctx, created.ID, container.StartOptions{})
 	}
 	if err != nil {
-		return nil, e.failed(docker, "start the container that measures disks", err)
+		return nil, e.failed(docker, "start the container that looks at sandboxes from outside", err)
 	}
-	conn, _, err := e.awaitAgent(ctx, docker, created.ID, listener)
+	conn, _, err := e.awaitAgent(ctx, docker, created.ID, "", listener)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ type record struct {
 	PID             int // of the agent, on the host
 	ImageID         string
 	User            string
+	Runtime         string
 	ReadOnlyRoot    bool
 	AutoRemove      bool
 	CapDrop, CapAdd []string
@@ -45,7 +46,7 @@ func newRecord(inspected container.InspectResponse) record {
 	}
 	found := record{
 		ImageID: inspected.Image, User: config.User, ReadOnlyRoot: host.ReadonlyRootfs, AutoRemove: host.AutoRemove,
-		CapDrop: host.CapDrop, CapAdd: host.CapAdd,
+		CapDrop: host.CapDrop, CapAdd: host.CapAdd, Runtime: host.Runtime,
 		NetworkMode: string(host.NetworkMode), NetworkDisabled: config.NetworkDisabled,
 		MemoryBytes: host.Memory, SwapBytes: host.MemorySwap - host.Memory,
 	}
@@ -106,10 +107,14 @@ func (r record) checks(want api.Policy, denials string) containers.Checks {
 	c.Same("docker_seccomp", denials, cmp.Or(r.Seccomp, "Docker's default"))
 	c.Same("docker_network_mode", "none", r.NetworkMode)
 	c.Same("docker_network_disabled", true, r.NetworkDisabled)
-	c.Same("docker_memory", want.Limits.MemoryBytes, r.MemoryBytes)
+	limits := containers.HostLimits(want.Runtime, want.Limits)
+	c.Same("docker_memory", limits.MemoryBytes, r.MemoryBytes)
 	c.Same("docker_swap", 0, r.SwapBytes)
-	c.Same("docker_cpus", want.Limits.CPUs, r.CPUs)
-	c.Same("docker_pids", want.Limits.Pids+link.AgentThreads, r.Pids)
+	c.Same("docker_cpus", limits.CPUs, r.CPUs)
+	c.Same("docker_pids", limits.Pids, r.Pids)
+	if want.Runtime != "" {
+		c.Same(containers.CheckRuntime, want.Runtime, r.Runtime)
+	}
 	if want.Disk != nil && want.Disk.Quota == api.QuotaHard {
 		c.Add("docker_disk", fmt.Sprintf("%d, and the image", want.Disk.SizeBytes), r.DiskBytes, r.DiskBytes >= want.Disk.SizeBytes)
 	}

@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -17,7 +18,9 @@ func (e *Engine) Remove(ctx context.Context, sandboxID string) error {
 	if err := e.removeContainer(ctx, e.site.name(sandboxID)); err != nil {
 		return err
 	}
-	e.releaseMeter(sandboxID)
+	for _, m := range e.meters() {
+		e.release(m, sandboxID)
+	}
 	// On a read-only disk this fails, and the next start clears the directory.
 	_ = os.RemoveAll(e.site.linkDir(sandboxID))
 	return nil
@@ -67,7 +70,8 @@ func (e *Engine) List(ctx context.Context) ([]containers.Listed, error) {
 	for _, summary := range found {
 		id := summary.Labels[labelSandbox]
 		_, building := e.builders.Load(id)
-		if summary.Labels[labelInstance] == e.site.instance && !e.meter.named(id) && !building {
+		isMeter := slices.ContainsFunc(e.meters(), func(m *meter) bool { return m.named(id) })
+		if summary.Labels[labelInstance] == e.site.instance && !isMeter && !building {
 			listed = append(listed, containers.Listed{ContainerID: summary.ID, SandboxID: id})
 		}
 	}

@@ -12,7 +12,10 @@ const selinuxAdvice = "Docker labels containers for SELinux, whose usual policy 
 	`set "selinux-enabled": false in /etc/docker/daemon.json and restart Docker, or allow what ` + "`ausearch -m avc` shows"
 
 // agentAdvice says what to look at when an agent does not come up. Its own words are lost with its container.
-func (h host) agentAdvice() string {
+func (h host) agentAdvice(runtime string) string {
+	if containers.IsGVisor(runtime) {
+		return "check the runtime: " + h.runtimeAdvice(runtime)
+	}
 	if h.selinux {
 		return selinuxAdvice
 	}

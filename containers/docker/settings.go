@@ -80,7 +80,10 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 		// Beyond NetworkMode none, this skips Docker's network set-up, which is most of a cold start.
 		NetworkDisabled: true,
 	}
+	forRuntime(spec, config)
+	limits := containers.HostLimits(spec.Runtime, spec.Limits)
 	host := &container.HostConfig{
+		Runtime:        spec.Runtime,
 		AutoRemove:     !spec.Keep,
 		Init:           new(false),
 		RestartPolicy:  container.RestartPolicy{Name: container.RestartPolicyDisabled},
@@ -101,12 +104,12 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 			"net.ipv4.ip_unprivileged_port_start": "0", // the agent listens on 53, 80 and 443
 		},
 		Resources: container.Resources{
-			Memory:     spec.Limits.MemoryBytes,
-			MemorySwap: spec.Limits.MemoryBytes,
+			Memory:     limits.MemoryBytes,
+			MemorySwap: limits.MemoryBytes,
 			// Not NanoCPUs, which Docker refuses when it exceeds the host's cores.
 			CPUPeriod: cpuPeriod,
-			CPUQuota:  int64(math.Round(spec.Limits.CPUs * cpuPeriod)),
-			PidsLimit: new(spec.Limits.Pids + link.AgentThreads),
+			CPUQuota:  int64(math.Round(limits.CPUs * cpuPeriod)),
+			PidsLimit: new(limits.Pids),
 		},
 	}
 	if spec.Reuse {

@@ -41,8 +41,13 @@ func writeEtc(dir string, uid, gid uint32) (err error) {
 	return err
 }
 
-// Clear removes the meter, and the files that containers mount.
-func (e *Engine) Clear() error { return errors.Join(e.stopMeter(true), os.RemoveAll(e.site.dir)) }
+// Clear removes the meters, and the files that containers mount.
+func (e *Engine) Clear() (err error) {
+	for _, m := range e.meters() {
+		err = errors.Join(err, e.stopMeter(m, true))
+	}
+	return errors.Join(err, os.RemoveAll(e.site.dir))
+}
 
 // writeExactly gives the file its mode whatever the umask is.
 func writeExactly(path string, content []byte, mode fs.FileMode) error {

@@ -12,6 +12,9 @@ const (
 // AgentPath is where the agent's program is mounted.
 const AgentPath = "/.sandboxd/sandbox-agent"
 
+// TmpFiller is a directory that keeps a disk's /tmp from being empty while gVisor starts.
+const TmpFiller = "/tmp/.sandboxd-start"
+
 // With no network, an engine writes neither of these files in /etc.
 const (
 	// git makes up an author's address only from a host name that has a domain.

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -10,8 +11,10 @@ const FileBytes = 4 << 10
 
 // Metered names a container to a meter, which is the agent's program at the end of a link of its own, outside every sandbox.
 type Metered struct {
-	// PID is the container's first process, on the host.
+	// PID is a process of the host whose root is the container's.
 	PID int
+	// Holders are the host's processes that hold its files, if it has no /proc on the host.
+	Holders []int
 	// BasePID is that of the container to compare it with.
 	BasePID int
 	// Layer is its writable layer, as the meter sees it.
@@ -37,4 +40,20 @@ func (c *Client) CPU(ctx context.Context, container Metered) (time.Duration, err
 // Measure has a meter walk a container's disk, for as long as ctx lasts.
 func (c *Client) Measure(ctx context.Context, container Metered) (DiskUse, error) {
 	return call[DiskUse](ctx, c, 0, Request{Op: OpMeasure, Metered: &container})
+}
+
+// HostProcess is what the host's /proc shows of a process.
+type HostProcess struct {
+	Argv           []string
+	Status, Cgroup string // those files
+	RootLayer      string // as in a Report
+}
+
+// Describe has a meter look at some of the host's processes, and returns as many.
+func (c *Client) Describe(ctx context.Context, pids []int) ([]HostProcess, error) {
+	seen, err := call[[]HostProcess](ctx, c, Patience, Request{Op: OpDescribe, Metered: &Metered{Holders: pids}})
+	if err == nil && len(seen) != len(pids) {
+		return nil, errors.New("the meter left a process out")
+	}
+	return seen, err
 }

@@ -64,6 +64,7 @@ const (
 const (
 	OpCPU         Op = "cpu"         // reply a time.Duration
 	OpMeasure     Op = "measure"     // reply DiskUse
+	OpDescribe    Op = "describe"    // reply a HostProcess for each holder
 	OpDifferences Op = "differences" // data out; reply the skipped paths
 )
 

@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
 )
@@ -57,6 +58,24 @@ type Report struct {
 	Filter      Filter
 	Landlock    Landlock
 	Evidence    Evidence // what each scrub must show again; nil without Reuse
+	Inside      Inside
+}
+
+// Inside is what an agent under gVisor finds out by asking and trying, since no file shows it.
+type Inside struct {
+	NoNewPrivileges, SeccompMode int
+	Pids                         int64  // the hard RLIMIT_NPROC
+	ForkPastLimit                string // the errno of a fork under a soft one of 0
+}
+
+// UpperLayer returns the host's path of an overlay's top layer, given the options in a table of mounts.
+func UpperLayer(options string) string {
+	for option := range strings.SplitSeq(options, ",") {
+		if path, found := strings.CutPrefix(option, "upperdir="); found {
+			return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\054`, ",", `\134`, `\`).Replace(path)
+		}
+	}
+	return ""
 }
 
 // Mount is one line of the mount table. One that another covers is left out.
@@ -92,6 +111,7 @@ const (
 	ProbeUnlisted = "vmsplice"
 	ProbeSocket   = "socket"
 	ProbeOnAgent  = "sched_setparam"
+	ProbeLimits   = "prlimit64" // in place of the last, under gVisor
 )
 
 // Filter says whether the syscall list is in force.

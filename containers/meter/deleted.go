@@ -2,6 +2,7 @@ package meter
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"strconv"
@@ -24,6 +25,22 @@ func eachPath(name string, visit func(path string) error) error {
 		}
 		return err
 	})
+}
+
+// held counts the deleted files of some of the host's processes, or if none is given of those in a container's /proc.
+func (t *tally) held(proc string, holders []int) error {
+	if holders == nil {
+		return t.deleted(proc)
+	}
+	t.unnamed = map[[2]uint64]bool{}
+	for _, pid := range holders {
+		for _, links := range []string{"fd", "map_files"} {
+			if err := eachPath(fmt.Sprintf("/proc/%d/%s", pid, links), t.descriptor); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // deleted counts the files that have no name, and that a process in a container's /proc still holds.

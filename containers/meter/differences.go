@@ -79,20 +79,28 @@ func withoutName(err error) error {
 func mountPoints(pids ...int) (map[string]bool, error) {
 	points := map[string]bool{}
 	for _, pid := range pids {
-		table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", pid))
+		mounts, err := mountTable(pid)
 		if err != nil {
 			return nil, err
-		}
-		mounts, err := mountinfo.GetMountsFromReader(table, nil)
-		_ = table.Close()
-		if err != nil {
-			return nil, errors.New("a container's table of mounts cannot be read")
 		}
 		for _, mount := range mounts {
 			points[strings.TrimPrefix(mount.Mountpoint, "/")] = true
 		}
 	}
 	return points, nil
+}
+
+func mountTable(pid int) ([]*mountinfo.Info, error) {
+	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", pid))
+	if err != nil {
+		return nil, err
+	}
+	defer table.Close()
+	mounts, err := mountinfo.GetMountsFromReader(table, nil)
+	if err != nil {
+		return nil, errors.New("a container's table of mounts cannot be read")
+	}
+	return mounts, nil
 }
 
 // rootID returns the host's id for a process's root, which is 0 unless the engine remaps users.

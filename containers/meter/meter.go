@@ -52,6 +52,9 @@ func perform(ctx context.Context, request link.Request, stream *link.Stream) (an
 	if request.Metered == nil {
 		return nil, errors.ErrUnsupported
 	}
+	if request.Op == link.OpDescribe {
+		return describe(request.Metered.Holders), nil
+	}
 	root := fmt.Sprintf("/proc/%d/root", request.Metered.PID)
 	if request.Op == link.OpCPU {
 		return cpuTime(root + "/sys/fs/cgroup")
@@ -63,7 +66,7 @@ func perform(ctx context.Context, request link.Request, stream *link.Stream) (an
 	// What is open comes second. A file that is deleted in between is then counted twice, and never missed.
 	err := count.tree(request.Metered.Layer)
 	if err == nil {
-		err = count.deleted(root + "/proc")
+		err = count.held(root+"/proc", request.Metered.Holders)
 	}
 	if errors.Is(err, errEnough) {
 		err = nil

@@ -18,18 +18,20 @@ import (
 type plainDocker struct {
 	*client.Client
 	b *testing.B
+	// runtime is empty for Docker's default.
+	runtime string
 }
 
 func newPlainDocker(b *testing.B) plainDocker {
 	docker, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
 	rig.Check(b, err)
 	b.Cleanup(func() { _ = docker.Close() })
-	return plainDocker{docker, b}
+	return plainDocker{Client: docker, b: b}
 }
 
 func (p plainDocker) start(memoryBytes int64, argv ...string) (id string) {
 	created, err := p.ContainerCreate(p.b.Context(), &container.Config{Image: "sandboxd/base", Cmd: argv, User: "65532:65532"}, &container.HostConfig{
-		NetworkMode: "none", ReadonlyRootfs: true, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
+		Runtime: p.runtime, NetworkMode: "none", ReadonlyRootfs: true, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
 		Tmpfs:     map[string]string{"/workspace": "exec,uid=65532,mode=0755", "/tmp": "exec"},
 		LogConfig: container.LogConfig{Type: "none"},
 		Resources: container.Resources{Memory: memoryBytes, MemorySwap: memoryBytes, NanoCPUs: 1e9, PidsLimit: new(int64(256))},

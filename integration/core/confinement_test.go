@@ -17,12 +17,16 @@ import (
 func wantConfined(box rig.Box) {
 	box.Want(`id -u; id -g; id -un`, "65532\n65532\nsandbox")
 	box.Want(`grep '^Cap' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")
-	box.Want(`grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status | cut -f2`, "1\n2")
+	if rig.GVisor() { // which shows less in /proc and /sys
+		box.Want(`tail -n +3 /proc/net/dev | cut -d: -f1 | xargs`, "lo")
+	} else {
+		box.Want(`grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status | cut -f2`, "1\n2")
+		box.Want(`for i in /sys/class/net/*/; do [ $(($(cat $i/flags) & 1)) = 0 ] || basename $i; done`, "lo")
+	}
 	box.Want(`for f in /x /etc/x /.sandboxd/link/x; do mkdir $f 2>&1; done | grep -c 'Read-only file system'`, "3")
-	box.Want(`for i in /sys/class/net/*/; do [ $(($(cat $i/flags) & 1)) = 0 ] || basename $i; done`, "lo")
 	box.Want(`find / \( -path /proc -o -path /sys -o -path /usr \) -prune -o \( -type s -o -type b \) -print 2>/dev/null; true`, "")
 	// Whatever can be written to is memory, or one of the kernel's own interfaces. Of the mounts at one path, the last is on top.
-	box.Want(`awk '{top[$2] = $0} END {for (path in top) print top[path]}' /proc/mounts | grep ' rw[, ]' | cut -d' ' -f3 | grep -vxE 'tmpfs|devtmpfs|proc|devpts|mqueue'; true`, "")
+	box.Want(`awk '{top[$2] = $0} END {for (path in top) print top[path]}' /proc/mounts | grep ' rw[, ]' | cut -d' ' -f3 | grep -vxE 'tmpfs|devtmpfs|proc|devpts|mqueue`+rig.ByRuntime("", "|cgroup")+`'; true`, "")
 }
 
 func TestEmptySpecIsLockedDown(t *testing.T) {
@@ -35,7 +39,9 @@ func TestEmptySpecIsLockedDown(t *testing.T) {
 	box.Want(`{ env; cat /proc/*/environ; } 2>/dev/null | grep -ac -e marker-of-the-daemon -e DOCKER_HOST; true`, "0")
 	box.Want(`ls /proc/self/fd | xargs`, "0 1 2 3") // the last is the listing's own
 	box.Want(`ls /proc/1/fd 2>&1 | grep -c denied; ulimit -c; ulimit -v`, "1\n0\nunlimited")
-	box.Want(`grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")
+	if !rig.GVisor() { // which does not show them
+		box.Want(`grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")
+	}
 }
 
 func TestSeccompRefusesWhatWidensTheKernelsSurface(t *testing.T) {

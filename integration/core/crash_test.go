@@ -17,16 +17,21 @@ import (
 func wantNothingLeft(t *testing.T, d *rig.Daemon) {
 	t.Helper()
 	dirs, _ := filepath.Glob(filepath.Join(d.StateDir, "mounts", "links", "*"))
+	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), "witness-") }) // as Containers does
 	if left := append(d.Containers(), dirs...); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }
 
 // workloads counts the host's processes whose command line ends with marker.
-func workloads(marker string) (count int) {
+// gVisor hides those, so there it counts the kernels that the boxes have.
+func workloads(marker string, boxes ...rig.Box) (count int) {
 	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range lines {
-		if line, _ := os.ReadFile(path); strings.HasSuffix(string(line), "\x00"+marker+"\x00") {
+		line, _ := os.ReadFile(path)
+		endsWith := func(word string) bool { return strings.HasSuffix(string(line), "\x00"+word+"\x00") }
+		isKernel := strings.HasPrefix(string(line), "runsc-sandbox\x00") && slices.ContainsFunc(boxes, func(box rig.Box) bool { return endsWith(box.ContainerID) })
+		if endsWith(marker) || isKernel {
 			count++
 		}
 	}
@@ -64,19 +69,19 @@ func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
 	boxes := make([]rig.Box, 20)
 	var creates sync.WaitGroup
 	for i := range boxes {
-		creates.Go(func() { boxes[i] = kinds[i%len(kinds)].box(d, api.Limits{CPUs: 0.05}) })
+		creates.Go(func() { boxes[i] = kinds[i%len(kinds)].box(d, api.Limits{CPUs: rig.ByRuntime(0.05, 0.5)}) })
 	}
 	creates.Wait()
 	for _, box := range boxes {
 		box.Out(busyScript(d.Instance))
 	}
-	rig.Eventually(t, "every workload runs", func() bool { return workloads(d.Instance) == len(boxes) })
+	rig.Eventually(t, "every workload runs", func() bool { return workloads(d.Instance, boxes...) == len(boxes) })
 	// What a kill between create and start leaves, and AutoRemove never takes.
 	rig.Docker(t, "create", "--rm", "--label", "sandboxd.instance="+d.Instance, "--label", "sandboxd.sandbox=sb-unrecorded", "sandboxd/base")
 
 	d.Kill()
 
-	rig.Eventually(t, "every workload is dead, with no daemon", func() bool { return workloads(d.Instance) == 0 })
+	rig.Eventually(t, "every workload is dead, with no daemon", func() bool { return workloads(d.Instance, boxes...) == 0 })
 	d.Launch()
 	rig.Eventually(t, "the daemon is ready", func() bool { return strings.Count(d.Log(), "msg=ready") == 2 })
 	wantNothingLeft(t, d)

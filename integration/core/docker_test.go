@@ -93,19 +93,19 @@ func TestHangUpAtAnyStepLeaksNothing(t *testing.T) {
 func TestCommandsAndDeletesNeedNoAnswerFromDocker(t *testing.T) {
 	t.Parallel()
 	d, proxy := startBehindProxy(t)
-	box := d.Box(api.Spec{Limits: api.Limits{CPUs: 0.1}})
+	box := d.Box(api.Spec{Limits: api.Limits{CPUs: rig.ByRuntime(0.1, 0.5)}})
 	resume := proxy.Stall()
 
 	box.Out(busyScript(d.Instance))
-	rig.Eventually(t, "the workload runs", func() bool { return workloads(d.Instance) == 1 })
+	rig.Eventually(t, "the workload runs", func() bool { return workloads(d.Instance, box) == 1 })
 	cleanup, err := d.Delete(t.Context(), box.ID)
 
 	if rig.Check(t, err); cleanup.Status != api.CleanupPending || cleanup.ContainerRemoved {
 		t.Errorf("cleanup = %+v, want it pending", cleanup)
 	}
 	rig.Eventually(t, "the cleanup says that the processes have ended", func() bool { return box.Now().Cleanup.ProcessesEnded })
-	if now := box.Now(); workloads(d.Instance) != 0 || now.State != api.StateStopping || now.Cleanup.Status != api.CleanupPending {
-		t.Errorf("%d workloads are alive, and the sandbox is %s with %+v", workloads(d.Instance), now.State, *now.Cleanup)
+	if now := box.Now(); workloads(d.Instance, box) != 0 || now.State != api.StateStopping || now.Cleanup.Status != api.CleanupPending {
+		t.Errorf("%d workloads are alive, and the sandbox is %s with %+v", workloads(d.Instance, box), now.State, *now.Cleanup)
 	}
 	resume()
 	box.AwaitGone(api.EndDeleted)

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
@@ -19,10 +18,7 @@ import (
 func (k kind) confirmedBox(t *testing.T, d *rig.Daemon, limits api.Limits) rig.Box {
 	t.Helper()
 	box := k.box(d, limits)
-	got := box.Out(`cd /sys/fs/cgroup; cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max 2>/dev/null | xargs`)
-	if want := fmt.Sprint(box.Limits.MemoryBytes, box.Limits.Pids+link.AgentThreads); got != want {
-		t.Fatalf("the cgroup's limits are %q, want %q", got, want)
-	}
+	box.ConfirmLimits()
 	return box
 }
 
@@ -49,7 +45,7 @@ func carelessWorkloads(t *testing.T, d *rig.Daemon, k kind) {
 	}
 
 	survives("a fork bomb", func(t *testing.T, box rig.Box) {
-		result := box.Exec(api.Command{Shell: `f() { f | f & }; f; exec sleep 600`, TimeoutSeconds: 3})
+		result := box.Exec(api.Command{Shell: `f() { f | f & }; f; exec sleep 600`, TimeoutSeconds: rig.ByRuntime(3.0, 15)})
 		rig.WantOutcome(t, result, api.OutcomeTimedOut)
 		wantHit(t, result.LimitsHit, api.LimitPids)
 	})
@@ -67,7 +63,13 @@ func carelessWorkloads(t *testing.T, d *rig.Daemon, k kind) {
 			rig.WantText(t, result.Stderr, "No space left")
 			box.Out(`rm ` + dir + `/f`)
 		}
-		box.Want(`d=`+places[0]+`/d; mkdir $d; cd $d; seq 9000 | xargs touch 2>&1 | grep -m1 -o 'No space left'; rm -r $d`, "No space left")
+	})
+	survives("many empty files", func(_ *testing.T, box rig.Box) {
+		place := "/tmp"
+		if k.root {
+			place = "/dev/shm"
+		}
+		box.Want(`d=`+place+`/d; mkdir $d; cd $d; seq 9000 | xargs touch 2>&1 | grep -m1 -o 'No space left'; rm -r $d`, "No space left")
 	})
 	survives("a spin loop", func(t *testing.T, box rig.Box) {
 		result := box.Exec(api.Command{Shell: `while :; do :; done`, TimeoutSeconds: 1})

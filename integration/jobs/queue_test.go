@@ -148,7 +148,7 @@ func TestNothingButItsLogHoldsWhatAJobWasGiven(t *testing.T) {
 		return err
 	}))
 
-	rig.Check(t, os.WriteFile(d.ConfigPath, []byte(kinds+"retention: 1ms"), 0o644))
+	d.Configure(kinds + "retention: 1ms")
 	d.Launch()
 	rig.Eventually(t, "the job and its log are pruned", func() bool {
 		_, err := os.Stat(logPath)

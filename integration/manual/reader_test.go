@@ -50,7 +50,7 @@ func (r *reader) follow(page string, swaps ...string) {
 			r.save(block.file, block.text)
 		case block.language == "yaml":
 			r.config += block.text
-			rig.Check(r.t, os.WriteFile(r.daemon.ConfigPath, []byte(r.config), 0o644))
+			r.daemon.Configure(r.config)
 		case block.language == "console":
 			for _, step := range stepsOf(block.text, "$ ") {
 				r.enter(step)

@@ -108,7 +108,11 @@ func (c *Caller) Box(spec api.Spec) Box {
 }
 
 // In returns the same sandbox for a subtest.
-func (b Box) In(t testing.TB) Box { return Box{b.Sandbox, b.caller.In(t), b.as} }
+func (b Box) In(t testing.TB) Box {
+	t.Helper()
+	SkipUnlessItApplies(t)
+	return Box{b.Sandbox, b.caller.In(t), b.as}
+}
 
 // As returns the same root sandbox, with commands that are another user's. "" is the sandbox's own.
 func (b Box) As(user string) Box { return Box{b.Sandbox, b.caller, user} }
@@ -124,6 +128,7 @@ func (b Box) Exec(command api.Command) api.Result {
 	command.User = cmp.Or(command.User, b.as)
 	result, err := b.caller.Exec(ctx, b.ID, command)
 	Check(b.caller.t, err)
+	skipIfLsIsTooNew(b.caller.t, command.Shell)
 	return result
 }
 

@@ -41,13 +41,14 @@ type Daemon struct {
 // daemon is stopped, and a container that it leaves fails the test.
 func Start(t testing.TB, options Options) *Daemon {
 	t.Helper()
+	SkipUnlessItApplies(t)
 	dir := Dir(t)
 	options.StateDir = cmp.Or(options.StateDir, filepath.Join(dir, "state"))
 	d := &Daemon{
 		Caller: newCaller(t, filepath.Join(dir, "sock")), Options: options,
 		ConfigPath: filepath.Join(dir, "config.yaml"), logPath: filepath.Join(dir, "log"),
 	}
-	Check(t, os.WriteFile(d.ConfigPath, []byte(cmp.Or(options.Config, NoPool)), 0o644))
+	d.Configure(cmp.Or(options.Config, NoPool))
 	t.Cleanup(d.finish)
 	d.Launch()
 	return d
@@ -133,10 +134,16 @@ func (d *Daemon) Stop() {
 	}
 }
 
+// Configure replaces the configuration's file.
+func (d *Daemon) Configure(config string) {
+	d.t.Helper()
+	Check(d.t, os.WriteFile(d.ConfigPath, []byte(WithRuntime(config)), 0o644))
+}
+
 // Reload replaces the configuration, and says whether the daemon took it.
 func (d *Daemon) Reload(config string) bool {
 	d.t.Helper()
-	Check(d.t, os.WriteFile(d.ConfigPath, []byte(config), 0o644))
+	d.Configure(config)
 	seen := len(d.Log())
 	Check(d.t, d.process.Process.Signal(syscall.SIGHUP))
 	var taken bool
@@ -154,10 +161,22 @@ func (d *Daemon) Log() string {
 	return string(log)
 }
 
-// Containers asks the real engine for the full ids of this daemon's containers, in any state.
+// Containers asks the real engine for the full ids of this daemon's containers, in any
+// state. It leaves out the witness, which comes and goes as sandboxes start under gVisor.
 func (d *Daemon) Containers() []string {
 	d.t.Helper()
-	return strings.Fields(Docker(d.t, "ps", "--all", "--quiet", "--no-trunc", "--filter", "label=sandboxd.instance="+d.Instance))
+	return d.containers(false)
+}
+
+func (d *Daemon) containers(withWitness bool) (ids []string) {
+	d.t.Helper()
+	listing := Docker(d.t, "ps", "--all", "--no-trunc", "--format", "{{.ID}} {{.Names}}", "--filter", "label=sandboxd.instance="+d.Instance)
+	for line := range strings.Lines(listing) {
+		if withWitness || !strings.Contains(line, "-witness-") {
+			ids = append(ids, strings.Fields(line)[0])
+		}
+	}
+	return ids
 }
 
 // Layers asks the real engine for the images that this daemon has made, the newest first.
@@ -201,7 +220,7 @@ func (d *Daemon) finish() {
 	if stopped {
 		d.Stop()
 	}
-	if left := d.Containers(); len(left) > 0 {
+	if left := d.containers(true); len(left) > 0 {
 		if stopped {
 			d.t.Errorf("containers left after the daemon stopped: %v", left)
 		}

@@ -131,7 +131,7 @@ func TestRetentionForgetsWhatHasEndedAndKeepsWhatLives(t *testing.T) {
 	d := rig.Start(t, rig.Options{})
 	box := d.Box(api.Spec{})
 	d.Stop()
-	rig.Check(t, os.WriteFile(d.ConfigPath, []byte(rig.NoPool+"\nretention: 1ms"), 0o644))
+	d.Configure(rig.NoPool + "\nretention: 1ms")
 
 	d.Launch()
 	live := d.Box(api.Spec{})

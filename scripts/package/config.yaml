@@ -78,6 +78,7 @@ quotas:
 #    allow_root: true
 #    user: sandbox                        # or root, for requests that name none
 #    allow_debug: true                    # gdb, strace and the sanitizers
+#    runtime: runsc                       # gVisor, so that a kernel exploit does not get out
 #
 #  # An example. Even here a sandbox has no network unless its request asks.
 #  research:

@@ -28,6 +28,8 @@ export interface Profile {
   allow_root: boolean;
   allow_debug: boolean;
   reuse?: Reuse;
+  /** Absent for the engine's default. */
+  runtime?: string;
 }
 
 /** What the machine can enforce. Its other fields are Docker's version and features. */

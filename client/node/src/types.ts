@@ -99,6 +99,8 @@ export interface Policy extends Record<string, unknown> {
   debug?: boolean;
   persist?: boolean;
   reuse?: Reuse;
+  /** The runtime that its profile names, such as "runsc" for gVisor. */
+  runtime?: string;
 }
 
 export interface Attestation {

@@ -28,13 +28,34 @@ type checks struct{ containers.Checks }
 // other code ran, which every engine must pass, and adds the engine's own checks.
 func Attest(want api.Policy, seen link.Report, engine Engine) api.Attestation {
 	var c checks
-	c.kernel(want, seen)
+	if outside, ok := engine.(containers.Outside); ok {
+		seen = outside.FromHost(seen)
+	}
+	var required []string
+	if want.Runtime != "" {
+		required = append(required, containers.CheckRuntime)
+	}
+	c.ids(want, seen)
+	if containers.IsGVisor(want.Runtime) {
+		required = append(required, containers.CheckGVisor)
+		seen = withoutEmulated(seen)
+		c.gvisor(want, seen)
+	} else {
+		c.linux(want, seen)
+	}
+	c.Same("network_interfaces", "lo", containers.List(seen.Interfaces))
+	c.Same("network_routes", "none", containers.List(seen.Routes))
 	c.writable(want, seen)
 	c.devices(seen.Devices)
 	c.landlock(want.Filesystem, seen.Landlock)
 	own := engine.Checks(want)
 	if len(own) == 0 {
 		c.Add("engine", "its own checks", "none", false)
+	}
+	for _, name := range required {
+		if !slices.ContainsFunc(own, func(check api.Check) bool { return check.Name == name }) {
+			c.Add(name, want.Runtime, "not checked by the engine", false)
+		}
 	}
 	c.Checks = append(c.Checks, own...)
 	c.project(want.Project, seen)
@@ -65,27 +86,32 @@ func limit[T int64 | float64](value T) string {
 	return fmt.Sprint(value)
 }
 
-func (c *checks) kernel(want api.Policy, seen link.Report) {
+func (c *checks) ids(want api.Policy, seen link.Report) {
 	// Real, effective, saved and filesystem ids.
 	four := func(id uint32) string { return fmt.Sprintf("%d %[1]d %[1]d %[1]d", id) }
 	c.Same("user", four(want.UID), seen.Status["Uid"])
 	c.Same("group", four(want.GID), seen.Status["Gid"])
 	c.Same("other_groups", "none", containers.List(slices.DeleteFunc(strings.Fields(seen.Status["Groups"]),
 		func(gid string) bool { return gid == fmt.Sprint(want.GID) })))
+}
 
-	c.capabilities(want.Capabilities, seen.Status)
+// linux has the checks on a sandbox that runs on the host's kernel.
+func (c *checks) linux(want api.Policy, seen link.Report) {
+	c.capabilities(want.Capabilities, seen.Status, "CapInh", "CapAmb")
 	c.Same("no_new_privileges", "1", seen.Status["NoNewPrivs"])
 	c.syscalls(want, seen)
 	c.root(want.Disk, seen)
+	c.limits(containers.HostLimits(want.Runtime, want.Limits), seen, "")
+}
 
-	memory := want.Limits.MemoryBytes
-	c.Add("memory_limit", memory, limit(seen.MemoryBytes), seen.MemoryBytes <= memory && seen.MemoryBytes > memory-pageSlack)
-	c.Same("swap_limit", 0, limit(seen.SwapBytes))
+// limits holds a cgroup against what it should have. where ends the name of each check.
+func (c *checks) limits(want api.Limits, seen link.Report, where string) {
+	memory := want.MemoryBytes
+	c.Add("memory_limit"+where, memory, limit(seen.MemoryBytes), seen.MemoryBytes <= memory && seen.MemoryBytes > memory-pageSlack)
+	c.Same("swap_limit"+where, 0, limit(seen.SwapBytes))
 	// systemd keeps a quota only to the nearest percent.
-	c.Add("cpu_limit", want.Limits.CPUs, limit(seen.CPUs), math.Abs(seen.CPUs-want.Limits.CPUs) <= 0.0101)
-	c.Same("pids_limit", want.Limits.Pids+link.AgentThreads, limit(seen.Pids))
-	c.Same("network_interfaces", "lo", containers.List(seen.Interfaces))
-	c.Same("network_routes", "none", containers.List(seen.Routes))
+	c.Add("cpu_limit"+where, want.CPUs, limit(seen.CPUs), math.Abs(seen.CPUs-want.CPUs) <= 0.0101)
+	c.Same("pids_limit"+where, want.Pids, limit(seen.Pids))
 }
 
 // pseudo says whether a mount is one of the kernel interfaces that every

@@ -12,7 +12,7 @@ import (
 )
 
 // capabilities holds a process to exactly the policy's, none of which a program of another user inherits.
-func (c *checks) capabilities(want []string, status map[string]string) {
+func (c *checks) capabilities(want []string, status map[string]string, inherited ...string) {
 	numbers := map[string]int{
 		"CHOWN": unix.CAP_CHOWN, "DAC_OVERRIDE": unix.CAP_DAC_OVERRIDE, "FOWNER": unix.CAP_FOWNER, "FSETID": unix.CAP_FSETID,
 		"KILL": unix.CAP_KILL, "SETGID": unix.CAP_SETGID, "SETUID": unix.CAP_SETUID,
@@ -22,14 +22,15 @@ func (c *checks) capabilities(want []string, status map[string]string) {
 		granted |= 1 << numbers[name]
 	}
 	var wrong []string
-	for _, set := range []struct {
-		name string
-		bits uint64
-	}{{"CapInh", 0}, {"CapPrm", granted}, {"CapEff", granted}, {"CapBnd", granted}, {"CapAmb", 0}} {
-		if bits, err := strconv.ParseUint(status[set.name], 16, 64); err != nil || bits != set.bits {
-			wrong = append(wrong, set.name+"="+status[set.name])
+	wantSets := func(expected uint64, names ...string) {
+		for _, name := range names {
+			if bits, err := strconv.ParseUint(status[name], 16, 64); err != nil || bits != expected {
+				wrong = append(wrong, name+"="+status[name])
+			}
 		}
 	}
+	wantSets(granted, "CapPrm", "CapEff", "CapBnd")
+	wantSets(0, inherited...)
 	observed := wrong
 	if wrong == nil {
 		observed = want

@@ -14,18 +14,25 @@ func (c *checks) syscalls(want api.Policy, seen link.Report) {
 	c.Same("seccomp_mode", "2", seen.Status["Seccomp"])
 	if want.Debug {
 		c.Same("seccomp_denies_userfaultfd", "EPERM", seen.Debug.Userfaultfd)
-		c.Same("agent_closed_to_debuggers", link.AgentClosed, cmp.Or(seen.Debug.Agent, "not tried"))
+		c.closedToDebuggers(seen.Debug)
 	} else {
 		c.Same("seccomp_denies_ptrace", "EPERM", seen.Ptrace)
 	}
+	c.list(seen.Filter, link.ProbeUnlisted, link.ProbeSocket, link.ProbeOnAgent)
+}
 
+func (c *checks) closedToDebuggers(seen link.Debug) {
+	c.Same("agent_closed_to_debuggers", link.AgentClosed, cmp.Or(seen.Agent, "not tried"))
+}
+
+func (c *checks) list(seen link.Filter, probes ...string) {
 	var expected, observed []string
-	for _, probe := range []string{link.ProbeUnlisted, link.ProbeSocket, link.ProbeOnAgent} {
+	for _, probe := range probes {
 		expected = append(expected, probe+" EPERM")
-		observed = append(observed, probe+" "+cmp.Or(strings.Join(seen.Filter.Answers[probe], " and "), "not tried"))
+		observed = append(observed, probe+" "+cmp.Or(strings.Join(seen.Answers[probe], " and "), "not tried"))
 	}
-	if seen.Filter.Failure != "" {
-		observed = append(observed, "not installed: "+seen.Filter.Failure)
+	if seen.Failure != "" {
+		observed = append(observed, "not installed: "+seen.Failure)
 	}
 	c.Same("seccomp_list", containers.List(expected), containers.List(observed))
 }

@@ -73,7 +73,9 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 func TestEachFaultIsNamedWithItsLine(t *testing.T) {
 	in := func(text string) string { return "profiles:\n  a:\n    " + strings.ReplaceAll(text, "\n", "\n    ") }
 	for text, want := range map[string]string{
-		"retension: 1h":                                    "line 1: retension: unknown key; the keys here are admin_group, ",
+		"retension: 1h":               "line 1: retension: unknown key; the keys here are admin_group, ",
+		in("runtime: /usr/bin/runsc"): "line 3: profiles.a.runtime: must be the name",
+		in("runtime: runsc\nfilesystem: {read_only: [/usr]}"): "line 4: profiles.a.filesystem: gVisor has no Landlock",
 		"retention: 60":                                    `line 1: retention: "60" is not a time`,
 		"retention: 1h\nretention: 2h":                     `line 2: mapping key "retention" already defined`,
 		"retention: 1h\n---\nretention: 2h":                "line 3: a second YAML document",

@@ -39,6 +39,7 @@ type profile struct {
 	User       string            `yaml:"user"`
 	AllowRoot  bool              `yaml:"allow_root"`
 	AllowDebug bool              `yaml:"allow_debug"`
+	Runtime    string            `yaml:"runtime"`
 	Filesystem *struct {
 		ReadOnly  []string         `yaml:"read_only"`
 		ReadWrite []string         `yaml:"read_write"`
@@ -73,6 +74,7 @@ func (p profile) resolve(name string, at document.Place) *policy.Profile {
 	p.Network.resolve(out, at.At("network"))
 	p.resolveTmpfs(out, at.At("tmpfs"))
 	p.resolveFilesystem(out, at.At("filesystem"))
+	p.resolveRuntime(out, at)
 	return out
 }
 

@@ -19,7 +19,7 @@ func (c *Checker) disks(f *findings, host api.Host, profiles map[string]*policy.
 			continue
 		}
 		withDisk = append(withDisk, name)
-		if profile.AllowRoot {
+		if profile.AllowRoot && !containers.IsGVisor(profile.Runtime) {
 			withRoot = append(withRoot, name)
 		}
 		status := api.HealthWarning
@@ -43,6 +43,6 @@ func (c *Checker) disks(f *findings, host api.Host, profiles map[string]*policy.
 	}
 	if withRoot != nil && !host.UserNamespaces {
 		f.Warn("root", "root in a sandbox is uid 0 to the host's kernel, short of capabilities; it is allowed in: "+strings.Join(withRoot, ", "),
-			"run Docker with userns-remap, which makes that an ordinary user of the host")
+			"give those profiles runtime: runsc; or run Docker with userns-remap, which makes that an ordinary user of the host")
 	}
 }

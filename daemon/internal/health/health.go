@@ -91,7 +91,9 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	f.quotas(c.Sandboxes.Config(), c.HostMemoryBytes)
 	engine := c.engine(ctx)
 	f.Findings = append(f.Findings, engine.Checks...)
+	var toTry []*policy.Profile
 	if engine.Reachable {
+		toTry = c.runtimes(ctx, &f, caller, profiles)
 		c.sweep(ctx, &f, caller)
 		c.images(ctx, &f, caller, profiles)
 		c.disks(&f, engine.Host, profiles)
@@ -99,6 +101,9 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	f.landlock(engine.Host.LandlockABI, profiles)
 	if trial && f.healthy() {
 		c.trial(ctx, &f, caller)
+		for _, profile := range toTry {
+			c.tryRuntime(ctx, &f, caller, profile)
+		}
 	}
 	return api.Health{Healthy: f.healthy(), Checks: f.Findings}
 }

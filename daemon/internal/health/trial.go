@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 )
 
 func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Principal) {
-	err := c.runTrial(ctx, caller)
+	err := c.runTrial(ctx, caller, policy.DefaultProfile, "exit 0")
 	if code := api.CodeOf(err); code == api.CodeForbidden || code == api.CodeQuotaExceeded {
 		f.Add("trial", api.HealthWarning, "not run: "+err.Error(), "run it as a user who may create a sandbox of the default profile")
 		return
@@ -20,8 +21,8 @@ func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Principa
 	f.try("trial", err, "a new sandbox passed attestation, ran a command and was removed", "see the daemon's log: journalctl -u sandboxd")
 }
 
-func (c *Checker) runTrial(ctx context.Context, caller policy.Principal) error {
-	plan, err := c.Sandboxes.Plan(caller, api.Spec{})
+func (c *Checker) runTrial(ctx context.Context, caller policy.Principal, profile, script string) error {
+	plan, err := c.Sandboxes.Plan(caller, api.Spec{Profile: profile})
 	if err != nil {
 		return err
 	}
@@ -31,14 +32,14 @@ func (c *Checker) runTrial(ctx context.Context, caller policy.Principal) error {
 	}
 	var result api.Result
 	err = sandbox.Run(ctx, func(lease *sandboxes.Lease) (err error) {
-		result, err = commands.Run(ctx, lease, api.Command{Shell: "exit 0", TimeoutSeconds: 30, MaxOutputBytes: 1024}, nil)
+		result, err = commands.Run(ctx, lease, api.Command{Shell: script, TimeoutSeconds: 30, MaxOutputBytes: 1024}, nil)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	if result.ExitCode == nil || *result.ExitCode != 0 {
-		err = fmt.Errorf("the command ended as %s: %s", result.Outcome, result.Message)
+		err = fmt.Errorf("the command ended as %s: %s", result.Outcome, cmp.Or(result.Message, result.Stdout))
 	}
 	// Longer than a delete waits: slow is not unhealthy.
 	cleanup := sandbox.AwaitCleanup(ctx)

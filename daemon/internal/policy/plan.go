@@ -125,7 +125,7 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 	policy := api.Policy{
 		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID,
 		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem, Debug: p.Debug,
-		Persist: p.Persist != "",
+		Persist: p.Persist != "", Runtime: p.Profile.Runtime,
 	}
 	if p.Limits.DiskBytes > 0 {
 		policy.Disk = &api.Disk{SizeBytes: p.Limits.DiskBytes, Quota: p.Quota}

@@ -25,6 +25,7 @@ type Profile struct {
 	Env               map[string]string
 	Tmpfs             []api.Tmpfs
 	Filesystem        *api.Filesystem
+	Runtime           string // empty for the engine's default
 
 	// Root makes root the user of a request that names none. Policed accepts disks that have no hard quota.
 	Root, AllowRoot, AllowDebug, Policed bool
@@ -65,7 +66,7 @@ func (p *Profile) OpenTo(caller Principal) bool {
 // Describe returns what callers may know of the profile.
 func (p *Profile) Describe() api.Profile {
 	described := api.Profile{
-		User: p.DefaultPlan().User().Name, AllowRoot: p.AllowRoot, AllowDebug: p.AllowDebug,
+		User: p.DefaultPlan().User().Name, AllowRoot: p.AllowRoot, AllowDebug: p.AllowDebug, Runtime: p.Runtime,
 		Name: p.Name, Image: p.Image, Images: append([]string{}, p.Images...), Limits: p.Limits, MaxLimits: p.MaxLimits,
 		TTLSeconds: p.TTL.Seconds(), MaxTTLSeconds: p.MaxTTL.Seconds(), Allow: ruleTexts(p.Allow), AllowOpen: p.AllowOpen,
 	}

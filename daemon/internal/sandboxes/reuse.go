@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/templates"
 )
@@ -95,6 +96,9 @@ func (s *Sandbox) scrub() bool {
 		s.manager.LogFor(s.Owner()).WithField("sandbox_id", s.ID).WithField("changed", strings.Join(changed, ", ")).
 			Info("a container is not as it was after its scrub, so it is removed")
 		return false
+	}
+	if outside, ok := box.instance.(containers.Outside); ok {
+		outside.RestartUsage()
 	}
 	return box.equip(s.manager.pool.ctx, s.plan.Policy(box.image), templates.Content{}) == nil
 }

@@ -191,6 +191,11 @@ class Attestation:
     policy: dict[str, Any]
     checks: list[Check]
 
+    @property
+    def runtime(self) -> str:
+        """The runtime that the policy names, such as "runsc" for gVisor. It is empty for the engine's default."""
+        return str(self.policy.get("runtime", ""))
+
 
 @dataclass(frozen=True)
 class Entry:

@@ -1,0 +1,113 @@
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/cgroup"
+	"github.com/sandboxd/sandboxd/containers/link"
+)
+
+// Runtime is the one that every profile of every daemon gets, unless it names its own. It is empty for Docker's default.
+func Runtime() string { return os.Getenv("SANDBOXD_TEST_RUNTIME") }
+
+// GVisor says whether the tests run under gVisor.
+func GVisor() bool { return containers.IsGVisor(Runtime()) }
+
+// ByRuntime picks between two expectations.
+func ByRuntime[T any](onLinux, underGVisor T) T {
+	if GVisor() {
+		return underGVisor
+	}
+	return onLinux
+}
+
+// WithRuntime gives each profile of a configuration the [Runtime]. One that does not parse stays as it is.
+func WithRuntime(config string) string {
+	var file map[string]any
+	if Runtime() == "" || yaml.Unmarshal([]byte(config), &file) != nil {
+		return config
+	}
+	if file == nil {
+		file = map[string]any{}
+	}
+	profiles := section(file, "profiles")
+	section(profiles, "default")
+	for name := range profiles {
+		if profile := section(profiles, name); profile["runtime"] == nil {
+			profile["runtime"] = Runtime()
+		}
+	}
+	changed, _ := yaml.Marshal(file) // what was parsed can be written
+	return string(changed)
+}
+
+// section returns the mapping under a key, which it makes if need be.
+func section(parent map[string]any, key string) map[string]any {
+	found, ok := parent[key].(map[string]any)
+	if !ok {
+		found = map[string]any{}
+		parent[key] = found
+	}
+	return found
+}
+
+// gvisorOf2022 says whether the runtime is Debian 12's.
+var gvisorOf2022 = sync.OnceValue(func() bool {
+	program, _ := DockerCommand("info", "--format", `{{(index .Runtimes "`+Runtime()+`").Path}}`).Output()
+	version, _ := exec.Command(strings.TrimSpace(string(program)), "--version").Output()
+	return strings.Contains(string(version), "~2022")
+})
+
+// SkipUnlessItApplies skips a test that the table in docs/gvisor.md leaves out under gVisor, so
+// that none is left out without a reason there. A subtest goes by its own name.
+// [Start] and [Box.In] call it.
+func SkipUnlessItApplies(t testing.TB) {
+	t.Helper()
+	if !GVisor() {
+		return
+	}
+	_, here, _, _ := runtime.Caller(0)
+	page, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../docs/gvisor.md"))
+	Check(t, err)
+	for line := range strings.Lines(string(page)) {
+		cells := strings.Split(line, " | ")
+		if len(cells) == 3 && strings.Contains(cells[0], "`"+path.Base(t.Name())+"`") && (cells[1] != "2022" || gvisorOf2022()) {
+			t.Skip("does not apply under gVisor: ", strings.TrimSuffix(cells[2], " |\n"))
+		}
+	}
+}
+
+var callsLs = regexp.MustCompile(`(^|[\s;|&(])(ls|stat)(\s|$|;|\))`)
+
+// skipIfLsIsTooNew ends a test that needs what the gVisor of 2022 cannot run.
+func skipIfLsIsTooNew(t testing.TB, script string) {
+	t.Helper()
+	if GVisor() && callsLs.MatchString(script) && gvisorOf2022() {
+		t.Skip("does not apply under gVisor: the release of 2022 cannot run the image's ls and stat")
+	}
+}
+
+// ConfirmLimits ends the test unless the sandbox's cgroup holds its limits, so that a hog may run in it.
+func (b Box) ConfirmLimits() {
+	t := b.caller.t
+	t.Helper()
+	membership, err := os.ReadFile("/proc/" + Docker(t, "inspect", "--format", "{{.State.Pid}}", b.ContainerID) + "/cgroup")
+	Check(t, err)
+	var got link.Report
+	cgroup.Of(string(membership)).ReportLimits(&got)
+	want := containers.HostLimits(Docker(t, "inspect", "--format", "{{.HostConfig.Runtime}}", b.ContainerID), b.Limits)
+	if got.MemoryBytes != want.MemoryBytes || got.Pids != want.Pids {
+		t.Fatalf("the cgroup allows %d bytes and %d pids, want %d and %d", got.MemoryBytes, got.Pids, want.MemoryBytes, want.Pids)
+	}
+}
