@@ -54,8 +54,7 @@ func startReaper(k kernel, forker *forker) *children {
 	signal.Notify(died, unix.SIGCHLD)
 	go func() {
 		for range died {
-			for c.reapOne() {
-			}
+			c.reapAll()
 		}
 	}()
 	return c
@@ -91,6 +90,11 @@ func (c *children) forget(ended *child) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.byNumber, ended.number)
+}
+
+func (c *children) reapAll() {
+	for c.reapOne() {
+	}
 }
 
 // reapOne takes one dead process, orphans too, and charges its command.

@@ -130,27 +130,3 @@ func (a *agent) obey(process *child, stream *link.Stream, cancelled chan<- struc
 		}
 	}
 }
-
-// input copies a request's data to a command's standard input.
-func (a *agent) input(request link.Request, stream *link.Stream) error {
-	closed := api.Errorf(api.CodeConflict, "the process has ended, or its standard input is closed")
-	process := a.children.find(request.Number)
-	if process == nil || process.stdio.stdin == nil {
-		return closed
-	}
-	process.input.Lock()
-	defer process.input.Unlock()
-	stdin := newRawIO(process.stdio.stdin)
-	_, err := link.CopyUpTo(a.sizes.Output, stdin, stream)
-	if err == nil && request.Close {
-		if process.stdio.tty {
-			_, err = stdin.Write([]byte{4}) // Ctrl-D: a terminal has no end of its own
-		} else {
-			_ = process.stdio.stdin.Close()
-		}
-	}
-	if err != nil && !errors.Is(err, link.ErrClosed) {
-		return closed
-	}
-	return err
-}

@@ -33,6 +33,8 @@ func (a *agent) startPump(file *os.File, kind link.Kind, stream *link.Stream, tt
 		if open {
 			_ = file.SetReadDeadline(time.Time{})
 			p.flush(send, tty)
+		} else {
+			a.children.reapAll() // the command has most likely ended, and SIGCHLD takes two more threads to arrive
 		}
 		close(p.flushed)
 		if open {

@@ -13,8 +13,8 @@ import (
 // A runtime reads it too, and NVIDIA's and others add the host's devices for an image that asks
 // by a variable. So each of the image's variables is unset, which to Docker is a name with no "=".
 func agentEnv(imageEnv []string) []string {
-	// A low GOGC keeps the agent's heap small: each command's fork copies the page tables.
-	env := []string{"GOMAXPROCS=2", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none", "NVIDIA_VISIBLE_DEVICES=void"}
+	// Both keep the agent small. A second processor would cost 0.7 MiB, and wake a thread for each step of a command.
+	env := []string{"GOMAXPROCS=1", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none", "NVIDIA_VISIBLE_DEVICES=void"}
 	for _, variable := range imageEnv {
 		name, _, _ := strings.Cut(variable, "=")
 		ours := slices.ContainsFunc(env, func(own string) bool { return strings.HasPrefix(own, name+"=") })

@@ -35,7 +35,7 @@ func TestAnImagesVariablesReachCommandsAndNotTheRuntime(t *testing.T) {
 		got = slices.DeleteFunc(got, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
 		slices.Sort(got)
 		want := []string{
-			"GODEBUG=", "GOGC=25", "GOMAXPROCS=2", "GOMEMLIMIT=off", "GOTRACEBACK=none",
+			"GODEBUG=", "GOGC=25", "GOMAXPROCS=1", "GOMEMLIMIT=off", "GOTRACEBACK=none",
 			"HOME=/home/sandbox", "HOSTNAME=sandbox", "NVIDIA_VISIBLE_DEVICES=void",
 		}
 		if !slices.Equal(got, want) {
