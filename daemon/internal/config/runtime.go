@@ -16,9 +16,6 @@ func (p profile) resolveRuntime(out *policy.Profile, at document.Place) {
 	if p.Runtime != "" && !runtimeName.MatchString(p.Runtime) {
 		at.At("runtime").Fail("must be the name that the engine has for a runtime, such as runsc, and not its path")
 	}
-	if containers.IsGVisor(p.Runtime) && out.Reuse {
-		at.At("reuse").Fail("is not offered under gVisor")
-	}
 	if !containers.IsGVisor(p.Runtime) || out.Filesystem == nil {
 		return
 	}
