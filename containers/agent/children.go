@@ -19,11 +19,7 @@ import (
 // survives setsid, a double fork and env -i, so it marks every process that the command starts.
 const firstNumber = 1 << 40
 
-const (
-	// killPatience is shorter than the daemon's, so that the agent reports survivors itself.
-	killPatience = 5 * time.Second
-	clockTick    = 10 * time.Millisecond // USER_HZ, which is fixed on amd64 and arm64
-)
+const clockTick = 10 * time.Millisecond // USER_HZ, which is fixed on amd64 and arm64
 
 // child is the first process of a command.
 type child struct {
@@ -178,7 +174,7 @@ func (c *children) members(number uint64, strays bool) (pids []int, err error) {
 // kill ends all of a command's processes, and says whether they are gone.
 func (c *children) kill(target *child, g gate) bool {
 	c.signalGroup(target, unix.SIGKILL)
-	for deadline, pause := time.Now().Add(killPatience), time.Duration(0); time.Now().Before(deadline); {
+	for deadline, pause := time.Now().Add(c.kernel.killPatience()), time.Duration(0); time.Now().Before(deadline); {
 		left := false
 		g.do(func() {
 			pids, err := c.members(target.number, true)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -124,6 +125,8 @@ func (*gvisor) addEvidence(evidence link.Evidence) {
 		evidence["what gVisor does not show"] = rand.Text() // which is never the same again
 	}
 }
+
+func (*gvisor) killPatience() time.Duration { return 3 * link.Patience }
 
 func (g *gvisor) noteStart() {
 	select {

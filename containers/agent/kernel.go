@@ -32,6 +32,8 @@ type kernel interface {
 	// addEvidence adds what could outlast a scrub, and shows in a way of this kernel's own.
 	addEvidence(evidence link.Evidence)
 
+	// killPatience is shorter than the daemon's, so that the agent reports survivors itself.
+	killPatience() time.Duration
 	// noteStart is told of each process that the agent has started.
 	noteStart()
 	// markLimit is the resource whose soft limit holds a command's number.
@@ -101,6 +103,8 @@ func (l *linux) addEvidence(evidence link.Evidence) {
 		evidence["System V "+kind] = readSmall("/proc/sysvipc/" + kind)
 	}
 }
+
+func (*linux) killPatience() time.Duration { return link.Patience / 2 }
 
 func (*linux) noteStart() {}
 

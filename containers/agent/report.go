@@ -91,7 +91,7 @@ func tryDebuggers() link.Debug {
 	if dumpable, err := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0); err != nil || dumpable != 0 {
 		found.Agent = "dumpable"
 	}
-	if unix.CloseRange(math.MaxUint32, math.MaxUint32, 0) != nil {
+	if unix.CloseRange(math.MaxInt32, math.MaxInt32, 0) != nil {
 		found.Agent = "a new process holds the link until it runs its program, as on Linux before 5.9"
 	}
 	return found

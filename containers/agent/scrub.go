@@ -87,7 +87,7 @@ func (a *agent) scrub() (link.Evidence, error) {
 
 // endEverything returns once there is no process, and no operation that could start one or write a file.
 func (a *agent) endEverything() error {
-	deadline := time.Now().Add(killPatience)
+	deadline := time.Now().Add(a.kernel.killPatience())
 	for pause := 50 * time.Microsecond; time.Now().Before(deadline); pause = min(2*pause, 20*time.Millisecond) {
 		alone := a.session.Streams() == 1
 		var nobody bool

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"math"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -80,7 +81,7 @@ func (p *childPlan) addDescriptors() {
 		}
 	}
 	// Kernels before 5.9 leave this to the exec.
-	p.add(phaseOptional, unix.SYS_CLOSE_RANGE, childFDs, ^uintptr(0)>>32, 0)
+	p.add(phaseOptional, unix.SYS_CLOSE_RANGE, childFDs, math.MaxInt32, 0) // gVisor takes no higher
 }
 
 // addCommand confines the process, and runs its program.

@@ -61,7 +61,7 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 		return nil, err
 	}
 	peer := peerOf(conn)
-	agent, err := openLink(conn, listener)
+	agent, err := openLink(conn, listener, spec.Runtime)
 	if err != nil {
 		return nil, api.Errorf(api.CodeInternal, "the link to the container's agent did not open: %v", err)
 	}
@@ -115,11 +115,11 @@ func (e *Engine) create(ctx context.Context, docker *connection, spec containers
 }
 
 // openLink asks for no heartbeat: the kernel reports the end of a Unix socket at once.
-func openLink(conn *net.UnixConn, listener *net.UnixListener) (*link.Client, error) {
+func openLink(conn *net.UnixConn, listener *net.UnixListener, runtime string) (*link.Client, error) {
 	// So that an upload's frame goes in one write, as far as the host allows.
 	const writeBuffer = 1 << 20
 	_ = conn.SetWriteBuffer(writeBuffer)
-	return link.NewClient(conn, link.Terms{Bypass: func() (net.Conn, error) {
+	return link.NewClient(conn, link.Terms{Slow: containers.IsGVisor(runtime), Bypass: func() (net.Conn, error) {
 		_ = listener.SetDeadline(time.Now().Add(link.Patience))
 		bypass, err := listener.AcceptUnix()
 		if err != nil {

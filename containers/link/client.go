@@ -45,15 +45,15 @@ func NewClient(conn io.ReadWriteCloser, terms Terms) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		Session:    Session{transport: under, maxFrame: maxAgentFrame},
+		Session:    Session{transport: under, maxFrame: maxAgentFrame, slow: terms.Slow},
 		operations: make(chan struct{}, MaxOperations),
 		archives:   make(chan struct{}, ArchiveWorkers),
 	}
 	c.room.Store(newRoom(SizesFor(0)))
 	// The failed read ends the link.
 	under.input = newIntake(conn, under.ledger, terms.Heartbeat, c.blame)
-	config := muxConfig(Patience, daemonWindow)
-	config.StreamOpenTimeout = Patience
+	config := muxConfig(c.patience(), daemonWindow)
+	config.StreamOpenTimeout = c.patience()
 	c.mux, err = yamux.Client(under, config)
 	if err != nil {
 		_ = under.Close()
@@ -175,12 +175,12 @@ func call[T any](ctx context.Context, c *Client, patience time.Duration, request
 
 // Usage returns what the sandbox uses now.
 func (c *Client) Usage(ctx context.Context) (Usage, error) {
-	return call[Usage](ctx, c, Patience, Request{Op: OpUsage})
+	return call[Usage](ctx, c, c.patience(), Request{Op: OpUsage})
 }
 
 // EnableEgress starts the agent's resolver and proxy. It can be repeated.
 func (c *Client) EnableEgress(ctx context.Context) error {
-	_, err := call[struct{}](ctx, c, Patience, Request{Op: OpEgress})
+	_, err := call[struct{}](ctx, c, c.patience(), Request{Op: OpEgress})
 	return err
 }
 

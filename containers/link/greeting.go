@@ -24,6 +24,8 @@ type Terms struct {
 	// Heartbeat, if set, is how often each side shows that it lives. The link
 	// ends on either side once the other has been silent for a few beats.
 	Heartbeat time.Duration
+	// Slow gives the agent a minute in place of [Patience], where it has no priority over busy commands.
+	Slow bool
 }
 
 // greeting opens a link: first the daemon's, then the agent's. Its size and its first two fields are the same in every version.

@@ -36,7 +36,7 @@ func (c *Client) holdersCall(request Request) error {
 		return err
 	}
 	defer op.Close()
-	return op.reply(Patience, nil)
+	return op.reply(c.patience(), nil)
 }
 
 // holdersOperation takes no place and no room, since the operations that have those stand still.

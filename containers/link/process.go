@@ -44,7 +44,7 @@ func (c *Client) Start(command Exec) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{client: c, op: op, tty: command.TTY != nil, cpu: make(chan time.Duration, 1), input: make(chan struct{}, 1)}
-	if err := op.reply(Patience, &p.Started); err != nil {
+	if err := op.reply(c.patience(), &p.Started); err != nil {
 		_ = op.Close()
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (p *Process) expectEnd(after time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	clock := p.client.Clock()
-	if deadline := clock.Now().Add(after + Patience); p.deadline.IsZero() || deadline.Before(p.deadline) {
+	if deadline := clock.Now().Add(after + p.client.patience()); p.deadline.IsZero() || deadline.Before(p.deadline) {
 		p.deadline = deadline
 		_ = p.op.SetReadDeadline(clock.onWall(deadline))
 	}
@@ -126,7 +126,7 @@ func (p *Process) Cancel() {
 
 // Control signals the command or resizes its terminal. After its end, it does nothing.
 func (p *Process) Control(control Control) {
-	_ = p.op.SetWriteDeadline(time.Now().Add(Patience))
+	_ = p.op.SetWriteDeadline(time.Now().Add(p.client.patience()))
 	_ = p.op.SendJSON(KindControl, control)
 }
 

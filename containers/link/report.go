@@ -22,7 +22,7 @@ type Setup struct {
 // Setup has the agent confine itself, and returns what it then sees.
 // From then on the client lets in only as much at once as the sandbox's memory can take.
 func (c *Client) Setup(ctx context.Context, setup Setup) (Report, error) {
-	patience := Patience
+	patience := c.patience()
 	if setup.Disk != nil {
 		patience = stall // giving the image's workspace to its user copies it
 	}

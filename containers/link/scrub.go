@@ -30,7 +30,7 @@ func (c *Client) Scrub(ctx context.Context) (Evidence, error) {
 		return nil, errors.New("an upload is still under way")
 	}
 	defer c.bypassing.Unlock()
-	return call[Evidence](ctx, c, Patience, Request{Op: OpScrub})
+	return call[Evidence](ctx, c, c.patience(), Request{Op: OpScrub})
 }
 
 // Streams counts the streams that one side or both have yet to close.

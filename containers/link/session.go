@@ -31,6 +31,14 @@ type Session struct {
 	maxFrame  int
 	fault     atomic.Pointer[error]
 	clock     Clock
+	slow      bool
+}
+
+func (s *Session) patience() time.Duration {
+	if s.slow {
+		return stall
+	}
+	return Patience
 }
 
 // NewAgentSession makes conn the agent's end of a link, on the daemon's terms, and closes
@@ -88,7 +96,7 @@ func (s *Session) openStream(request []byte, forHolder bool) (*Stream, error) {
 		return nil, transportError(err)
 	}
 	stream := s.adopt(conn, forHolder)
-	_ = stream.SetWriteDeadline(time.Now().Add(Patience))
+	_ = stream.SetWriteDeadline(time.Now().Add(s.patience()))
 	if err := stream.Send(KindRequest, request); err != nil {
 		_ = stream.Close()
 		return nil, err
@@ -144,8 +152,8 @@ func (s *Session) Serve(handle func(Request, *Stream)) {
 func (s *Session) receiveRequest(stream *Stream) (request Request, err error) {
 	if stream.distrusted {
 		stream.maxWhole = maxAgentRequest
-		stop := s.clock.AfterFunc(Patience, func() {
-			s.Break(fmt.Errorf("%w: a stream with no request after %s", ErrProtocol, Patience))
+		stop := s.clock.AfterFunc(s.patience(), func() {
+			s.Break(fmt.Errorf("%w: a stream with no request after %s", ErrProtocol, s.patience()))
 		})
 		defer stop()
 	}

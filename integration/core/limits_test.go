@@ -123,7 +123,9 @@ func TestSandboxAtItsPidsLimitStillAnswers(t *testing.T) {
 func atThePidsLimit(t *testing.T, d *rig.Daemon, k kind) {
 	box := k.confirmedBox(t, d, api.Limits{Pids: 64, CPUs: 0.5})
 	// bash exits after 15 s of failed forks, so a subshell makes them and the command outlives it.
-	const hogs = `(for i in $(seq 100); do sha256sum /dev/zero & done; wait); exec sleep 600`
+	// Under gVisor the agent has no priority, so busy ones would leave it a sixtieth of the time.
+	hog := rig.ByRuntime("sha256sum /dev/zero", "sleep 600")
+	hogs := `(for i in $(seq 100); do ` + hog + ` & done; wait); exec sleep 600`
 	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: box.Command(hogs)})
 	rig.Check(t, err)
 	rig.Eventually(t, "the status mentions the pids limit", func() bool {
@@ -150,7 +152,7 @@ func atThePidsLimit(t *testing.T, d *rig.Daemon, k kind) {
 	process, err = d.CancelProcess(t.Context(), box.ID, process.ID)
 	rig.Check(t, err)
 	rig.WantOutcome(t, *process.Result, api.OutcomeCancelled)
-	box.Want(`pgrep -c sha256sum; true`, "0")
+	box.Want(`pgrep -c 'sha256sum|sleep'; true`, "0")
 	_, err = d.Delete(t.Context(), box.ID)
 	rig.Check(t, err)
 	box.AwaitGone(api.EndDeleted)

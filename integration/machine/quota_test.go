@@ -34,7 +34,10 @@ func TestNoWayOfWritingGetsPastTheDiskAndANeighbourWorksOn(t *testing.T) {
 			neighbour.In(t).Want("echo works >file; cat file", "works")
 		})
 	}
-	neighbour.Want("fallocate -l 1T all || fallocate -n -l 1T all || du -k all; fallocate -p -l 1M mine && echo punched", "0\tall\npunched")
+	neighbour.Want("fallocate -l 1T all || fallocate -n -l 1T all || du -k all", "0\tall")
+	if !rig.GVisor() { // which punches no holes
+		neighbour.Out("fallocate -p -l 1M mine")
+	}
 }
 
 func wantRefusedWrite(t *testing.T, box rig.Box, script string) {
