@@ -29,6 +29,7 @@ type unpacker struct {
 	onHost  bool
 	// parents are the directories that were made on the host for an entry that came before their own.
 	parents map[string]bool
+	guard   *guard
 }
 
 // Unpack writes a tar stream's entries under root, replacing files that are
@@ -52,6 +53,9 @@ func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err err
 		if header.Name == "." {
 			return nil // the target keeps its own mode
 		}
+		if err := u.guard.checkEntry(header); err != nil {
+			return describe(header.Name, err)
+		}
 		made, err := u.entry(header, content)
 		if made {
 			entries++
@@ -64,7 +68,7 @@ func (u *unpacker) unpack(r io.Reader) (entries int64, skipped []string, err err
 	// Last, and children first: a directory may be read-only, and filling one changes its time.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.dirs))) {
 		dir := u.dirs[name]
-		if info, err := root.Lstat(dir.name); err != nil || !info.IsDir() {
+		if info, err := root.Lstat(dir.name); err != nil || !info.IsDir() || u.guard.check(dir.name) != nil {
 			continue // a later entry took its place
 		}
 		if err := finishDirectory(root, dir.name, dir.mode, dir.modTime); err != nil {

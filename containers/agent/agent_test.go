@@ -138,7 +138,7 @@ func FuzzUnpackChangesNothingOutsideItsTarget(f *testing.F) {
 		target, kept := filepath.Join(outside, "target"), filepath.Join(outside, "kept")
 		check(t, os.WriteFile(kept, []byte("kept"), 0o600))
 
-		result, _ := unpackInto(target, bytes.NewReader(archive))
+		result, _ := unpackInto(new(linux), target, bytes.NewReader(archive))
 
 		_ = filepath.WalkDir(target, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil {

@@ -40,7 +40,7 @@ func (a files) pack(dir string, sparse bool, stream *link.Stream) (skipped []str
 
 func (a files) unpack(dir string, stream *link.Stream) (result api.Unpacked, err error) {
 	err = a.threads.bulk.do(func() (err error) {
-		result, err = unpackInto(dir, stream)
+		result, err = unpackInto(a.kernel, dir, stream)
 		return err
 	})
 	return result, err
@@ -54,13 +54,13 @@ func makeRoot(dir string) (*os.Root, error) {
 	return os.OpenRoot(dir + "/")
 }
 
-func unpackInto(dir string, archive io.Reader) (api.Unpacked, error) {
+func unpackInto(k kernel, dir string, archive io.Reader) (api.Unpacked, error) {
 	root, err := makeRoot(dir)
 	if err != nil {
 		return api.Unpacked{}, err
 	}
 	defer root.Close()
-	entries, skipped, err := tree.Unpack(archive, root)
+	entries, skipped, err := k.unpack(archive, root)
 	if err != nil {
 		return api.Unpacked{}, err
 	}

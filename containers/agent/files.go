@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
@@ -132,6 +133,11 @@ func (a files) remove(request link.Request) error {
 	}
 	return a.threads.walks.do(func() error {
 		if _, err := os.Lstat(request.Path); err != nil {
+			return err
+		}
+		// A directory that cannot go must not be emptied first.
+		parent, _ := split(request.Path)
+		if err := unix.Faccessat(unix.AT_FDCWD, cmp.Or(parent, "/"), unix.W_OK, 0); err != nil {
 			return err
 		}
 		return os.RemoveAll(request.Path)

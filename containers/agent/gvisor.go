@@ -3,7 +3,9 @@ package agent
 import (
 	"crypto/rand"
 	"fmt"
+	"io"
 	"math"
+	"os"
 	"runtime"
 	"strconv"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client/tree"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
@@ -180,6 +183,10 @@ func field(table, key string) (value int64) {
 	_, rest, _ := strings.Cut(table, key)
 	_, _ = fmt.Sscan(rest, &value)
 	return value
+}
+
+func (*gvisor) unpack(archive io.Reader, root *os.Root) (int64, []string, error) {
+	return tree.UnpackWarily(archive, root)
 }
 
 // openTerminal goes by the name, since gVisor has no TIOCGPTPEER.

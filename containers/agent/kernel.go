@@ -3,12 +3,15 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"runtime"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandboxd/sandboxd/client/tree"
 	"github.com/sandboxd/sandboxd/containers/cgroup"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
@@ -39,6 +42,8 @@ type kernel interface {
 	// markLimit is the resource whose soft limit holds a command's number.
 	markLimit() int
 	numberOf(pid int) (uint64, error)
+	// unpack writes an archive under a root, and nowhere else.
+	unpack(archive io.Reader, root *os.Root) (entries int64, skipped []string, err error)
 	// openTerminal opens the other side of a new terminal.
 	openTerminal(master int) (fd int, err error)
 }
@@ -118,6 +123,10 @@ func (*linux) numberOf(pid int) (uint64, error) {
 		return numberFromProc(pid)
 	}
 	return limit.Cur, err
+}
+
+func (*linux) unpack(archive io.Reader, root *os.Root) (int64, []string, error) {
+	return tree.Unpack(archive, root)
 }
 
 func (*linux) openTerminal(master int) (int, error) {

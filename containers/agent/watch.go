@@ -97,6 +97,9 @@ func (w *watcher) add(name string, found func(string)) error {
 		return err
 	}
 	defer dir.Close()
+	if info, err := dir.Stat(); err == nil && !info.IsDir() { // gVisor opens a mounted file whatever the flags say
+		return unix.ENOTDIR
+	}
 	number, err := unix.InotifyAddWatch(w.fd, procPath(dir.Fd()), watchMask)
 	if err != nil {
 		return api.Errorf(api.CodeConflict, "a directory cannot be watched (%v); the host's fs.inotify.max_user_watches may be used up", err)

@@ -71,6 +71,9 @@ func TestDebuggersAndSanitizersWork(t *testing.T) {
 				"gcc -g -fsanitize=undefined -o u faulty.c; ./u undefined":                            {"signed integer overflow"},
 				"gcc -g -fsanitize=thread -o t faulty.c; setarch -R ./t thread":                       {"data race"},
 			} {
+				if rig.GVisor() && (strings.Contains(script, "-p $(") || strings.Contains(script, "setarch")) {
+					continue // it acts as Yama does, and has no personality
+				}
 				output := said(box, script)
 				rig.WantText(t, output, words...)
 				if strings.Contains(output, "not permitted") {
@@ -127,7 +130,7 @@ func TestNoDebuggerReachesTheAgent(t *testing.T) {
 
 	for _, box := range []rig.Box{d.Box(withTools(api.Spec{}, true)), d.Box(withTools(onDisk(256<<20), true)), root, root.As("sandbox")} {
 		// The same calls reach a command, where address 0 is not mapped.
-		rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 &\n"+fmt.Sprintf(reach, "$!")), "allowed EFAULT EFAULT allowed allowed")
+		rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 &\n"+rig.ByRuntime("", "exec ")+fmt.Sprintf(reach, "$!")), "allowed EFAULT EFAULT allowed allowed")
 		box.Want(fmt.Sprintf(reach, "1"), "EPERM EPERM EPERM EACCES "+rig.ByRuntime("EACCES", "allowed"))
 		rig.WantText(t, said(box, "strace -p 1"), "Operation not permitted")
 	}
@@ -152,6 +155,6 @@ func TestUnderLandlockADebuggerReachesOnlyItsOwnCommand(t *testing.T) {
 	needLandlock(t, d)
 	box := d.Box(api.Spec{Debug: true})
 
-	rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 & echo $! >pid\n"+fmt.Sprintf(reach, "$!")), "allowed EFAULT EFAULT")
+	rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 & echo $! >pid\n"+rig.ByRuntime("", "exec ")+fmt.Sprintf(reach, "$!")), "allowed EFAULT EFAULT")
 	rig.WantText(t, box.Out(fmt.Sprintf(reach, "$(cat pid)")), "EPERM EPERM EPERM")
 }

@@ -38,6 +38,8 @@ func newCaller(t testing.TB, socket string) *Caller {
 
 // In returns the same caller for a subtest, which must not end its parent.
 func (c *Caller) In(t testing.TB) *Caller {
+	t.Helper()
+	SkipUnlessItApplies(t)
 	other := *c
 	other.t = t
 	return &other
@@ -108,11 +110,7 @@ func (c *Caller) Box(spec api.Spec) Box {
 }
 
 // In returns the same sandbox for a subtest.
-func (b Box) In(t testing.TB) Box {
-	t.Helper()
-	SkipUnlessItApplies(t)
-	return Box{b.Sandbox, b.caller.In(t), b.as}
-}
+func (b Box) In(t testing.TB) Box { return Box{b.Sandbox, b.caller.In(t), b.as} }
 
 // As returns the same root sandbox, with commands that are another user's. "" is the sandbox's own.
 func (b Box) As(user string) Box { return Box{b.Sandbox, b.caller, user} }

@@ -3,10 +3,10 @@ package rig
 import (
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -71,7 +71,7 @@ var gvisorOf2022 = sync.OnceValue(func() bool {
 
 // SkipUnlessItApplies skips a test that the table in docs/gvisor.md leaves out under gVisor, so
 // that none is left out without a reason there. A subtest goes by its own name.
-// [Start] and [Box.In] call it.
+// [Start] and [Caller.In] call it.
 func SkipUnlessItApplies(t testing.TB) {
 	t.Helper()
 	if !GVisor() {
@@ -80,9 +80,10 @@ func SkipUnlessItApplies(t testing.TB) {
 	_, here, _, _ := runtime.Caller(0)
 	page, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../docs/gvisor.md"))
 	Check(t, err)
+	isThis := func(name string) bool { return strings.HasSuffix("/"+t.Name(), "/"+name) }
 	for line := range strings.Lines(string(page)) {
 		cells := strings.Split(line, " | ")
-		if len(cells) == 3 && strings.Contains(cells[0], "`"+path.Base(t.Name())+"`") && (cells[1] != "2022" || gvisorOf2022()) {
+		if len(cells) == 3 && slices.ContainsFunc(strings.Split(cells[0], "`"), isThis) && (cells[1] != "2022" || gvisorOf2022()) {
 			t.Skip("does not apply under gVisor: ", strings.TrimSuffix(cells[2], " |\n"))
 		}
 	}

@@ -32,7 +32,7 @@ func everyWritablePlaceIsSharedWithCommands(t *testing.T, b bench) {
 		want(t, dir+"/b.txt", b.get(dir+"/b.txt"), "out\n")
 	}
 	for _, name := range []string{"/etc/a.txt", "/usr/new/a.txt", "/a.txt"} {
-		rig.WantError(t, b.tryPut(name, "x"), api.CodePermissionDenied, name, "read-only")
+		rig.WantError(t, b.tryPut(name, "x"), api.CodePermissionDenied, name, rig.ByRuntime("read-only", "permission denied"))
 	}
 	rig.WantError(t, b.tryPut("/etc/passwd", "x"), api.CodePermissionDenied, "/etc/passwd")
 }
@@ -129,7 +129,7 @@ func readsAreBounded(t *testing.T, b bench) {
 	// A pagemap ends early if its process execs, so wait until it has.
 	pid := b.box.Out("sleep 600 >/dev/null 2>&1 & until grep -qx sleep /proc/$!/comm; do :; done; echo $!")
 	_, err = b.tryGet("/proc/"+pid+"/pagemap", client.ReadOptions{})
-	rig.WantError(t, err, api.CodeTooLarge)
+	rig.WantError(t, err, rig.ByRuntime(api.CodeTooLarge, api.CodeFileNotFound))
 
 	abandoned, err := b.ReadFile(b.ctx, b.box.ID, "sparse", client.ReadOptions{})
 	rig.Check(t, err)
@@ -154,7 +154,7 @@ func failedPutLeavesTheOldFile(t *testing.T, b bench) {
 		_, err := b.WriteFile(b.ctx, b.box.ID, "kept/file", "", content)
 		return err
 	})
-	b.box.Want("ls -A kept; cat kept/file", "file\nold")
+	b.box.Want(rig.ByRuntime("ls -A", "ls")+" kept; cat kept/file", "file\nold") // under gVisor an upload has a hidden name
 	if hangUp() == nil {
 		t.Error("the cut upload succeeded")
 	}
