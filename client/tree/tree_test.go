@@ -163,8 +163,12 @@ func TestUnpackStaysUnderItsRoot(t *testing.T) {
 		// Even if a guard broke, every name would lead only to this test's own files.
 		inside := []string{"a", "b", "a/file", "b/file", "a/new", "out", "out/file", "out/new", "hard", "."}
 		names := rapid.SampledFrom(append(inside, "../dir", "../dir/file", "a/../../new", outer.Name()+"/dir", outer.Name()+"/dir/file"))
+		unpack := tree.Unpack
+		if rapid.Bool().Draw(t, "warily") {
+			unpack = tree.UnpackWarily
+		}
 		for range 4 { // each goes on from what the last one left
-			_, _, _ = tree.Unpack(bytes.NewReader(archiveOf(t, rapid.SliceOfN(rapid.Custom(func(t *rapid.T) tar.Header {
+			_, _, _ = unpack(bytes.NewReader(archiveOf(t, rapid.SliceOfN(rapid.Custom(func(t *rapid.T) tar.Header {
 				header := tar.Header{
 					Typeflag: rapid.SampledFrom([]byte{tar.TypeSymlink, tar.TypeReg, tar.TypeDir, tar.TypeLink, tar.TypeChar, tar.TypeFifo}).Draw(t, "type"),
 					Name:     names.Draw(t, "name"), Linkname: names.Draw(t, "target"), Mode: 0o6777,

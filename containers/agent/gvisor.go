@@ -131,6 +131,8 @@ func (*gvisor) addEvidence(evidence link.Evidence) {
 
 func (*gvisor) killPatience() time.Duration { return 3 * link.Patience }
 
+func (*gvisor) hangsUpOrphans() bool { return true }
+
 func (g *gvisor) noteStart() {
 	select {
 	case g.spawned <- struct{}{}:

@@ -37,6 +37,8 @@ type kernel interface {
 
 	// killPatience is shorter than the daemon's, so that the agent reports survivors itself.
 	killPatience() time.Duration
+	// hangsUpOrphans says that a group which leads its session gets SIGHUP whenever one member ends while another is stopped.
+	hangsUpOrphans() bool
 	// noteStart is told of each process that the agent has started.
 	noteStart()
 	// markLimit is the resource whose soft limit holds a command's number.
@@ -110,6 +112,8 @@ func (l *linux) addEvidence(evidence link.Evidence) {
 }
 
 func (*linux) killPatience() time.Duration { return link.Patience / 2 }
+
+func (*linux) hangsUpOrphans() bool { return false }
 
 func (*linux) noteStart() {}
 

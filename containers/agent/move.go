@@ -117,9 +117,16 @@ func (a files) moveByCopy(from, to string) error {
 
 // holdsMountPoint says whether one is at or below a path. It could not be removed, and the copy might be made inside it.
 func holdsMountPoint(top string) bool {
+	var above unix.Statx_t
+	_ = unix.Statx(unix.AT_FDCWD, path.Dir(top), 0, 0, &above) // a failure shows in the move
 	return filepath.WalkDir(top, func(name string, _ fs.DirEntry, _ error) error {
 		var stat unix.Statx_t
-		if unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		if unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &stat) != nil {
+			return nil
+		}
+		// Not every kernel has the attribute.
+		elsewhere := stat.Mode&unix.S_IFMT == unix.S_IFDIR && (stat.Dev_major != above.Dev_major || stat.Dev_minor != above.Dev_minor)
+		if elsewhere && stat.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 			return unix.EBUSY
 		}
 		return nil

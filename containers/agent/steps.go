@@ -44,6 +44,7 @@ type step struct {
 
 // childPlan is what a new process is to become. Its steps point into it, so it must be kept alive until they are done.
 type childPlan struct {
+	groupOnly bool          // without a terminal, it gets no session of its own
 	fds       [childFDs]int // what to put at each number; 0 for nothing
 	tty       bool
 	path, cwd *byte
@@ -88,7 +89,11 @@ func (p *childPlan) addDescriptors() {
 func (p *childPlan) addCommand() {
 	// This fails only if Docker already runs at a lower priority.
 	p.add(phaseOptional, unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, commandNice)
-	p.add(phasePrepare, unix.SYS_SETSID)
+	if p.tty || !p.groupOnly {
+		p.add(phasePrepare, unix.SYS_SETSID)
+	} else {
+		p.add(phasePrepare, unix.SYS_SETPGID)
+	}
 	if p.tty {
 		p.add(phasePrepare, unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
 	}

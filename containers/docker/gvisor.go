@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -182,4 +183,14 @@ func asWitness(config *container.Config, host *container.HostConfig) {
 	config.User = fmt.Sprintf("%d:%[1]d", containers.UID)
 	host.CapAdd = nil
 	host.CgroupnsMode = container.CgroupnsModeHost
+}
+
+// wasPausedUnderGVisor says whether a removal that failed is worth trying again at once. runsc
+// signals no paused container, so Docker kills its process, and may then trip over the corpse.
+func wasPausedUnderGVisor(ctx context.Context, docker *connection, name string) bool {
+	inspected, err := docker.ContainerInspect(ctx, name)
+	if err != nil || inspected.State == nil || inspected.HostConfig == nil {
+		return errdefs.IsNotFound(err)
+	}
+	return containers.IsGVisor(inspected.HostConfig.Runtime) && (inspected.State.Paused || inspected.State.Status == container.StateRemoving)
 }

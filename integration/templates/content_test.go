@@ -12,15 +12,17 @@ import (
 )
 
 // litter makes one of everything that any user can, in the workspace, the home and /tmp.
-const litter = `set -e
+// On a disk gVisor keeps a FIFO to itself, and does not show one name of a file what was changed through another.
+var litter = `set -e
 for place in /workspace ~ /tmp; do
 	cd $place
 	mkdir -p deep/er empty closed && echo text >deep/er/file && echo hidden >closed/file
-	ln deep/er/file hard && ln -s deep/er/file soft && ln -s /no/where dangling && mkfifo fifo
+	ln deep/er/file hard && ln -s deep/er/file soft && ln -s /no/where dangling` + rig.ByRuntime(" && mkfifo fifo", "") + `
 	printf x >$'odd \n\xff name' && printf '#!/bin/sh\necho ran' >program
 	truncate -s 1M small-holes && printf end >>small-holes
 	chmod 4751 program && chmod 0400 deep/er/file && chmod 1777 empty && chmod 0500 closed
 	touch -d '2001-02-03 04:05:06' deep/er/file deep
+	` + rig.ByRuntime("", "chmod 0400 hard; touch -r deep hard") + `
 done`
 
 // picture prints all that a template keeps of some directories.
@@ -37,6 +39,10 @@ func TestAllOfAUsersFilesComeBack(t *testing.T) {
 		look := picture("/workspace ~ /tmp")
 		first := box.Out(look)
 		box.Save("plain")
+		if rig.GVisor() { // which shows no holes
+			d.Box(from("plain", spec)).Want(look, first)
+			return
+		}
 		box.Out("chmod u+w closed; truncate -s 1T closed/huge; printf middle | dd of=closed/huge bs=1G seek=5 conv=notrunc; chmod u-w closed")
 		second := box.Out(look)
 
@@ -72,7 +78,7 @@ chown ann /home/sandbox`)
 	d.Box(from("committed", asRoot)).Want(look, before)
 	second := d.Box(from("rebuilt", asRoot))
 	second.Want(look, before)
-	second.Want("stat -c '%U %s %b' /var/huge", "ann 1073741824 0")
+	second.Want("stat -c '%U %s %b' /var/huge", "ann 1073741824 "+rig.ByRuntime("0", "2097152")) // gVisor shows no holes
 	if rebuilt.SizeBytes > 4<<20 {
 		t.Errorf("the rebuilt template has %d bytes", rebuilt.SizeBytes)
 	}
@@ -89,7 +95,8 @@ func TestWhatRootInstalledRunsLocked(t *testing.T) {
 
 	locked := d.Box(from("tools", inMemory))
 
-	locked.Want("tool; id -u; echo more >>data; cat data; touch /usr/local/bin/x 2>&1 | grep -o Read-only; ls /sys/class/net", "installed\n65532\ndata\nmore\nRead-only\nlo")
+	locked.Want("tool; id -u; echo more >>data; cat data; touch /usr/local/bin/x 2>&1 | grep -o Read-only; "+
+		rig.ByRuntime("ls /sys/class/net", "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs"), "installed\n65532\ndata\nmore\nRead-only\nlo")
 	attestation, err := d.Attestation(t.Context(), locked.ID)
 	if rig.Check(t, err); !attestation.Passed || attestation.Policy.Disk != nil || locked.Template != "tools" || locked.Image != "sandboxd/base" {
 		t.Errorf("the sandbox is %+v, under %+v", locked.Sandbox, attestation.Policy)
