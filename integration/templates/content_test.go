@@ -95,8 +95,9 @@ func TestWhatRootInstalledRunsLocked(t *testing.T) {
 
 	locked := d.Box(from("tools", inMemory))
 
-	locked.Want("tool; id -u; echo more >>data; cat data; touch /usr/local/bin/x 2>&1 | grep -o Read-only; "+
-		rig.ByRuntime("ls /sys/class/net", "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs"), "installed\n65532\ndata\nmore\nRead-only\nlo")
+	refusal := rig.ByRuntime("Read-only", "denied")
+	locked.Want("tool; id -u; echo more >>data; cat data; touch /usr/local/bin/x 2>&1 | grep -o "+refusal+"; "+
+		rig.ByRuntime("ls /sys/class/net", "tail -n +3 /proc/net/dev | cut -d: -f1 | xargs"), "installed\n65532\ndata\nmore\n"+refusal+"\nlo")
 	attestation, err := d.Attestation(t.Context(), locked.ID)
 	if rig.Check(t, err); !attestation.Passed || attestation.Policy.Disk != nil || locked.Template != "tools" || locked.Image != "sandboxd/base" {
 		t.Errorf("the sandbox is %+v, under %+v", locked.Sandbox, attestation.Policy)
@@ -117,7 +118,9 @@ func TestASaveIsOneMomentAndTheSandboxRunsOn(t *testing.T) {
 python3 -c 'import itertools, os
 for i in itertools.count():
     for name in "/workspace/a", "/tmp/z": os.symlink(str(i), name + ".new"); os.rename(name + ".new", name)' >/dev/null 2>&1 &
-sleep 600 >/dev/null 2>&1 & kill -STOP $!; echo $! >stopped; until [ -L /tmp/z ]; do sleep 0.01; done`)
+until [ -L /tmp/z ]; do sleep 0.01; done`)
+		box.Out(`sleep 600 >/dev/null 2>&1 & echo $! >stopped`)
+		box.Out(`kill -STOP $(cat stopped)`)
 
 		box.Save(name)
 
