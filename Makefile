@@ -23,11 +23,11 @@ test:
 	scripts/test
 
 bench:
-	exports=$$(scripts/dev-env base data toolchains) && eval "$$exports" && \
+	exports=$$(scripts/dev-env base data toolchains) && eval "$$exports" && { scripts/dev-runsc runsc runsc-13 || true; } && \
 		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 60m
 
 soak:
-	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
+	exports=$$(scripts/dev-env base data $$SANDBOXD_TEST_RUNTIME) && eval "$$exports" && \
 		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)" -calm "$(CALM)"
 
 fuzz:

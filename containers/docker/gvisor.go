@@ -11,6 +11,7 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -35,6 +36,20 @@ func forRuntime(spec containers.Spec, config *container.Config) {
 	if !slices.ContainsFunc(spec.Writable, func(place api.Tmpfs) bool { return place.Path == "/tmp" }) {
 		config.WorkingDir = link.TmpFiller
 	}
+}
+
+// checkProject refuses what gVisor cannot mount. It works in a user namespace, where nothing may uncover what a mount hides.
+func checkProject(spec containers.Spec) error {
+	if spec.Project == nil || !containers.IsGVisor(spec.Runtime) {
+		return nil
+	}
+	mounts, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(spec.Project.Path)) // in doubt, the start fails
+	for _, mount := range mounts {
+		if mount.Mountpoint != spec.Project.Path {
+			return api.Errorf(api.CodeUnenforceable, "project: gVisor cannot take a directory with a mount beneath it, as at %s", mount.Mountpoint)
+		}
+	}
+	return nil
 }
 
 // underGVisor is an instance whose agent sees nothing of the host, so that the host is asked instead.

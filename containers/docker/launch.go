@@ -23,6 +23,9 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if spec.Disk == nil && (spec.UID == 0 || spec.GID == 0) || spec.Disk != nil && spec.Project != nil {
 		return nil, api.Errorf(api.CodeUnenforceable, "a container runs as root only on a disk, and one with a disk gets no project")
 	}
+	if err := checkProject(spec); err != nil {
+		return nil, err
+	}
 	docker, err := e.connectToCapableHost(ctx, spec.Runtime)
 	if err != nil {
 		return nil, err

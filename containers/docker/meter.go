@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"io"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -162,6 +163,7 @@ func (e *Engine) startMeter(m *meter, id, store string) (*link.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer os.RemoveAll(e.site.linkDir(id)) // which it needs only to connect
 	defer listener.Close()
 	config, host := e.site.meterSettings(id, store)
 	host.Runtime = docker.host.plainRuntime

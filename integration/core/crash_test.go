@@ -17,7 +17,6 @@ import (
 func wantNothingLeft(t *testing.T, d *rig.Daemon) {
 	t.Helper()
 	dirs, _ := filepath.Glob(filepath.Join(d.StateDir, "mounts", "links", "*"))
-	dirs = slices.DeleteFunc(dirs, func(dir string) bool { return strings.HasPrefix(filepath.Base(dir), "witness-") }) // as Containers does
 	if left := append(d.Containers(), dirs...); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}

@@ -93,8 +93,10 @@ def calls(mode):
         yield "openat2", 437, CWD, new(b"openat2"), struct.pack("QQQ", MAKE, mode, 0), 24
 for mode in 0o755, 0o4755, 0o2755:
     for name, *args in calls(mode):
+        ctypes.set_errno(0)
         worked = libc.syscall(*[ctypes.c_long(a) if isinstance(a, int) else a for a in args]) >= 0
-        assert worked == (mode == 0o755), (name, oct(mode), ctypes.get_errno())
+        lacking = name == "tmpfile" and ctypes.get_errno() == 95  # as gVisor is
+        assert worked == (mode == 0o755 and not lacking), (name, oct(mode), ctypes.get_errno())
 os.mkdir("dir", 0o6755)
 `
 
@@ -128,7 +130,7 @@ func TestAProjectComesWithoutItsSubmounts(t *testing.T) {
 	id := q.script("sh", "ls sub")
 
 	// The kernel lets no user namespace uncover what a mount hides, so there the project cannot be mounted at all.
-	if strings.Contains(rig.Docker(t, "info", "--format", "{{.SecurityOptions}}"), "name=userns") {
+	if rig.GVisor() || strings.Contains(rig.Docker(t, "info", "--format", "{{.SecurityOptions}}"), "name=userns") {
 		if job := q.want(id, api.JobFailed); job.StartedAt != nil || !strings.Contains(job.Reason, p.dir) {
 			t.Errorf("job = %+v, want one that never started and names its project", job)
 		}

@@ -82,7 +82,7 @@ func damagedArchivesAreRefused(t *testing.T, b bench) {
 	}
 	b.box.Want("find /workspace /tmp -name escaped", "")
 	_, err := b.WriteArchive(b.ctx, b.box.ID, "/usr/x", strings.NewReader(whole))
-	rig.WantError(t, err, api.CodePermissionDenied, rig.ByRuntime("read-only", "permission denied"))
+	rig.WantError(t, err, api.CodePermissionDenied, "read-only")
 }
 
 func failedUploadLeavesOldFilesWhole(t *testing.T, b bench) {
