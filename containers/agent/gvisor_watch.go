@@ -16,8 +16,8 @@ import (
 const (
 	// taskBytes is about what gVisor keeps for a process, outside the memory that it shows.
 	taskBytes = 512 << 10
-	// fastestGrowth is in bytes a second. It sets how soon the limit could be reached.
-	fastestGrowth = 2 << 30
+	// fastestGrowth is in bytes a millisecond. It sets how soon the limit could be reached.
+	fastestGrowth = 2 << 20
 	shortestPause = 10 * time.Millisecond
 	longestPause  = 100 * time.Millisecond
 	// freePatience bounds the wait for a victim's memory.
@@ -27,8 +27,9 @@ const (
 // watch runs for the agent's life.
 func (g *gvisor) watch(blocking gate) {
 	for range g.spawned {
-		for room := g.room(); ; {
-			time.Sleep(min(max(time.Duration(room)*(time.Second/time.Microsecond)/fastestGrowth*time.Microsecond, shortestPause), longestPause))
+		// The first look comes late enough not to slow a short command.
+		for room := int64(0); ; {
+			time.Sleep(min(max(time.Duration(room/fastestGrowth)*time.Millisecond, shortestPause), longestPause))
 			if g.countTasks() == 0 {
 				break
 			}
