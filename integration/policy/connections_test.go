@@ -44,7 +44,9 @@ print(s.makefile("rb").read() == bytes(range(256)))
 	rig.Eventually(t, "the connection has ended", func() bool { return w.echo.Open.Load() == 0 })
 
 	// The agent now holds that port on the name's address, and leaves it free on 127.0.0.1.
-	rig.WantText(t, box.Exec(python(w.prelude()+`socket.create_server(("0.0.0.0", PORT))`)).Stderr, "Address already in use")
+	if !rig.GVisor() { // which lets a server have all the other addresses
+		rig.WantText(t, box.Exec(python(w.prelude()+`socket.create_server(("0.0.0.0", PORT))`)).Stderr, "Address already in use")
+	}
 	rig.WantExit(t, box.Exec(python(w.prelude()+`socket.create_server(("127.0.0.1", PORT))`)), 0)
 
 	// The 129th is greeted only once another has been closed.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 	"testing"
@@ -75,10 +76,13 @@ func TestWarmSandboxIsAttestedAndItsRecordOutlivesIt(t *testing.T) {
 	if !attestation.Passed || attestation.PolicyHash != box.PolicyHash || !reflect.DeepEqual(attestation.Policy.Network.Allow, []string{"pkg.test"}) {
 		t.Errorf("attestation = %+v, want a pass for the caller's own policy %s", attestation, box.PolicyHash)
 	}
-	for name, observed := range map[string]string{
-		"user": "65532 65532 65532 65532", "capabilities": "none", "no_new_privileges": "1", "seccomp_mode": "2",
-		"seccomp_denies_ptrace": "EPERM", "read_only_root": "EROFS", "memory_limit": "1073741824", "network_interfaces": "lo", "network_routes": "none",
-	} {
+	seen := rig.ByRuntime(
+		map[string]string{"no_new_privileges": "1", "seccomp_mode": "2", "seccomp_denies_ptrace": "EPERM", "memory_limit": "1073741824"},
+		map[string]string{"no_new_privileges_by_prctl": "1", "seccomp_mode_by_prctl": "2", "memory_limit_on_host": "1207959552"})
+	maps.Copy(seen, map[string]string{
+		"user": "65532 65532 65532 65532", "capabilities": "none", "read_only_root": "EROFS", "network_interfaces": "lo", "network_routes": "none",
+	})
+	for name, observed := range seen {
 		if check := checkNamed(t, attestation, name); check.Observed != observed {
 			t.Errorf("%+v, want %s observed", check, observed)
 		}
