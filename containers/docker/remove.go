@@ -37,7 +37,9 @@ func (e *Engine) removeContainer(ctx context.Context, name string) error {
 		err := docker.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
 		if err == nil || errdefs.IsNotFound(err) {
 			return nil
-		} else if !errdefs.IsConflict(err) && !(answered(err) && wasPausedUnderGVisor(ctx, docker, name)) {
+		}
+		underWay := errdefs.IsConflict(err) || answered(err) && wasPausedUnderGVisor(ctx, docker, name)
+		if !underWay {
 			return e.failed(docker, "remove the container", err)
 		}
 		// AutoRemove got there first. Let it finish, then ask again.
