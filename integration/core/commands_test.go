@@ -139,7 +139,7 @@ func TestResultNamesTheRealCause(t *testing.T) {
 		{api.Command{Shell: `kill -SEGV $$`}, "signaled - SIGSEGV []", "SIGSEGV"},
 		{api.Command{Shell: `while :; do :; done`, TimeoutSeconds: 0.2}, "timed_out - SIGKILL []", "0.2 s"},
 		{api.Command{Shell: `while :; do (for i in {1..999}; do :; done); done`, CPUSeconds: 0.3}, "cpu_exceeded - SIGKILL []", "0.3 s"},
-		{api.Command{Shell: `sleep 0.6`, CPUSeconds: 0.5}, "exited 0 - []", ""},
+		{api.Command{Shell: rig.ByRuntime(`sleep 0.6`, `sleep 6`), CPUSeconds: rig.ByRuntime(0.5, 5)}, "exited 0 - []", ""},
 	} {
 		result, code, signal := box.Exec(c.command), "-", "-"
 		if result.ExitCode != nil {
