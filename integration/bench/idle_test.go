@@ -55,6 +55,16 @@ func createMany(b *testing.B, d *rig.Daemon, count int) {
 	creates.Wait()
 }
 
+// deleteAll is for more sandboxes than Docker removes in the time that a stop allows.
+func deleteAll(b *testing.B, d *rig.Daemon) {
+	all, err := d.List(b.Context(), client.ListOptions{})
+	rig.Check(b, err)
+	for _, sandbox := range all {
+		_, err := d.Delete(b.Context(), sandbox.ID)
+		rig.Check(b, err)
+	}
+}
+
 // idleCPU is the percentage of a core that the daemon and the first processes of its containers use.
 func idleCPU(b *testing.B, d *rig.Daemon) float64 {
 	const quiet = 30 * time.Second
@@ -75,6 +85,7 @@ func BenchmarkIdleSandboxes(b *testing.B) {
 	atMost("1,000 idle sandboxes: host memory for each", (hostMebibytes(b)-before)/count, 5, "MiB")
 	atMost("1,000 idle sandboxes: the daemon's memory", float64(d.Memory("VmRSS"))/(1<<20), 250, "MiB")
 	within("`exec` of `true` beside 1,000 idle sandboxes", repeat(3000, execs), "With none", alone, 1.2)
+	deleteAll(b, d)
 }
 
 func BenchmarkKill(b *testing.B) {

@@ -8,12 +8,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
@@ -152,15 +154,29 @@ func BenchmarkWaitingRuns(b *testing.B) {
 	}
 	second := d.As(61000, 61000)
 	rig.Eventually(b, "the line has formed", func() bool { return ended.Load() >= 20 })
-	var overtaken int64
+	sent := map[string]time.Time{}
 	for range 20 {
-		before := ended.Load()
+		began := time.Now()
 		result, err := second.Run(b.Context(), patient)
 		rig.Check(b, err)
 		rig.WantExit(b, result, 0)
-		overtaken = max(overtaken, ended.Load()-before)
+		sent[result.SandboxID] = began
 	}
 	flood.Wait()
+
+	// A sandbox is created at the moment that it leaves the line, and they are listed in that order.
+	all, err := d.List(b.Context(), client.ListOptions{All: true})
+	rig.Check(b, err)
+	var most int
+	for i, sandbox := range all {
+		if began, isSeconds := sent[sandbox.ID]; isSeconds {
+			first := slices.IndexFunc(all, func(other api.Sandbox) bool { return !other.CreatedAt.Before(began) })
+			most = max(most, i-first)
+		}
+	}
+	if len(all) != runs+len(sent) {
+		b.Fatalf("%d sandboxes are listed", len(all))
+	}
 	atMost("1,000 runs at once against a quota of 8: those that fail", float64(failed.Load()), 0, "runs")
-	atMost("Of those, the most that end during one run of a second user", float64(overtaken), 8, "runs")
+	atMost("Of those, the most that are let in while a second user's run waits", float64(most), 4, "runs")
 }
