@@ -28,6 +28,10 @@ func (w world) runsWarm(spec api.Spec) bool {
 	return servicetest.EventData[events.Created](w.Daemon, id, api.EventSandboxCreated)[0].Warm
 }
 
+func justTheThird(try func() bool) bool {
+	return [3]bool{try(), try(), try()} == [3]bool{false, false, true}
+}
+
 func (w world) countContainers(match func(*fake.Container) bool) (count int) {
 	for _, container := range w.Engine.Containers() {
 		if match(container) {
@@ -114,7 +118,7 @@ func TestATemplatesDiskIsKeptWarmUntilTheTemplateGoes(t *testing.T) {
 		}
 
 		spec := api.Spec{Template: "tools", Limits: api.Limits{DiskBytes: gib}}
-		if w.runsWarm(spec) || w.runsWarm(spec) || !w.runsWarm(spec) {
+		if !justTheThird(func() bool { return w.runsWarm(spec) }) {
 			w.Error("the template is not warm just from its third request on")
 		}
 		w.run(bob, sandboxes.Request{Spec: withDisk(gib)}, func(lease *sandboxes.Lease) {
@@ -150,7 +154,7 @@ func TestOneOffCellsGetAStartedPythonThatNothingElseGets(t *testing.T) {
 		}
 		cell := sandboxes.Request{Python: true}
 
-		if hasPython(cell) || hasPython(cell) || !hasPython(cell) {
+		if !justTheThird(func() bool { return hasPython(cell) }) {
 			t.Error("Python is not started just from the third cell on")
 		}
 		withEnv := sandboxes.Request{Python: true, Spec: api.Spec{Env: map[string]string{"A": "b"}}}

@@ -89,7 +89,7 @@ func (s *Server) handler(route route) http.HandlerFunc {
 		defer done()
 		c := &call{writer: w, control: http.NewResponseController(w), request: r, ctx: ctx, schemas: s.schemas, patience: replyPatience}
 		c.body = &body{source: r.Body, control: c.control}
-	c.body.ended.Store(r.Body == http.NoBody)
+		c.body.ended.Store(r.Body == http.NoBody)
 		defer func() {
 			if c.Call != nil {
 				c.End()

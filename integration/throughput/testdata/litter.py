@@ -1,6 +1,7 @@
 """Leaves every trace that a scrub can take back."""
 
 import array
+import contextlib
 import ctypes
 import os
 import signal
@@ -24,10 +25,8 @@ def mark(path):
     # A tmpfs has access lists in most kernels, and users' attributes since Linux 6.6.
     nobody = struct.pack("<I" + "HHi" * 3, 2, 1, 0, -1, 4, 0, -1, 32, 0, -1)
     for name, value in [("user.trace", b"x"), ("system.posix_acl_default", nobody)]:
-        try:
+        with contextlib.suppress(OSError):
             os.setxattr(path, name, value)
-        except OSError:
-            pass
 
 
 # Processes that have escaped, stopped or died, and what they hold.
@@ -41,7 +40,8 @@ os.write(unnamed, b"x" * 100_000)
 os.unlink("/tmp/unnamed")
 held = [listener.fileno(), datagrams.fileno(), abstract.fileno(), unnamed, *os.openpty()]
 quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-subprocess.Popen(["env", "-i", "setsid", "-f", "sh", "-c", "trap '' TERM HUP; while :; do : >/tmp/again; sleep 0.01; done"], pass_fds=held, **quiet)
+stubborn = "trap '' TERM HUP; while :; do : >/tmp/again; sleep 0.01; done"
+subprocess.Popen(["env", "-i", "setsid", "-f", "sh", "-c", stubborn], pass_fds=held, **quiet)
 subprocess.Popen(["bash", "-c", "ulimit -Sx 5; true & exec sleep 600"], start_new_session=True)
 subprocess.Popen(["sleep", "600"], **quiet).send_signal(signal.SIGSTOP)
 
