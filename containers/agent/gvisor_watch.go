@@ -20,6 +20,8 @@ const (
 	fastestGrowth = 2 << 20
 	shortestPause = 10 * time.Millisecond
 	longestPause  = 100 * time.Millisecond
+	// growthBytes is more than the use varies by itself.
+	growthBytes = 4 << 20
 	// freePatience bounds the wait for a victim's memory.
 	freePatience = 2 * time.Second
 )
@@ -81,15 +83,18 @@ func (g *gvisor) free(bytes int64, blocking gate) {
 		bytes -= process.bytes + taskBytes
 	}
 	holds := func(pid int) bool { return residentBytes(pid) > 0 }
+	// It comes back some time after the death. Until then another victim is due only if the use still grows.
 	before := g.room()
-	for deadline := time.Now().Add(freePatience); before < 0 && time.Now().Before(deadline); {
-		dying := slices.ContainsFunc(victims, holds)
-		time.Sleep(shortestPause)
+	for deadline := time.Now().Add(freePatience); time.Now().Before(deadline); time.Sleep(shortestPause) {
 		now := g.room()
-		if !dying && now <= before {
+		if now >= 0 {
 			return
 		}
-		before = now
+		if slices.ContainsFunc(victims, holds) {
+			before = now
+		} else if now < before-growthBytes {
+			return
+		}
 	}
 }
 

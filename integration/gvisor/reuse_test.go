@@ -20,7 +20,7 @@ os.write(unnamed, b"x" * 100_000)
 os.unlink("/tmp/unnamed")
 held = [datagrams.fileno(), abstract.fileno(), unnamed, *os.openpty()]
 subprocess.run(["env", "-i", "setsid", "-f", "sleep", "600"], pass_fds=held)
-subprocess.Popen(["sleep", "600"]).send_signal(signal.SIGSTOP)
+subprocess.Popen(["sleep", "600"], start_new_session=True).send_signal(signal.SIGSTOP)
 for place in ["/workspace", "/tmp", "/dev/shm", "/home/sandbox"]:
     os.chdir(place)
     open(".hidden", "w").write("trace")
