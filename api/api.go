@@ -17,3 +17,6 @@ const (
 
 // MaxBodyBytes is the size limit of a JSON request body.
 const MaxBodyBytes = 32 << 20
+
+// KeyUserPrefix and a key's name make the name of the user that the key is. No account's name has a colon.
+const KeyUserPrefix = "key:"

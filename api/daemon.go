@@ -115,6 +115,7 @@ type Event struct {
 	Time      time.Time       `json:"time"`
 	Type      EventType       `json:"type"`
 	UID       uint32          `json:"uid"`
+	Key       string          `json:"key,omitempty" doc:"The name of the key that it is about. uid is then 4294967295, which no user has."`
 	Tenant    string          `json:"tenant,omitempty"`
 	SandboxID string          `json:"sandbox_id"`
 	Data      json.RawMessage `json:"data"`

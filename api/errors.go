@@ -17,6 +17,7 @@ const (
 	CodeNotRegularFile    Code = "not_regular_file"
 	CodeInvalidArchive    Code = "invalid_archive"
 	CodeUnenforceable     Code = "unenforceable"
+	CodeUnauthenticated   Code = "unauthenticated"
 	CodeForbidden         Code = "forbidden"
 	CodePermissionDenied  Code = "permission_denied"
 	CodeNotFound          Code = "not_found"
@@ -44,6 +45,8 @@ func (c Code) Status() int {
 		return 400
 	case CodeInvalidArchive, CodeUnenforceable:
 		return 422
+	case CodeUnauthenticated:
+		return 401
 	case CodeForbidden, CodePermissionDenied:
 		return 403
 	case CodeNotFound, CodeFileNotFound, CodeSnapshotNotFound, CodeTemplateNotFound, CodeImageNotFound:

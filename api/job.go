@@ -41,6 +41,7 @@ type Job struct {
 	State      JobState          `json:"state"`
 	Reason     string            `json:"reason" doc:"Why it waits, or did not succeed."`
 	UID        uint32            `json:"uid"`
+	Key        string            `json:"key,omitempty" doc:"The name of the key that owns it. uid is then 4294967295, which no user has."`
 	Tenant     string            `json:"tenant"`
 	Labels     map[string]string `json:"labels"`
 	WaitingOn  []string          `json:"waiting_on" doc:"The ids of the jobs in its after that have yet to succeed."`

@@ -91,6 +91,7 @@ type Sandbox struct {
 	Name        string            `json:"name"`
 	State       State             `json:"state"`
 	UID         uint32            `json:"uid"`
+	Key         string            `json:"key,omitempty" doc:"The name of the key that owns it. uid is then 4294967295, which no user has."`
 	Tenant      string            `json:"tenant"`
 	Profile     string            `json:"profile"`
 	Image       string            `json:"image"`

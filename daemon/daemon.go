@@ -19,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/health"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
@@ -102,8 +103,10 @@ func (s *state) endSandboxes(ctx context.Context) error {
 type daemon struct {
 	Options
 	*state
-	jobs   *jobs.Queue
-	config atomic.Pointer[config.Config]
+	jobs    *jobs.Queue
+	gate    *gate.Gate
+	service *service.Service
+	config  atomic.Pointer[config.Config]
 	// refusedReload is why the last reload was refused, or nil.
 	refusedReload atomic.Pointer[error]
 }
@@ -119,11 +122,19 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, d.close()) }()
-	socket, err := listen(options.Socket)
+	passedLocal, passedNetwork, err := systemd.Listeners()
+	if err != nil {
+		return err
+	}
+	socket, err := listen(options.Socket, passedLocal)
 	if err != nil {
 		return err
 	}
 	defer socket.release()
+	network, err := listenOnNetwork(d.config.Load().Listen, passedNetwork)
+	if err != nil {
+		return err
+	}
 	if d.jobs, err = jobs.Open(jobs.Options{
 		StateDir: d.dir, Sandboxes: d.sandboxes, Events: d.events, Budget: d.budget, Config: d.config.Load, LogFor: d.telemetry.LogFor,
 		Private: []string{d.dir, socket.Addr().String(), cmp.Or(d.Config, DefaultConfig)},
@@ -145,6 +156,14 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	workers.Go(func() { stop(api.HTTP.Serve(api.Listen(socket))) })
+	servers := []*http.Server{api.HTTP}
+	if network != nil {
+		remote := d.networkServer(api)
+		servers = append(servers, remote)
+		workers.Go(func() { stop(remote.Serve(d.gate.Listen(network))) })
+		d.telemetry.WatchNetwork(d.gate.Connections)
+		d.Log.WithField("address", network.Addr().String()).Info("listening on the network")
+	}
 	workers.Go(func() { d.sandboxes.Maintain(ctx) })
 	workers.Go(func() { d.jobs.Maintain(ctx) })
 	workers.Go(func() { d.images.Maintain(ctx) })
@@ -154,7 +173,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	d.supervise(ctx, reloads)
 
 	systemd.Stopping()
-	d.stop(api.HTTP)
+	d.stop(servers)
 	workers.Wait()
 	if failure, ok := errors.AsType[*net.OpError](context.Cause(ctx)); ok {
 		return fmt.Errorf("serve: %w", failure)
@@ -166,6 +185,9 @@ func (d *daemon) load() error {
 	loaded, err := loadConfig(d.Config)
 	if err != nil {
 		return err
+	}
+	if old := d.config.Load(); old != nil {
+		keepListener(old, loaded)
 	}
 	for _, warning := range loaded.Warnings {
 		d.Log.Warn("configuration: " + warning)
@@ -192,11 +214,12 @@ func (d *daemon) newServer() (*server.Server, error) {
 	checker := health.New(health.Options{
 		Engine: d.engine, Sandboxes: d.sandboxes, ProbeState: d.probe, ReloadFault: d.reloadFault, HostMemoryBytes: d.memory.hostBytes,
 	})
-	calls := service.New(service.Options{
+	d.service = service.New(service.Options{
 		Sandboxes: d.sandboxes, Snapshots: store, Templates: d.templates, Images: d.images, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
 		Config: d.config.Load, Version: d.Version, Instance: d.registry.Instance(),
 	})
-	return server.New(calls, d.telemetry, d.Log), nil
+	d.gate = gate.New(d.config.Load, d.budget)
+	return server.New(d.service, d.gate, d.telemetry, d.Log), nil
 }
 
 // supervise reloads, and keeps systemd told, until ctx ends.
@@ -233,6 +256,7 @@ func (d *daemon) reload() {
 		return
 	}
 	d.refusedReload.Store(nil)
+	d.gate.Reloaded()
 	d.sandboxes.Reloaded()
 	d.jobs.Reconsider()
 	d.Log.Info("configuration reloaded")
@@ -260,35 +284,20 @@ func (d *daemon) status() string {
 	return status
 }
 
-// answers is the watchdog's test: a real request, through the socket and the
-// manager's lock. It asks nothing of Docker, whose faults a restart would not mend.
-func answers(ctx context.Context, socket net.Addr) error {
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket.String())
-	}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://sandboxd/v1/sandboxes?label=sandboxd.watchdog", nil)
-	if err != nil {
-		return err
-	}
-	reply, err := transport.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	return reply.Body.Close()
-}
-
-// stop closes the socket first, so that under systemd new callers wait for the next daemon.
-func (d *daemon) stop(api *http.Server) {
+// stop closes the listeners first, so that under systemd new callers wait for the next daemon.
+func (d *daemon) stop(servers []*http.Server) {
 	replies, cutOff := context.WithCancel(context.Background())
 	defer cutOff()
-	closing, closed := make(chan struct{}), make(chan struct{})
-	api.RegisterOnShutdown(func() { close(closing) })
-	go func() {
-		defer close(closed)
-		_ = api.Shutdown(replies)
-		_ = api.Close()
-	}()
-	<-closing
+	var closed sync.WaitGroup
+	for _, server := range servers {
+		closing := make(chan struct{})
+		server.RegisterOnShutdown(func() { close(closing) })
+		closed.Go(func() {
+			_ = server.Shutdown(replies)
+			_ = server.Close()
+		})
+		<-closing
+	}
 	d.jobs.Stop()
 
 	if err := d.endSandboxes(context.Background()); err != nil {
@@ -297,7 +306,7 @@ func (d *daemon) stop(api *http.Server) {
 		d.Log.WithError(err).Warn("cannot tidy the state directory")
 	}
 	defer time.AfterFunc(replyPatience, cutOff).Stop()
-	<-closed
+	closed.Wait()
 	_ = d.events.Flush() // logs the removals; closing the state reports a failure
 	d.Log.Info("stopped")
 }

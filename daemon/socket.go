@@ -1,17 +1,17 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/sandboxd/sandboxd/systemd"
 )
 
 const maxSocketPath = 107
@@ -39,10 +39,10 @@ func (s socket) release() {
 	}
 }
 
-// listen takes systemd's socket, or else makes one that the daemon's user and group may use.
-func listen(path string) (_ socket, err error) {
-	if listener, err := systemd.Listener(); listener != nil || err != nil {
-		return socket{Listener: listener}, err
+// listen takes the socket that systemd passed, or else makes one that the daemon's user and group may use.
+func listen(path string, passed net.Listener) (_ socket, err error) {
+	if passed != nil {
+		return socket{Listener: passed}, nil
 	}
 	var s socket
 	defer func() {
@@ -84,4 +84,21 @@ func removeStale(path string) error {
 		return err
 	}
 	return os.Remove(path)
+}
+
+// answers is the watchdog's test: a real request, through the socket and the
+// manager's lock. It asks nothing of Docker, whose faults a restart would not mend.
+func answers(ctx context.Context, socket net.Addr) error {
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket.String())
+	}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://sandboxd/v1/sandboxes?label=sandboxd.watchdog", nil)
+	if err != nil {
+		return err
+	}
+	reply, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	return reply.Body.Close()
 }

@@ -17,6 +17,7 @@ var layers = [][]string{
 	{"cmd/sandboxctl/internal"},
 	{"daemon"},
 	{"daemon/internal/server"},
+	{"daemon/internal/gate"},
 	{"daemon/internal/service/servicetest"},
 	{"daemon/internal/service"},
 	{"daemon/internal/health", "daemon/internal/telemetry"},

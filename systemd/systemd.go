@@ -16,17 +16,22 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 )
 
-// Listener returns the socket that systemd passed, or nil if it passed none.
-func Listener() (net.Listener, error) {
+// Listeners returns the sockets that systemd passed. Either may be nil.
+func Listeners() (local, network net.Listener, err error) {
 	listeners, err := activation.Listeners()
-	if err != nil || len(listeners) == 0 {
-		return nil, err
+	for _, listener := range listeners {
+		_, isUnix := listener.(*net.UnixListener)
+		_, isTCP := listener.(*net.TCPListener)
+		switch {
+		case isUnix && local == nil:
+			local = listener
+		case isTCP && network == nil:
+			network = listener
+		default:
+			return nil, nil, errors.New("the socket unit may have one ListenStream that is a path, and one that is an address")
+		}
 	}
-	// Only a Unix socket says who the caller is.
-	if _, isUnix := listeners[0].(*net.UnixListener); !isUnix || len(listeners) > 1 {
-		return nil, errors.New("the socket unit must have exactly one ListenStream, and that a path")
-	}
-	return listeners[0], nil
+	return local, network, err
 }
 
 // UseCredentials has this process read systemd's credentials from dir, as if systemd had put them there.

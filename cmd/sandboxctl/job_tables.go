@@ -23,7 +23,7 @@ func jobLsCommand(g *globals) *cobra.Command {
 	var options client.JobOptions
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&options.Labels, "label", "l", nil, "only jobs with the label `KEY[=VALUE]` (repeatable; all must match)")
-	flags.StringVar(&options.User, "user", "", "only the jobs of `USER`, a name or a uid")
+	flags.StringVar(&options.User, "user", "", "only the jobs of `USER`, a name, a uid or key:NAME")
 	flags.StringVar(&options.Kind, "kind", "", "only jobs of this `KIND`")
 	flags.StringVar((*string)(&options.State), "state", "", "only jobs in this `STATE`")
 	asJSON := flags.Bool("json", false, "print JSON")
@@ -42,7 +42,7 @@ func jobLsCommand(g *globals) *cobra.Command {
 func printJobs(w io.Writer, jobs []api.Job, now time.Time) error {
 	rows, users := newTable(w, "ID", "NAME", "KIND", "STATE", "USER", "AGE", "RAN", "LABELS", "REASON"), userNames{}
 	for _, job := range jobs {
-		owner, ran := users.of(job.UID), ""
+		owner, ran := users.of(job.UID, job.Key), ""
 		if job.Tenant != "" {
 			owner += "/" + job.Tenant
 		}

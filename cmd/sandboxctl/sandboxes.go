@@ -70,7 +70,7 @@ func inspectCommand(g *globals) *cobra.Command {
 func addSelectorFlags(cmd *cobra.Command) *client.ListOptions {
 	options := new(client.ListOptions)
 	cmd.Flags().StringArrayVarP(&options.Labels, "label", "l", nil, "only sandboxes with the label `KEY[=VALUE]` (repeatable; all must match)")
-	cmd.Flags().StringVar(&options.User, "user", "", "only the sandboxes of `USER`, a name or a uid")
+	cmd.Flags().StringVar(&options.User, "user", "", "only the sandboxes of `USER`, a name, a uid or key:NAME")
 	return options
 }
 
@@ -94,7 +94,7 @@ func lsCommand(g *globals) *cobra.Command {
 func printSandboxes(w io.Writer, sandboxes []api.Sandbox, now time.Time) error {
 	rows, users := newTable(w, "ID", "NAME", "STATE", "USER", "IMAGE", "CPU", "MEMORY", "DISK", "PIDS", "AGE", "EXPIRES", "LABELS"), userNames{}
 	for _, sandbox := range sandboxes {
-		state, owner := string(sandbox.State), users.of(sandbox.UID)
+		state, owner := string(sandbox.State), users.of(sandbox.UID, sandbox.Key)
 		var cpu, memory, disk, pids, expires string
 		if sandbox.EndReason != "" {
 			state += ":" + string(sandbox.EndReason)
@@ -131,7 +131,10 @@ func labelsText(labels map[string]string) string {
 // userNames looks each uid up once.
 type userNames map[uint32]string
 
-func (u userNames) of(uid uint32) string {
+func (u userNames) of(uid uint32, key string) string {
+	if key != "" {
+		return api.KeyUserPrefix + key
+	}
 	if u[uid] == "" {
 		if account, err := user.LookupId(fmt.Sprint(uid)); err == nil {
 			u[uid] = account.Username

@@ -62,7 +62,7 @@ func saveSnapshot(cmd *cobra.Command, c *client.Client, source place, pointer st
 
 func addSnapshotUserFlag(cmd *cobra.Command) *client.SnapshotOptions {
 	options := new(client.SnapshotOptions)
-	cmd.Flags().StringVar(&options.User, "user", "", "for admins: the `USER` whose snapshots are meant, a name or a uid")
+	cmd.Flags().StringVar(&options.User, "user", "", "for admins: the `USER` whose snapshots are meant: a name, a uid or key:NAME")
 	return options
 }
 

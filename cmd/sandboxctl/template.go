@@ -40,7 +40,7 @@ func templateSaveCommand(g *globals) *cobra.Command {
 
 func addTemplateUserFlag(cmd *cobra.Command) *client.TemplateOptions {
 	options := new(client.TemplateOptions)
-	cmd.Flags().StringVar(&options.User, "user", "", "for admins: the `USER` whose templates are meant, a name or a uid")
+	cmd.Flags().StringVar(&options.User, "user", "", "for admins: the `USER` whose templates are meant: a name, a uid or key:NAME")
 	return options
 }
 

@@ -58,7 +58,7 @@ func newCommand() *cobra.Command {
 	root.AddCommand(newCheckCommand(&options), &cobra.Command{
 		Use: "sweep", Short: "Remove the containers that a stopped daemon left", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return daemon.Sweep(cmd.Context(), options) },
-	}, newImportCommand())
+	}, newImportCommand(), newKeyCommand())
 	return root
 }
 
@@ -106,5 +106,27 @@ func newImportCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&profile, "name", "imported", "the profile's `NAME`")
 	command.Flags().StringSliceVar(&ignore, "ignore", nil, "leave out a `CLAUSE` that cannot be enforced, such as binaries (repeatable)")
+	return command
+}
+
+func newKeyCommand() *cobra.Command {
+	var admin, forE2B bool
+	command := &cobra.Command{
+		Use: "new-key NAME", Short: "Print a new key for a caller over the network, and its lines of configuration", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			prefix := "sbxd_"
+			if forE2B {
+				prefix = "e2b_"
+			}
+			text, lines, err := daemon.NewKey(args[0], prefix, admin)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n\nThat is the key, and it is kept nowhere. Add this to the configuration, and reload:\n\n%s", text, lines)
+			return err
+		},
+	}
+	command.Flags().BoolVar(&admin, "admin", false, "give the key an admin's rights")
+	command.Flags().BoolVar(&forE2B, "e2b", false, "start the key with e2b_, as some of E2B's SDKs demand")
 	return command
 }

@@ -34,9 +34,12 @@ func UserID(name string) (uint32, error) {
 	return parseID(name)
 }
 
-// UserName returns a user's name, or # and the uid of one who has none.
-func UserName(uid uint32) string {
-	id := strconv.FormatUint(uint64(uid), 10)
+// UserName returns a user's name, or # and the uid of one who has none, or key:NAME.
+func UserName(owner policy.Owner) string {
+	id := owner.UserID()
+	if owner.Key != "" {
+		return id
+	}
 	if account, err := user.LookupId(id); err == nil {
 		return account.Username
 	}
@@ -50,10 +53,11 @@ func groupID(name string) (uint32, error) {
 	return parseID(name)
 }
 
-// audience reads users and groups. A key with nothing after it admits nobody, as an empty list does.
-func audience(at document.Place, users, groups []string) policy.Audience {
+// audience reads users, groups and keys. One with nothing after it admits nobody, as an empty list does.
+func audience(at document.Place, users, groups, keys []string) policy.Audience {
 	return policy.Audience{
-		Restricted: users != nil || groups != nil,
+		Restricted: users != nil || groups != nil || keys != nil,
+		Keys:       keys,
 		Users:      ids(at.At("users"), users, UserID),
 		Groups:     ids(at.At("groups"), groups, groupID),
 	}

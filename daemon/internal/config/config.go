@@ -23,6 +23,9 @@ type Config struct {
 	Kinds       map[string]*kinds.Kind
 	// Registries has the accounts for pulls, by the registry's normalised name.
 	Registries map[string]*containers.Login
+	// Listen is nil unless the file has that key.
+	Listen *Listen
+	Keys   Keys
 	// Warnings are about what is valid, and probably a slip.
 	Warnings []string
 }
@@ -44,6 +47,8 @@ type file struct {
 		RedisPrefix string   `yaml:"redis_prefix"`
 		RedisTTL    duration `yaml:"redis_ttl"`
 	} `yaml:"snapshots"`
+	Listen        *listen            `yaml:"listen"`
+	Keys          keys               `yaml:"keys"`
 	Registries    registries         `yaml:"registries"`
 	UpstreamProxy *upstreamProxy     `yaml:"upstream_proxy"`
 	Profiles      map[string]profile `yaml:"profiles"`
@@ -99,6 +104,9 @@ func Parse(text string) (*Config, error) {
 	}
 	config.Kinds = resolveKinds(written.Kinds, config.Profiles, doc.At("kinds"))
 	config.Registries = written.Registries.resolve(doc.At("registries"))
+	config.Listen = written.Listen.resolve(doc.At("listen"))
+	config.Keys = written.Keys.resolve(doc.At("keys"))
+	config.warnOfKeys(doc)
 	config.warnOfSlips(doc)
 	config.Warnings = doc.Warnings()
 	return config, doc.Err()

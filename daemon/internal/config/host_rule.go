@@ -51,7 +51,7 @@ func (n network) resolveRules(out *policy.Profile, at document.Place) {
 			// Were it a slip, the host that was meant would have no rule.
 			at.At("host").Fail("network.allow does not list this host; a rule only narrows what that allows")
 		case rule.Credential != nil && !out.Restricted:
-			at.At("credential").Fail("a profile with a credential must list its users or groups")
+			at.At("credential").Fail("a profile with a credential must list its users or groups, or its keys")
 		}
 		out.Rules.List = append(out.Rules.List, rule)
 	}

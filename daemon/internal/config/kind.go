@@ -26,6 +26,7 @@ type kind struct {
 	Profile     string          `yaml:"profile"`
 	Users       []string        `yaml:"users"`
 	Groups      []string        `yaml:"groups"`
+	Keys        []string        `yaml:"keys"`
 	Command     []string        `yaml:"command"`
 	Project     *project        `yaml:"project"`
 	Network     api.NetworkMode `yaml:"network"`
@@ -67,10 +68,10 @@ func (k kind) resolve(name string, profiles map[string]*policy.Profile, at docum
 		Arguments: k.arguments.resolve(at, k.Project != nil), Modules: k.Modules.resolve(at.At("modules"), k.Project != nil),
 		Timeout: k.Timeout.or(profile.TTL), Grace: k.Grace.or(defaultGrace),
 		Concurrency: int(cmp.Or(k.Concurrency, 1)), MaxLogBytes: int64(cmp.Or(k.MaxLog, defaultLogBytes)),
-		Audience: audience(at, k.Users, k.Groups),
+		Audience: audience(at, k.Users, k.Groups, k.Keys),
 	}
 	if out.Project != nil && !out.Restricted {
-		at.Fail("a kind with a project must list its users or groups")
+		at.Fail("a kind with a project must list its users or groups, or its keys")
 	}
 	if out.Grace > longestGrace {
 		at.At("grace").Fail("must be at most 10m")

@@ -31,6 +31,7 @@ type profile struct {
 	Python     python            `yaml:"python"`
 	Users      []string          `yaml:"users"`
 	Groups     []string          `yaml:"groups"`
+	Keys       []string          `yaml:"keys"`
 	JobsOnly   bool              `yaml:"jobs_only"`
 	Env        map[string]string `yaml:"env"`
 	Tmpfs      map[string]size   `yaml:"tmpfs"`
@@ -53,7 +54,7 @@ func (p profile) resolve(name string, at document.Place) *policy.Profile {
 	}
 	out := &policy.Profile{
 		Name: name, Image: cmp.Or(p.Image, "sandboxd/base"), Images: p.Images, Pool: defaultPool, Env: map[string]string{}, JobsOnly: p.JobsOnly,
-		Audience: audience(at, p.Users, p.Groups),
+		Audience: audience(at, p.Users, p.Groups, p.Keys),
 	}
 	if p.Image == "" && p.Images == nil {
 		out.Images = []string{"sandboxd/data"}

@@ -55,8 +55,8 @@ type allowance struct {
 
 func allowances(subject Subject, eventType api.EventType) (own, tenant, user allowance) {
 	own = allowance{subject, eventType, maxDistinctPerSubject}
-	tenant = allowance{Subject{UID: subject.UID, Tenant: subject.Tenant}, eventType, maxDistinctPerTenant}
-	user = allowance{Subject{UID: subject.UID}, eventType, maxDistinctPerUser}
+	tenant = allowance{About(subject.Owner(), ""), eventType, maxDistinctPerTenant}
+	user = allowance{About(subject.Owner().User(), ""), eventType, maxDistinctPerUser}
 	return own, tenant, user
 }
 

@@ -41,12 +41,18 @@ const ReadBytes = 2 * (readBatchBytes + maxEventBytes)
 // Subject is whose event it is.
 type Subject struct {
 	UID       uint32
+	Key       string
 	Tenant    string
 	SandboxID string
 }
 
 // Owner is whom the event counts against.
-func (s Subject) Owner() policy.Owner { return policy.Owner{UID: s.UID, Tenant: s.Tenant} }
+func (s Subject) Owner() policy.Owner { return policy.Owner{UID: s.UID, Key: s.Key, Tenant: s.Tenant} }
+
+// About returns the subject for an owner, and one of its sandboxes or "".
+func About(owner policy.Owner, sandboxID string) Subject {
+	return Subject{UID: owner.UID, Key: owner.Key, Tenant: owner.Tenant, SandboxID: sandboxID}
+}
 
 // Entry is an event that has yet to be numbered and written.
 type Entry struct {

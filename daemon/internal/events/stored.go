@@ -34,10 +34,11 @@ type head struct {
 	Seq    uint64    `json:"seq"`
 	Time   time.Time `json:"time"`
 	UID    uint32    `json:"uid"`
+	Key    string    `json:"key"`
 	Tenant string    `json:"tenant"`
 }
 
-func (h head) owner() policy.Owner { return policy.Owner{UID: h.UID, Tenant: h.Tenant} }
+func (h head) owner() policy.Owner { return policy.Owner{UID: h.UID, Key: h.Key, Tenant: h.Tenant} }
 
 func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
 
@@ -132,7 +133,7 @@ func write(events *bolt.Bucket, entry Entry) (seq uint64, size int64, err error)
 		return 0, 0, err
 	}
 	encoded, err := json.Marshal(api.Event{
-		Seq: seq, Time: entry.Time, Type: entry.Type, UID: entry.UID, Tenant: entry.Tenant, SandboxID: entry.SandboxID, Data: data,
+		Seq: seq, Time: entry.Time, Type: entry.Type, UID: entry.UID, Key: entry.Key, Tenant: entry.Tenant, SandboxID: entry.SandboxID, Data: data,
 	})
 	if err != nil {
 		return 0, 0, err

@@ -66,7 +66,7 @@ func TestARefusedReloadShowsUntilOneSucceeds(t *testing.T) {
 		for _, caller := range []policy.Principal{admin, user} {
 			detail := want(t, d.Health.Check(t.Context(), caller, false), "configuration", api.HealthWarning)
 			if !strings.Contains(detail, "not in force") || strings.Contains(detail, "misspelt") != caller.Admin() {
-				t.Errorf("%d is told %q", caller.UID(), detail)
+				t.Errorf("%d is told %q", caller.Owner().UID, detail)
 			}
 		}
 		if err := d.Reload(servicetest.NoPool); err != nil {

@@ -277,7 +277,7 @@ func (s *Store) Pulls(caller policy.Principal, image string) []api.Pull {
 
 func (p *pull) awaitedBy(caller policy.Principal) bool {
 	for owner := range p.waiters {
-		if caller.Sees(owner.UID, owner.Tenant) {
+		if caller.Sees(owner) {
 			return true
 		}
 	}

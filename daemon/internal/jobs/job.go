@@ -67,7 +67,7 @@ type work struct {
 }
 
 func newJob(seq uint64, record api.Job) *Job {
-	return &Job{ID: record.ID, seq: seq, owner: owner{record.UID, record.Tenant}, done: make(chan struct{}), record: record}
+	return &Job{ID: record.ID, seq: seq, owner: policy.JobOwner(record), done: make(chan struct{}), record: record}
 }
 
 func (j *Job) references() []reference {
@@ -81,7 +81,7 @@ func (j *Job) references() []reference {
 func (j *Job) yieldsName() bool { return j.record.State == api.JobLost && j.record.StartedAt == nil }
 
 func (j *Job) seenBy(caller policy.Principal) bool {
-	return j.accepted && caller.Sees(j.owner.uid, j.owner.tenant)
+	return j.accepted && caller.Sees(j.owner)
 }
 
 // describe needs q.mu.
@@ -118,7 +118,7 @@ func (q *Queue) publish(j *Job) {
 
 func (q *Queue) announce(j *Job) {
 	record := j.record
-	q.Events.Emit(events.Subject{UID: record.UID, Tenant: record.Tenant, SandboxID: record.SandboxID}, api.EventJobState,
+	q.Events.Emit(events.About(j.owner, record.SandboxID), api.EventJobState,
 		events.JobState{JobID: j.ID, Name: record.Name, Kind: record.Kind, State: record.State, Reason: record.Reason})
 }
 
@@ -163,5 +163,5 @@ func (q *Queue) settle(j *Job, state api.JobState, reason string) (dependants ma
 }
 
 func (q *Queue) logFor(j *Job) *logrus.Entry {
-	return q.LogFor(policy.Owner{UID: j.owner.uid, Tenant: j.owner.tenant}).WithField("job_id", j.ID)
+	return q.LogFor(j.owner).WithField("job_id", j.ID)
 }

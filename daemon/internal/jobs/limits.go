@@ -47,18 +47,18 @@ func recordBytes(record api.Job) int64 {
 	return size
 }
 
-func (o owner) scopes() []owner {
-	if o.tenant == "" {
+func scopes(o owner) []owner {
+	if o.Tenant == "" {
 		return []owner{o}
 	}
-	return []owner{o, {uid: o.uid}}
+	return []owner{o, o.User()}
 }
 
 // hold needs q.mu. It counts a new job against its owner's room in the queue, and its budget.
 func (q *Queue) hold(j *Job) error {
-	for _, scope := range j.owner.scopes() {
+	for _, scope := range scopes(j.owner) {
 		who, share := "user", int64(1)
-		if scope.tenant != "" {
+		if scope.Tenant != "" {
 			who, share = "tenant", tenantShare
 		}
 		if used := q.held[scope]; used.jobs >= maxQueued/share || used.bytes+j.work.bytes > maxQueuedBytes/share {
@@ -84,7 +84,7 @@ func (q *Queue) release(j *Job) {
 }
 
 func (q *Queue) count(j *Job, sign int) {
-	for _, scope := range j.owner.scopes() {
+	for _, scope := range scopes(j.owner) {
 		used := q.held[scope]
 		used.jobs, used.bytes = used.jobs+int64(sign), used.bytes+int64(sign)*j.work.bytes
 		if q.held[scope] = used; used.jobs == 0 {

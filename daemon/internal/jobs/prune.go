@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
-	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // What is kept of finished jobs: of one user's, and of all.
@@ -24,12 +23,12 @@ type caps struct{ jobs, recordBytes, logBytes int64 }
 // outdated returns the jobs that finished before the cutoff, and those that must go for each user, and then for all, to be within the caps.
 func outdated(finished, running []*Job, cutoff time.Time, all caps) map[*Job]bool {
 	doomed := map[*Job]bool{}
-	byUser := map[uint32][]*Job{}
+	byUser := map[owner][]*Job{}
 	for _, j := range finished {
 		if j.record.FinishedAt.Before(cutoff) {
 			doomed[j] = true
 		} else {
-			byUser[j.owner.uid] = append(byUser[j.owner.uid], j)
+			byUser[j.owner.User()] = append(byUser[j.owner.User()], j)
 		}
 	}
 	for _, own := range byUser {
@@ -63,7 +62,7 @@ func evict(jobs []*Job, doomed map[*Job]bool, limit int64, size func(*Job) int64
 	var holdings fair.Holdings[*Job]
 	for _, j := range jobs {
 		if own := size(j); own > 0 && !doomed[j] {
-			holdings.Add(policy.Owner{UID: j.owner.uid, Tenant: j.owner.tenant}, j, own)
+			holdings.Add(j.owner, j, own)
 		}
 	}
 	for _, j := range holdings.Evict(fair.Amount{Bytes: limit}) {

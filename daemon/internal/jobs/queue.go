@@ -59,10 +59,7 @@ type Queue struct {
 }
 
 // owner is a user, or one of that user's tenants.
-type owner struct {
-	uid    uint32
-	tenant string
-}
+type owner = policy.Owner
 
 // reference is a name with its owner, or an id alone.
 type reference struct {
@@ -156,7 +153,7 @@ func (q *Queue) Find(caller policy.Principal, ref string) (*Job, error) {
 func (q *Queue) find(caller policy.Principal, ref string) *Job {
 	key := reference{text: ref}
 	if !idPattern.MatchString(ref) {
-		key.owner = owner{caller.UID(), caller.Tenant()}
+		key.owner = caller.Owner()
 	}
 	if j := q.byRef[key]; j != nil && j.seenBy(caller) {
 		return j

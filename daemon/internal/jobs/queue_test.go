@@ -198,7 +198,7 @@ func TestOneTenantCannotFillItsUsersQueueNorOneUserAnothers(t *testing.T) {
 	if taken := fill(policy.User(0).ForTenant("ben")); taken != 1 {
 		t.Errorf("a cancel made room for %d", taken)
 	}
-	q.held[owner{uid: 2}] = usage{jobs: maxQueued - 1}
+	q.held[owner{UID: 2}] = usage{jobs: maxQueued - 1}
 	if taken := fill(policy.User(2)); taken != 1 {
 		t.Errorf("one short of the count, the queue took %d", taken)
 	}

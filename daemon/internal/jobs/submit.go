@@ -60,7 +60,7 @@ func (w *work) prepare(current *config.Config) error {
 	case kind == w.kind:
 		return nil
 	case !kind.OpenTo(w.caller):
-		return api.Errorf(api.CodeForbidden, "kind: %q is not open to uid %d; ask an admin to add you to its users or groups, and its profile's", kind.Name, w.caller.UID())
+		return api.Errorf(api.CodeForbidden, "kind: %q is not open to %s; ask an admin to add you to its users, groups or keys, and its profile's", kind.Name, w.caller.Name())
 	case len(w.spec.Input) > 0 && string(w.spec.Input) != "null" && !kind.Takes(kinds.InputPlaceholder):
 		return api.Errorf(api.CodeInvalidRequest, "input: the kind %q takes none", kind.Name)
 	}
@@ -98,7 +98,7 @@ func checkFit(quotas config.Quotas, caller policy.Principal, kind *kinds.Kind) e
 
 // reserve takes the job's name and its room in the queue, and has it stored.
 func (q *Queue) reserve(w *work) (*Job, error) {
-	spec, who := w.spec, owner{w.caller.UID(), w.caller.Tenant()}
+	spec, who := w.spec, w.caller.Owner()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// Under the lock, so that a drain either refuses this job or counts it.
@@ -122,7 +122,7 @@ func (q *Queue) reserve(w *work) (*Job, error) {
 		spec.Labels = map[string]string{}
 	}
 	j := newJob(q.lastSeq+1, api.Job{
-		ID: newID(), Name: spec.Name, Kind: spec.Kind, State: api.JobQueued, UID: who.uid, Tenant: who.tenant, Labels: spec.Labels, CreatedAt: *now(),
+		ID: newID(), Name: spec.Name, Kind: spec.Kind, State: api.JobQueued, UID: who.UID, Key: who.Key, Tenant: who.Tenant, Labels: spec.Labels, CreatedAt: *now(),
 	})
 	j.work = w
 	if err := q.hold(j); err != nil {

@@ -68,7 +68,7 @@ func NewPlan(profiles map[string]*Profile, caller Principal, spec api.Spec) (*Pl
 		return nil, api.Errorf(api.CodeForbidden, "profile: %q is only for jobs; `sandboxctl job kinds` lists those that you may submit", name)
 	}
 	if !profile.OpenTo(caller) {
-		return nil, api.Errorf(api.CodeForbidden, "profile: %q is not open to uid %d; ask an admin to add you to its users or groups", name, caller.UID())
+		return nil, api.Errorf(api.CodeForbidden, "profile: %q is not open to %s; ask an admin to add you to its users, groups or keys", name, caller.Name())
 	}
 	if err := cmp.Or(CheckEnv(spec.Env), CheckLabels(spec.Labels), CheckPath("workdir", cmp.Or(spec.Workdir, Workspace))); err != nil {
 		return nil, err

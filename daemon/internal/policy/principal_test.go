@@ -14,7 +14,7 @@ func TestAPrincipalSeesOnlyWhatIsItsOwn(t *testing.T) {
 		{User(7), true}, {User(7).ForTenant("a"), true}, {User(8).AsAdmin(), true},
 		{User(8), false}, {User(7).ForTenant("b"), false}, {User(8).AsAdmin().ForTenant("a"), false},
 	} {
-		if got := c.caller.Sees(7, "a"); got != c.want {
+		if got := c.caller.Sees(Owner{UID: 7, Tenant: "a"}); got != c.want {
 			t.Errorf("%+v sees uid 7's tenant a = %v, want %v", c.caller, got, c.want)
 		}
 	}
@@ -22,10 +22,10 @@ func TestAPrincipalSeesOnlyWhatIsItsOwn(t *testing.T) {
 
 func TestTheZeroPrincipalIsNobody(t *testing.T) {
 	for _, nobody := range []Principal{{}, Principal{}.AsAdmin(), Principal{}.ForTenant("a")} {
-		if nobody.Known() || nobody.UID() == 0 || nobody.Admin() || nobody.SeesAll() {
+		if nobody.Known() || nobody.Owner().UID == 0 || nobody.Admin() || nobody.SeesAll() {
 			t.Errorf("%+v passes for somebody", nobody)
 		}
-		if nobody.Sees(0, "") || nobody.Sees(0, "a") || nobody.Sees(nobody.UID(), "") {
+		if nobody.Sees(Owner{}) || nobody.Sees(Owner{Tenant: "a"}) || nobody.Sees(nobody.Owner()) {
 			t.Errorf("%+v sees something", nobody)
 		}
 		if _, err := NewPlan(testProfiles(t), nobody, api.Spec{}); api.CodeOf(err) != api.CodeForbidden {

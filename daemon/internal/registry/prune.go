@@ -73,12 +73,13 @@ func idOf(key string) string {
 func weigh(tx *bolt.Tx, id string) (policy.Owner, int64) {
 	var head struct {
 		UID    uint32 `json:"uid"`
+		Key    string `json:"key"`
 		Tenant string `json:"tenant"`
 	}
 	sandbox := tx.Bucket([]byte(records)).Get(tx.Bucket([]byte(keys)).Get([]byte(id)))
 	attestation := tx.Bucket([]byte(attestations)).Get([]byte(id))
 	_ = store.DecodeBefore("profile", sandbox, &head)
-	return policy.Owner{UID: head.UID, Tenant: head.Tenant}, int64(len(sandbox) + len(attestation))
+	return policy.Owner{UID: head.UID, Key: head.Key, Tenant: head.Tenant}, int64(len(sandbox) + len(attestation))
 }
 
 // drop deletes the records that choose names by their keys among the ended.
@@ -110,7 +111,7 @@ func erase(tx *bolt.Tx, ending string) (err error) {
 	id := idOf(ending)
 	if record, _ := read(tx, id); record != nil {
 		sandbox := record.Sandbox
-		name := nameKey(sandbox.UID, sandbox.Tenant, sandbox.Name)
+		name := nameKey(policy.SandboxOwner(sandbox), sandbox.Name)
 		if string(tx.Bucket([]byte(names)).Get(name)) == id {
 			remove(names, name)
 		}

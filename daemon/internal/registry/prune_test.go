@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -53,7 +54,7 @@ func TestAtTheCapWhoeverHoldsMostLosesTheirOldestRecords(t *testing.T) {
 	if want := map[string]int{"1000ann gone": 10, "1001 gone": 10, "1000mallory running": 3, "1000mallory gone": 75}; !maps.Equal(held, want) {
 		t.Errorf("records = %v, want %v", held, want)
 	}
-	if newest, err := h.Find(1000, "mallory", "build"); err != nil || newest == nil || newest.Sandbox.ID != "sb-0623" {
+	if newest, err := h.Find(policy.Owner{UID: 1000, Tenant: "mallory"}, "build"); err != nil || newest == nil || newest.Sandbox.ID != "sb-0623" {
 		t.Errorf("the newest = %+v, %v", newest, err)
 	}
 }

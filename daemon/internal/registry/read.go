@@ -10,6 +10,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -38,16 +39,16 @@ func (r *Registry) view(look func(tx *bolt.Tx, unwritten map[string]*Record) err
 	return store.Unavailable(r.db.View(func(tx *bolt.Tx) error { return look(tx, unwritten) }))
 }
 
-// Find returns the sandbox with the id ref, or else the last one that uid and
-// tenant named ref, or else nil.
-func (r *Registry) Find(uid uint32, tenant, ref string) (record *Record, err error) {
+// Find returns the sandbox with the id ref, or else the last one that owner
+// named ref, or else nil.
+func (r *Registry) Find(owner policy.Owner, ref string) (record *Record, err error) {
 	err = r.view(func(tx *bolt.Tx, unwritten map[string]*Record) (err error) {
-		id := cmp.Or(string(tx.Bucket([]byte(names)).Get(nameKey(uid, tenant, ref))), ref)
+		id := cmp.Or(string(tx.Bucket([]byte(names)).Get(nameKey(owner, ref))), ref)
 		if record = unwritten[id]; record == nil {
 			record, err = read(tx, id)
 		}
 		for _, other := range unwritten {
-			named := other.Sandbox.Name == ref && other.Sandbox.UID == uid && other.Sandbox.Tenant == tenant
+			named := other.Sandbox.Name == ref && policy.SandboxOwner(other.Sandbox) == owner
 			if named && (record == nil || Key(other.Sandbox) > Key(record.Sandbox)) {
 				record = other
 			}

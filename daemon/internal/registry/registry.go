@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -23,7 +24,7 @@ const (
 	records      = "sandboxes"    // Key → api.Sandbox
 	attestations = "attestations" // id → api.Attestation
 	keys         = "keys"         // id → Key
-	names        = "names"        // uid, tenant and name → the id that last had it
+	names        = "names"        // user, tenant and name → the id that last had it
 	unfinished   = "unfinished"   // Key → nothing, while it is not gone
 	ended        = "ended"        // the time of the ending and the id → nothing
 
@@ -46,8 +47,8 @@ func Key(sandbox api.Sandbox) string { return timeKey(sandbox.CreatedAt, sandbox
 
 func timeKey(at time.Time, id string) string { return fmt.Sprintf("%016x.%s", at.UnixNano(), id) }
 
-func nameKey(uid uint32, tenant, name string) []byte {
-	return fmt.Appendf(nil, "%d\x00%s\x00%s", uid, tenant, name)
+func nameKey(owner policy.Owner, name string) []byte {
+	return fmt.Appendf(nil, "%s\x00%s\x00%s", owner.UserID(), owner.Tenant, name)
 }
 
 // Registry is safe for concurrent use. A read sees every Put before it, written or not.
@@ -131,7 +132,7 @@ func write(tx *bolt.Tx, record Record) error {
 		err = errors.Join(err, putJSON(tx, attestations, id, record.Attestation))
 	}
 	if sandbox.Name != "" {
-		index, name := tx.Bucket([]byte(names)), nameKey(sandbox.UID, sandbox.Tenant, sandbox.Name)
+		index, name := tx.Bucket([]byte(names)), nameKey(policy.SandboxOwner(sandbox), sandbox.Name)
 		if string(tx.Bucket([]byte(keys)).Get(index.Get(name))) <= string(key) {
 			err = errors.Join(err, index.Put(name, id))
 		}

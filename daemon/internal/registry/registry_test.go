@@ -11,6 +11,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/store/storetest"
 )
 
@@ -56,7 +57,7 @@ func wantScan(t *testing.T, r *Registry, want ...string) {
 
 func wantNamed(t *testing.T, r *Registry, id string) {
 	t.Helper()
-	if found, err := r.Find(1000, "ann", "build"); err != nil || found == nil || found.Sandbox.ID != id {
+	if found, err := r.Find(policy.Owner{UID: 1000, Tenant: "ann"}, "build"); err != nil || found == nil || found.Sandbox.ID != id {
 		t.Errorf("the name finds %+v, %v; want %s", found, err, id)
 	}
 }
@@ -85,7 +86,7 @@ func TestAVersion1RegistryIsReadAndContinued(t *testing.T) {
 		Network: api.Network{Mode: api.NetworkNone}, PolicyHash: "sha256:1", CreatedAt: time.Unix(1, 0).UTC(), ExpiresAt: time.Unix(3601, 0).UTC(),
 		Claimant: "me", EndReason: api.EndDeleted, Cleanup: &api.Cleanup{Status: api.CleanupSucceeded, ProcessesEnded: true, ContainerRemoved: true},
 	}, &api.Attestation{Passed: true, PolicyHash: "sha256:1", Policy: api.Policy{Version: 1}, Checks: []api.Check{{Name: "uid", Passed: true}}}}
-	if got, err := r.Find(1000, "ann", "build"); err != nil || !reflect.DeepEqual(got, want) || r.Instance() != "abcdefghijkl" {
+	if got, err := r.Find(policy.Owner{UID: 1000, Tenant: "ann"}, "build"); err != nil || !reflect.DeepEqual(got, want) || r.Instance() != "abcdefghijkl" {
 		t.Errorf("Find() = %+v, %v in the instance %s", got, err, r.Instance())
 	}
 	if left, err := r.Unfinished(); err != nil || len(left) != 1 || left[0].Sandbox.ID != "sb-2" {
@@ -134,7 +135,7 @@ func TestANameMeansItsOwnersNewestSandboxWhicheverEndsLast(t *testing.T) {
 
 	wantNamed(t, r, "new")
 	for uid, tenant := range map[uint32]string{1000: "", 1001: "ann"} {
-		if found, err := r.Find(uid, tenant, "build"); found != nil || err != nil {
+		if found, err := r.Find(policy.Owner{UID: uid, Tenant: tenant}, "build"); found != nil || err != nil {
 			t.Errorf("uid %d and tenant %q find %+v, %v", uid, tenant, found, err)
 		}
 	}

@@ -54,7 +54,7 @@ func (m *Manager) newSandbox(id string, request Request) *Sandbox {
 	origin := cmp.Or(request.origin, &templates.Source{Close: func() {}})
 	now := time.Now()
 	s := m.fromRecord(registry.Record{Sandbox: api.Sandbox{
-		ID: id, Name: request.Spec.Name, State: api.StateCreating, UID: owner.UID, Tenant: owner.Tenant,
+		ID: id, Name: request.Spec.Name, State: api.StateCreating, UID: owner.UID, Key: owner.Key, Tenant: owner.Tenant,
 		Profile: plan.Profile.Name, Image: plan.Image, Labels: labels, Workdir: plan.Workdir,
 		Limits: plan.Limits, Network: plan.Network(), CreatedAt: now.UTC(), ExpiresAt: now.Add(plan.TTL).UTC(),
 		Template: origin.Name, Persist: plan.Persist,

@@ -45,7 +45,7 @@ type Query struct {
 // and whether there are more.
 func (m *Manager) List(ctx context.Context, caller policy.Principal, query Query) (page []api.Sandbox, more bool, err error) {
 	wanted := func(sandbox api.Sandbox) bool {
-		return caller.Sees(sandbox.UID, sandbox.Tenant) && registry.Key(sandbox) > query.After && query.Match(sandbox)
+		return caller.Sees(policy.SandboxOwner(sandbox)) && registry.Key(sandbox) > query.After && query.Match(sandbox)
 	}
 	page = []api.Sandbox{}
 	live := map[string]*Sandbox{}

@@ -132,7 +132,7 @@ func (m *Manager) Find(caller policy.Principal, ref string) (*Sandbox, error) {
 	s := m.findLive(caller, ref)
 	if s == nil || s.ID != ref && s.ctx.Err() != nil {
 		// A name's last sandbox may be gone while an earlier one is still being removed.
-		record, err := m.Registry.Find(caller.UID(), caller.Tenant(), ref)
+		record, err := m.Registry.Find(caller.Owner(), ref)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func (m *Manager) Find(caller policy.Principal, ref string) (*Sandbox, error) {
 			s = m.fromRecord(*record)
 		}
 	}
-	if s == nil || !caller.Sees(s.subject.UID, s.subject.Tenant) {
+	if s == nil || !caller.Sees(s.Owner()) {
 		return nil, api.Errorf(api.CodeNotFound, "you have no sandbox with the id or name %.200q", ref)
 	}
 	s.touch()

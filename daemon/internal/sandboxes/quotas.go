@@ -39,7 +39,7 @@ func (m *Manager) checkQuotas(plan *policy.Plan, others iter.Seq[*Sandbox]) erro
 	var all, user, tenant usage
 	for s := range others {
 		all.add(s)
-		if s.Owner().UID == owner.UID {
+		if s.Owner().User() == owner.User() {
 			user.add(s)
 		}
 		if s.Owner() == owner {

@@ -77,7 +77,7 @@ func (m *Manager) fromRecord(record registry.Record) *Sandbox {
 	s := &Sandbox{
 		ID: sandbox.ID, manager: m, name: sandbox.Name, created: sandbox.CreatedAt,
 		memoryBytes: sandbox.Limits.MemoryBytes, diskBytes: sandbox.Limits.DiskBytes,
-		subject: events.Subject{UID: sandbox.UID, Tenant: sandbox.Tenant, SandboxID: sandbox.ID},
+		subject: events.About(policy.SandboxOwner(sandbox), sandbox.ID),
 		gone:    make(chan struct{}), record: sandbox, attestation: record.Attestation, recorded: true,
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -128,7 +128,7 @@ func (s *Sandbox) Describe() api.Sandbox {
 
 // Owner is whose sandbox it is.
 func (s *Sandbox) Owner() policy.Owner {
-	return policy.Owner{UID: s.subject.UID, Tenant: s.subject.Tenant}
+	return s.subject.Owner()
 }
 
 // Spec returns what would ask for a sandbox like this one, as it is now, with no name and no files.

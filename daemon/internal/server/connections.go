@@ -1,19 +1,17 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -23,7 +21,7 @@ const (
 	// connectionBytes is a connection's buffers and goroutine, and a request's head of up to usualHeadBytes.
 	connectionBytes = 32 << 10
 	usualHeadBytes  = 8 << 10
-	// maxHeadLines bounds what a head unfolds into before anybody knows its tenant. A short line takes twenty times its size.
+	// maxHeadLines bounds what a head unfolds into before anybody knows its tenant.
 	maxHeadLines = 500
 	// unfoldedQueryBytes is the most memory that one byte of a query takes once it is parsed.
 	unfoldedQueryBytes = 16
@@ -69,7 +67,7 @@ func (l listener) Accept() (net.Conn, error) {
 // admit returns nil, having closed the connection, if its user has far too many.
 func (s *Server) admit(socket link.Conn, from peer) *conn {
 	c := &conn{Conn: socket, peer: from, memory: s.service.Account(policy.Owner{UID: from.uid})}
-	c.head.Store(new(head))
+	c.head.Store(new(gate.Head))
 	c.memory.Overdraw(connectionBytes)
 	open := s.connections.add(from.uid, 1)
 	c.uncount = sync.OnceFunc(func() {
@@ -95,29 +93,7 @@ type conn struct {
 	// serving says that a request's head has been read, so that its call counts all else.
 	serving atomic.Bool
 	// head is replaced for each request.
-	head atomic.Pointer[head]
-}
-
-// head measures a request's head as it comes.
-type head struct {
-	bytes, lines int64
-	lineBytes    int
-	ended        bool
-}
-
-func (h *head) add(data []byte) {
-	h.bytes += int64(len(data))
-	for line := range bytes.Lines(data) {
-		if h.ended {
-			return
-		}
-		h.lineBytes += len(line)
-		if line[len(line)-1] == '\n' {
-			h.ended = h.lines > 0 && h.lineBytes <= len("\r\n")
-			h.lines++
-			h.lineBytes = 0
-		}
-	}
+	head atomic.Pointer[gate.Head]
 }
 
 // Read pays for a large head as it comes, and fails once the user cannot.
@@ -127,13 +103,13 @@ func (c *conn) Read(p []byte) (int, error) {
 		return n, err
 	}
 	head := c.head.Load()
-	head.add(p[:n])
-	if head.lines > maxHeadLines {
+	head.Add(p[:n])
+	if head.Lines > maxHeadLines {
 		return 0, c.refuse(api.Errorf(api.CodeTooLarge, "a request may have at most %d lines of headers", maxHeadLines))
 	}
-	if head.bytes > usualHeadBytes {
+	if head.Bytes > usualHeadBytes {
 		// It is held as text, and as parsed.
-		if problem, refused := errors.AsType[*api.Error](c.memory.Resize(connectionBytes + 3*head.bytes)); refused {
+		if problem, refused := errors.AsType[*api.Error](c.memory.Resize(connectionBytes + 3*head.Bytes)); refused {
 			return 0, c.refuse(problem)
 		}
 	}
@@ -142,13 +118,7 @@ func (c *conn) Read(p []byte) (int, error) {
 
 // refuse answers a request that net/http has yet to see, and closes the connection.
 func (c *conn) refuse(problem *api.Error) error {
-	body := encode(problem)
-	reply := http.Response{
-		ProtoMajor: 1, ProtoMinor: 1, StatusCode: problem.Status, Close: true,
-		Header: http.Header{"Content-Type": {problemJSON}}, ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body)),
-	}
-	_ = c.SetWriteDeadline(time.Now().Add(time.Second))
-	_ = reply.Write(c.Conn)
+	gate.Refuse(c.Conn, problem)
 	_ = c.Close()
 	return net.ErrClosed
 }
@@ -164,7 +134,7 @@ func noteState(accepted net.Conn, state http.ConnState) {
 		return
 	}
 	c.serving.Store(state != http.StateNew && state != http.StateIdle)
-	if c.head.Swap(new(head)).bytes > usualHeadBytes {
+	if c.head.Swap(new(gate.Head)).Bytes > usualHeadBytes {
 		c.memory.Overdraw(connectionBytes)
 	}
 }

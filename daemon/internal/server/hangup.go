@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"golang.org/x/sys/unix"
 )
 
@@ -12,7 +13,12 @@ import (
 func untilHangUp(request context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(request)
 	from, _ := ctx.Value(peerKey{}).(peer)
-	if from.socket == nil {
+	socket, gone := from.socket, int16(unix.POLLHUP)
+	if socket == nil {
+		// TCP shows a peer's close only as the end of its data.
+		socket, gone = gate.Socket(ctx), unix.POLLHUP|unix.POLLRDHUP
+	}
+	if socket == nil {
 		return ctx, cancel
 	}
 	var look func()
@@ -20,12 +26,12 @@ func untilHangUp(request context.Context) (context.Context, context.CancelFunc) 
 		if ctx.Err() != nil {
 			return
 		}
-		state := []unix.PollFd{{}}
-		_ = from.socket.Control(func(fd uintptr) {
+		state := []unix.PollFd{{Events: gone}}
+		_ = socket.Control(func(fd uintptr) {
 			state[0].Fd = int32(fd)
 			_, _ = unix.Poll(state, 0)
 		})
-		if state[0].Revents&unix.POLLHUP != 0 {
+		if state[0].Revents&gone != 0 {
 			cancel()
 		}
 		time.AfterFunc(time.Second, look)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
@@ -58,15 +59,23 @@ func peerGroups(fd uintptr) ([]uint32, error) {
 	}
 }
 
-// principalOf returns the caller even with an error, if it knows who that is.
-func (s *Server) principalOf(r *http.Request) (policy.Principal, error) {
+// userOf names the caller by its key on the network, and by its uid on the socket, where a key counts for nothing.
+func (s *Server) userOf(r *http.Request) (policy.Principal, error) {
+	if gate.Socket(r.Context()) != nil {
+		return s.gate.Admit(r, gate.Bearer(r))
+	}
 	from, _ := r.Context().Value(peerKey{}).(peer)
 	if !from.known {
 		return policy.Principal{}, errNoIdentity
 	}
-	caller := s.service.LocalUser(from.uid, from.groups)
-	if from.refusal != nil {
-		return caller, from.refusal
+	return s.service.LocalUser(from.uid, from.groups), from.refusal
+}
+
+// principalOf returns the caller even with an error, if it knows who that is.
+func (s *Server) principalOf(r *http.Request) (policy.Principal, error) {
+	caller, err := s.userOf(r)
+	if err != nil {
+		return caller, err
 	}
 	tenants := r.Header.Values(api.TenantHeader)
 	if tenants == nil {

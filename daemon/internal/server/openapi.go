@@ -23,8 +23,10 @@ func describe(routes []route, version string) *huma.OpenAPI {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	document := &huma.OpenAPI{
 		OpenAPI:    "3.1.0",
-		Info:       &huma.Info{Title: "sandboxd", Version: version, Description: "Runs untrusted code in hardened containers. Served on a Unix socket."},
-		Components: &huma.Components{Schemas: schemas},
+		Info:       &huma.Info{Title: "sandboxd", Version: version, Description: "Runs untrusted code in hardened containers. Served on a Unix socket, and over the network to callers with a key."},
+		Components: &huma.Components{Schemas: schemas, SecuritySchemes: map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}},
+		// The socket needs none.
+		Security: []map[string][]string{{}, {"key": {}}},
 	}
 	add := func(content map[string]*huma.MediaType, mediaType string, value any) map[string]*huma.MediaType {
 		if other, ok := value.(raw); ok {

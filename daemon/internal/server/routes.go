@@ -46,7 +46,7 @@ func (s *Server) routes() []route {
 		as      = param{name: "user", kind: textParam, doc: "In a root sandbox, whose rights to use: a name or a uid, and optionally :GROUP."}
 		offset  = param{name: "offset", kind: numberParam, doc: "Where to start, counting both streams."}
 		pointer = param{name: "pointer", kind: textParam, doc: "local-snapshot://NAME or redis-archive://NAME.", required: true}
-		user    = param{name: "user", kind: textParam, doc: "For admins: whose they are, by name or uid."}
+		user    = param{name: "user", kind: textParam, doc: "For admins: whose they are, by name or uid, or as key:NAME."}
 		kernel  = param{name: "kernel", kind: textParam, doc: "The kernel's name; default by default."}
 	)
 	return []route{
@@ -59,7 +59,7 @@ func (s *Server) routes() []route {
 		{method: "GET", path: "/v1/sandboxes", id: "list_sandboxes", summary: "List sandboxes",
 			query: paged(param{name: "label", kind: textsParam, doc: "KEY=VALUE, or KEY for any value. All must match."},
 				param{name: "all", kind: booleanParam, doc: "Add those that have ended."},
-				param{name: "user", kind: textParam, doc: "Only this user's, by name or uid."}),
+				param{name: "user", kind: textParam, doc: "Only this user's, by name or uid, or as key:NAME."}),
 			reply: api.SandboxList{}, handle: listSandboxes},
 		{method: "GET", path: sandbox, id: "get_sandbox", summary: "Read a sandbox",
 			reply: api.Sandbox{}, handle: onRecord(getSandbox)},
@@ -167,7 +167,7 @@ func (s *Server) routes() []route {
 			query: paged(param{name: "label", kind: textsParam, doc: "KEY=VALUE, or KEY for any value. All must match."},
 				param{name: "kind", kind: textParam, doc: "Only this kind's."},
 				param{name: "state", kind: textParam, doc: "Only those in this state."},
-				param{name: "user", kind: textParam, doc: "Only this user's, by name or uid."}),
+				param{name: "user", kind: textParam, doc: "Only this user's, by name or uid, or as key:NAME."}),
 			reply: api.JobList{}, handle: listJobs},
 		{method: "GET", path: "/v1/jobs/{id}", id: "get_job", summary: "Read a job",
 			reply: api.Job{}, handle: onJob(getJob)},

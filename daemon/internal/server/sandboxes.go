@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
 
@@ -22,6 +23,7 @@ func createSandbox(c *call) error {
 	if !c.flag("tether", false) {
 		return c.Create(c.ctx, spec, func(sandbox api.Sandbox) error { return c.reply(http.StatusCreated, sandbox, nil) })
 	}
+	defer gate.ExpectAcknowledgements(c.ctx)()
 	return c.Tether(c.ctx, spec, func(sandbox api.Sandbox) error {
 		c.beginStream(http.StatusCreated, api.NDJSON)
 		return c.lastLine(sandbox)
@@ -90,6 +92,7 @@ func dialPort(c *call, sandbox service.Sandbox) error {
 			return err
 		}
 		defer context.AfterFunc(alive, func() { _ = outside.Close() })()
+		defer context.AfterFunc(gate.Closed(c.ctx), func() { _ = inside.Close() })()
 		c.status = http.StatusSwitchingProtocols
 		_, _ = io.WriteString(outside, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+api.PortUpgrade+"\r\n\r\n")
 		link.Relay(inside, link.PutBack(outside.(link.Conn), link.Unread(buffered.Reader)))

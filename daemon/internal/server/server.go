@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
 	"github.com/sandboxd/sandboxd/daemon/internal/telemetry"
@@ -25,11 +26,12 @@ import (
 
 const problemJSON = "application/problem+json"
 
-// Server serves the API on Unix sockets.
+// Server serves the API on a Unix socket, and as a transport of the gate.
 type Server struct {
 	HTTP *http.Server
 
 	service         *service.Service
+	gate            *gate.Gate
 	telemetry       *telemetry.Telemetry
 	schemas         huma.Registry
 	encodedDocument func() []byte
@@ -37,8 +39,8 @@ type Server struct {
 }
 
 // New builds the server from its route table.
-func New(service *service.Service, telemetry *telemetry.Telemetry, errorLog logrus.FieldLogger) *Server {
-	s := &Server{service: service, telemetry: telemetry}
+func New(service *service.Service, gate *gate.Gate, telemetry *telemetry.Telemetry, errorLog logrus.FieldLogger) *Server {
+	s := &Server{service: service, gate: gate, telemetry: telemetry}
 	routes := s.routes()
 	document := describe(routes, service.Version())
 	s.schemas = document.Components.Schemas
@@ -58,6 +60,11 @@ func New(service *service.Service, telemetry *telemetry.Telemetry, errorLog logr
 	s.HTTP.RegisterOnShutdown(service.Close)
 	return s
 }
+
+// Takes is true for every request, so the API is the gate's last transport.
+func (s *Server) Takes(*http.Request) bool { return true }
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.HTTP.Handler.ServeHTTP(w, r) }
 
 type logWriter struct{ log logrus.FieldLogger }
 
@@ -154,6 +161,9 @@ func (c *call) refuse(problem *api.Error) {
 		_ = c.Settle(problem, true) // never refused
 	}
 	_ = c.control.EnableFullDuplex()
+	if problem.Code == api.CodeUnauthenticated {
+		c.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	if !c.body.ended.Load() {
 		c.Header().Set("Connection", "close")
 	}

@@ -58,7 +58,7 @@ func post(path, body string, owed int) string {
 
 func simulate(t *testing.T, test func(*testing.T, *servicetest.Daemon, pipes)) {
 	servicetest.Simulate(t, servicetest.NoPool, func(t *testing.T, d *servicetest.Daemon) {
-		listener := pipes{New(d.Service, telemetry.New(d.Log), d.Log), make(chan net.Conn), make(chan struct{})}
+		listener := pipes{New(d.Service, nil, telemetry.New(d.Log), d.Log), make(chan net.Conn), make(chan struct{})}
 		go func() { _ = listener.server.HTTP.Serve(listener) }()
 		t.Cleanup(func() { _ = listener.server.HTTP.Close() })
 		test(t, d, listener)

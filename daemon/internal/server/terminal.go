@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/commands"
+	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
 
@@ -46,7 +47,7 @@ func attachTerminal(c *call, process service.Process) error {
 	if err := c.Reserve(2 * maxTerminalFrame); err != nil {
 		return err
 	}
-	// No browser can reach a Unix socket by itself, so the Origin header means nothing here.
+	// No browser can reach a Unix socket by itself, or adds a key unasked, so the Origin header means nothing here.
 	socket, err := websocket.Accept(c.writer, c.request, &websocket.AcceptOptions{InsecureSkipVerify: true})
 	if err != nil {
 		c.status = http.StatusBadRequest
@@ -57,7 +58,7 @@ func attachTerminal(c *call, process service.Process) error {
 	socket.SetReadLimit(maxTerminalFrame)
 
 	t := terminal{call: c, socket: socket, process: process, typed: make(chan typed, typeAhead)}
-	ctx, hangUp := context.WithCancel(context.WithoutCancel(c.ctx))
+	ctx, hangUp := context.WithCancel(gate.Closed(c.ctx))
 	defer hangUp()
 	go t.deliver(ctx)
 	go func() {

@@ -77,9 +77,9 @@ func (c *Call) onBehalfOf(user *string) (policy.Principal, error) {
 	if !c.caller.Admin() {
 		return policy.Principal{}, api.Errorf(api.CodeForbidden, "user: only an admin may name one")
 	}
-	uid, err := userID(strings.TrimPrefix(*user, "#"))
+	named, err := findUser(strings.TrimPrefix(*user, "#"))
 	if err != nil {
 		return policy.Principal{}, err
 	}
-	return policy.User(uid).ForTenant(c.caller.Tenant()), nil
+	return policy.For(named).ForTenant(c.caller.Tenant()), nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // Info describes the daemon, as far as the caller may use it.
@@ -35,7 +36,7 @@ func (c *Call) Health(ctx context.Context, trial bool) api.Health {
 // Drain is for admins. It turns the refusal of new sandboxes and jobs on or off.
 func (c *Call) Drain(on bool) (api.Drain, error) {
 	if !c.caller.SeesAll() {
-		return api.Drain{}, api.Errorf(api.CodeForbidden, "only root and members of admin_group may do this, and not for a tenant")
+		return api.Drain{}, api.Errorf(api.CodeForbidden, "only root, members of admin_group and admin keys may do this, and not for a tenant")
 	}
 	options := c.service.options
 	options.Sandboxes.Drain(on)
@@ -82,7 +83,7 @@ func (c *Call) Events(ctx context.Context, query EventQuery, begin func(), visit
 	var visited int64
 	err := c.service.options.Events.Read(ctx, query.Since, query.Follow, func(batch []api.Event) error {
 		for _, event := range batch {
-			if !c.caller.Sees(event.UID, event.Tenant) || !query.matches(event) {
+			if !c.caller.Sees(policy.Owner{UID: event.UID, Key: event.Key, Tenant: event.Tenant}) || !query.matches(event) {
 				continue
 			}
 			if err := visit(event); err != nil {

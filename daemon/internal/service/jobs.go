@@ -10,6 +10,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/kinds"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // Kinds lists the kinds of job that the caller may submit.
@@ -59,7 +60,7 @@ func (c *Call) Jobs(query JobQuery) (api.JobList, error) {
 	copyBytes := 2 * fair.SizeOf(api.Job{}) // a page copies each record, and shares what that points to
 	var refusal error
 	page, next := c.service.options.Jobs.List(c.caller, jobs.Query{After: after, Limit: query.Limit, Match: func(job *api.Job) bool {
-		wanted := match(job.UID, job.Labels) && (query.Kind == "" || job.Kind == query.Kind) && (query.State == "" || job.State == query.State)
+		wanted := match(policy.JobOwner(*job), job.Labels) && (query.Kind == "" || job.Kind == query.Kind) && (query.State == "" || job.State == query.State)
 		if !wanted || refusal != nil {
 			return false
 		}

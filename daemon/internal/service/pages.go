@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // Page selects a part of a listing.
@@ -50,16 +51,18 @@ func (p Page) afterNumber() (uint64, error) {
 type Filter struct {
 	// Labels are KEY=VALUE, or KEY for any value. All must match.
 	Labels []string
-	// User, if set, is a user's name or uid.
+	// User, if set, is a user's name or uid, or key:NAME.
 	User *string
 }
 
-func (f Filter) matcher() (func(uid uint32, labels map[string]string) bool, error) {
+func (f Filter) matcher() (func(owner policy.Owner, labels map[string]string) bool, error) {
 	if f.User == nil {
-		return func(_ uint32, labels map[string]string) bool { return f.hasLabels(labels) }, nil
+		return func(_ policy.Owner, labels map[string]string) bool { return f.hasLabels(labels) }, nil
 	}
-	only, err := userID(*f.User)
-	return func(uid uint32, labels map[string]string) bool { return uid == only && f.hasLabels(labels) }, err
+	only, err := findUser(*f.User)
+	return func(owner policy.Owner, labels map[string]string) bool {
+		return owner.User() == only && f.hasLabels(labels)
+	}, err
 }
 
 func (f Filter) hasLabels(labels map[string]string) bool {
@@ -73,10 +76,14 @@ func (f Filter) hasLabels(labels map[string]string) bool {
 	return true
 }
 
-func userID(name string) (uint32, error) {
+// findUser takes a key that has been removed too, since its things outlive it.
+func findUser(name string) (policy.Owner, error) {
+	if key, isKey := strings.CutPrefix(name, api.KeyUserPrefix); isKey && policy.ValidName(key) {
+		return policy.Key(key).Owner(), nil
+	}
 	uid, err := config.UserID(name)
 	if err != nil {
-		return 0, api.Errorf(api.CodeInvalidRequest, "user: is neither a user's name nor a uid")
+		return policy.Owner{}, api.Errorf(api.CodeInvalidRequest, "user: is neither a user's name nor a uid, nor key:NAME")
 	}
-	return uid, nil
+	return policy.Owner{UID: uid}, nil
 }

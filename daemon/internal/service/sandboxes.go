@@ -102,7 +102,7 @@ func (c *Call) Sandboxes(ctx context.Context, query SandboxQuery) (api.SandboxLi
 	}
 	page, more, err := c.service.options.Sandboxes.List(ctx, c.caller, sandboxes.Query{
 		All: query.All, After: after, Limit: query.Limit, Reserve: c.Reserve,
-		Match: func(sandbox api.Sandbox) bool { return match(sandbox.UID, sandbox.Labels) },
+		Match: func(sandbox api.Sandbox) bool { return match(policy.SandboxOwner(sandbox), sandbox.Labels) },
 	})
 	list := api.SandboxList{Sandboxes: page}
 	if more {

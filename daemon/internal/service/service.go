@@ -130,14 +130,18 @@ func (s *Service) count(owner policy.Owner, change int) {
 	}
 }
 
-// Failed is told of each error that a transport gives a caller, and puts a refusal by a profile or a quota in the event log.
+// Failed is told of each error that a transport gives a caller, and puts a refusal by a profile, a quota or a key in the event log.
 func (s *Service) Failed(caller policy.Principal, route string, err error) {
 	problem, ok := errors.AsType[*api.Error](err)
-	if !ok || !caller.Known() {
+	if !ok {
 		return
 	}
-	if problem.Code == api.CodeForbidden || problem.Code == api.CodeQuotaExceeded {
-		s.options.Events.Emit(events.Subject{UID: caller.UID(), Tenant: caller.Tenant()}, api.EventRequestRefused,
-			events.Refused{Route: route, Code: problem.Code, Detail: problem.Detail, Count: 1})
+	refused := events.Refused{Route: route, Code: problem.Code, Detail: problem.Detail, Count: 1}
+	switch {
+	case problem.Code == api.CodeUnauthenticated:
+		// It is nobody's, so only admins see it.
+		s.options.Events.Emit(events.About(policy.Principal{}.Owner(), ""), api.EventRequestRefused, refused)
+	case caller.Known() && (problem.Code == api.CodeForbidden || problem.Code == api.CodeQuotaExceeded):
+		s.options.Events.Emit(events.About(caller.Owner(), ""), api.EventRequestRefused, refused)
 	}
 }

@@ -113,7 +113,7 @@ func TestTemplatesAreTheirOwnersAlone(t *testing.T) {
 		for _, caller := range []policy.Principal{alice, tenant, bob} {
 			maker := w.box(caller, api.Spec{})
 			ok(w.save(maker, "a"))
-			ok(w.save(maker, fmt.Sprint("of-", caller.UID(), caller.Tenant())))
+			ok(w.save(maker, fmt.Sprint("of-", caller.Owner().UID, caller.Tenant())))
 		}
 		listed := func(templates service.Templates) (names []string) {
 			for page := (service.Page{Limit: 1}); ; {

@@ -101,7 +101,7 @@ func TestACallerIsToldOnlyOfWhatItMayUse(t *testing.T) {
 		for want, caller := range map[int]policy.Principal{1: alice, 2: bob} {
 			call := w.call(caller)
 			if info, kinds := call.Info(w.Context()), call.Kinds(); len(info.Profiles) != want || len(kinds.Kinds) != want {
-				w.Errorf("%d is told of %d profiles and %d kinds", caller.UID(), len(info.Profiles), len(kinds.Kinds))
+				w.Errorf("%d is told of %d profiles and %d kinds", caller.Owner().UID, len(info.Profiles), len(kinds.Kinds))
 			}
 		}
 	})

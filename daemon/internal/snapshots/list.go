@@ -40,6 +40,9 @@ func Cursor(snapshot api.Snapshot) string {
 // List returns a page of the snapshots that the caller sees, in Cursor's order.
 // A page may be short of the limit though there are more, but is then not empty.
 func (s *Store) List(ctx context.Context, caller policy.Principal, query Query) (page []api.Snapshot, more bool, err error) {
+	if !caller.Known() {
+		return []api.Snapshot{}, false, nil
+	}
 	if err := query.Reserve(scanBytes); err != nil {
 		return nil, false, err
 	}
@@ -82,7 +85,7 @@ type candidate struct {
 func firstAfter(ctx context.Context, places []backend, caller policy.Principal, query Query) ([]candidate, error) {
 	var of *owner
 	if !caller.SeesAll() {
-		of = new(ownerOf(caller.UID()))
+		of = new(ownerOf(caller.Owner()))
 	}
 	var found []candidate
 	trim := func() {
@@ -93,7 +96,7 @@ func firstAfter(ctx context.Context, places []backend, caller policy.Principal, 
 	for _, place := range places {
 		err := place.scan(ctx, of, func(at key, _ int64) error {
 			cursor := Cursor(identity(place, at))
-			if cursor <= query.After || !caller.Sees(caller.UID(), at.tenant) {
+			if cursor <= query.After || caller.Tenant() != "" && caller.Tenant() != at.tenant {
 				return nil
 			}
 			if len(found) > 2*query.Limit {

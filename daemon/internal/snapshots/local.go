@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
@@ -27,7 +26,7 @@ const (
 	suffix           = ".tar.zst"
 )
 
-// local keeps snapshots at DIR/UID/[TENANT IN HEX/]NAME.tar.zst.
+// local keeps snapshots at DIR/USER/[TENANT IN HEX/]NAME.tar.zst, where USER is a uid or key:NAME.
 type local struct{ dir string }
 
 func openLocal(dir string) (*local, error) {
@@ -48,7 +47,7 @@ func (l *local) scheme() string { return LocalScheme }
 func (l *local) drafts() string { return filepath.Join(l.dir, "drafts") }
 
 func (l *local) home(of owner) string {
-	return filepath.Join(l.dir, strconv.FormatUint(uint64(of.uid), 10))
+	return filepath.Join(l.dir, of.id)
 }
 
 func (l *local) path(at key) string {

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
@@ -18,12 +19,12 @@ func (l *local) scan(ctx context.Context, of *owner, visit visitor) error {
 	if of != nil {
 		return l.scanDir(ctx, key{owner: *of}, visit)
 	}
-	uids, err := l.users()
+	users, err := l.users()
 	if err != nil {
 		return err
 	}
-	for _, uid := range uids {
-		if err := l.scanDir(ctx, key{owner: ownerOf(uid)}, visit); err != nil {
+	for _, user := range users {
+		if err := l.scanDir(ctx, key{owner: ownerOf(user)}, visit); err != nil {
 			return err
 		}
 	}
@@ -31,14 +32,16 @@ func (l *local) scan(ctx context.Context, of *owner, visit visitor) error {
 }
 
 // users are those who have ever saved here.
-func (l *local) users() (uids []uint32, err error) {
+func (l *local) users() (users []policy.Owner, err error) {
 	homes, err := readDir(l.dir)
 	for _, home := range homes {
 		if uid, err := strconv.ParseUint(home.Name(), 10, 32); err == nil {
-			uids = append(uids, uint32(uid))
+			users = append(users, policy.Owner{UID: uint32(uid)})
+		} else if name, isKey := strings.CutPrefix(home.Name(), api.KeyUserPrefix); isKey {
+			users = append(users, policy.Key(name).Owner())
 		}
 	}
-	return uids, err
+	return users, err
 }
 
 // readDir takes a directory that is not there for an empty one.

@@ -73,7 +73,7 @@ func (s *Store) Save(ctx context.Context, caller policy.Principal, pointer strin
 
 // commit measures again, since the ledger knows nothing of other daemons that share a Redis.
 func (s *Store) commit(ctx context.Context, room *claim, out draft, saved meta) error {
-	entry, _ := s.committing.LoadOrStore(room.at.owner.uid, new(sync.Mutex))
+	entry, _ := s.committing.LoadOrStore(room.at.owner.id, new(sync.Mutex))
 	committing := entry.(*sync.Mutex)
 	committing.Lock()
 	defer committing.Unlock()

@@ -52,13 +52,13 @@ type key struct {
 	tenant, name string
 }
 
-// owner is a user: by uid on this host, and by name between hosts.
+// owner is a user: by its id on this host, and by name between hosts.
 type owner struct {
-	uid  uint32
+	id   string
 	name string
 }
 
-func ownerOf(uid uint32) owner { return owner{uid, config.UserName(uid)} }
+func ownerOf(user policy.Owner) owner { return owner{user.UserID(), config.UserName(user)} }
 
 type backend interface {
 	// create starts a snapshot that nobody sees before its commit.
@@ -102,7 +102,7 @@ type Store struct {
 	turns      *fair.Queue
 	slots      *fair.Slots[policy.Owner]
 	ledger     ledger
-	committing sync.Map // uid → *sync.Mutex, which makes checking the quota and publishing one step
+	committing sync.Map // a user's id → *sync.Mutex, which makes checking the quota and publishing one step
 }
 
 // Open keeps local snapshots in dir, and deletes the drafts that a crash left there.
@@ -135,7 +135,7 @@ func (s *Store) locate(caller policy.Principal, pointer string) (backend, key, e
 		_ = place.Close()
 		return nil, key{}, api.Errorf(api.CodeInvalidPath, "%.200q cannot name a snapshot; a name is %s", name, policy.NameRule)
 	}
-	return place, key{ownerOf(caller.UID()), caller.Tenant(), name}, nil
+	return place, key{ownerOf(caller.Owner()), caller.Tenant(), name}, nil
 }
 
 // reserve opens an account for one operation, which the caller closes.

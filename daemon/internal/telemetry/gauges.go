@@ -40,3 +40,20 @@ func (t *Telemetry) WatchDaemon(bufferedBytes func() int64, reloadFault func() e
 			return 1
 		})
 }
+
+// WatchNetwork adds gauges of the connections to the listener on the network.
+func (t *Telemetry) WatchNetwork(connections func() (strangers, admitted int)) {
+	gauge := func(state string, read func() float64) {
+		t.metrics.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "network_connections", Help: "Open connections over the network, by whether they have shown a key.", ConstLabels: prometheus.Labels{"state": state},
+		}, read)
+	}
+	gauge("unchecked", func() float64 {
+		strangers, _ := connections()
+		return float64(strangers)
+	})
+	gauge("admitted", func() float64 {
+		_, admitted := connections()
+		return float64(admitted)
+	})
+}

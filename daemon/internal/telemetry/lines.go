@@ -60,6 +60,9 @@ func (l *lines) entry(owner policy.Owner, about topic) *logrus.Entry {
 
 func (l *lines) naming(owner policy.Owner) *logrus.Entry {
 	entry := l.log.WithField("caller_uid", owner.UID)
+	if owner.Key != "" {
+		entry = l.log.WithField("caller_key", owner.Key)
+	}
 	if owner.Tenant != "" {
 		entry = entry.WithField("tenant", owner.Tenant)
 	}

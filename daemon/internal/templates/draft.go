@@ -223,7 +223,7 @@ func (d *Draft) Commit(from Saved) (Record, error) {
 		return Record{}, err
 	}
 	record := Record{
-		Key: d.key, ID: newName("tp-"), User: config.UserName(d.key.UID), Profile: from.Profile, SizeBytes: d.sizeBytes,
+		Key: d.key, ID: newName("tp-"), User: config.UserName(d.key.Owner()), Profile: from.Profile, SizeBytes: d.sizeBytes,
 		CreatedAt: time.Now().UTC(), SandboxID: from.SandboxID, Final: from.Final, Content: d.Content,
 	}
 	var rescue *Rescue

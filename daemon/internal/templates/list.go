@@ -25,7 +25,7 @@ func (s *Store) List(caller policy.Principal, query Query) (page []api.Template,
 	if caller.Tenant() != "" {
 		prefix = KeyOf(caller.Owner(), "").Cursor()
 	} else if !caller.SeesAll() {
-		prefix = userPrefix(caller.UID())
+		prefix = userPrefix(caller.Owner())
 	}
 	page = []api.Template{}
 	var refusal error

@@ -18,9 +18,10 @@ const (
 
 // Key names a template. Each tenant of each user has names of its own.
 type Key struct {
-	UID    uint32 `json:"uid"`
-	Tenant string `json:"tenant"`
-	Name   string `json:"name"`
+	UID     uint32 `json:"uid"`
+	KeyName string `json:"key,omitempty"` // of the caller's key, if that is its user
+	Tenant  string `json:"tenant"`
+	Name    string `json:"name"`
 }
 
 // CheckName refuses what cannot name a template.
@@ -32,15 +33,20 @@ func CheckName(field, name string) error {
 }
 
 // KeyOf returns the key of an owner's template.
-func KeyOf(owner policy.Owner, name string) Key { return Key{owner.UID, owner.Tenant, name} }
+func KeyOf(owner policy.Owner, name string) Key { return Key{owner.UID, owner.Key, owner.Tenant, name} }
 
 // Owner is whose the template is.
-func (k Key) Owner() policy.Owner { return policy.Owner{UID: k.UID, Tenant: k.Tenant} }
+func (k Key) Owner() policy.Owner { return policy.Owner{UID: k.UID, Key: k.KeyName, Tenant: k.Tenant} }
 
 // Cursor orders keys by user, tenant and name.
-func (k Key) Cursor() string { return userPrefix(k.UID) + k.Tenant + "\x00" + k.Name }
+func (k Key) Cursor() string { return userPrefix(k.Owner()) + k.Tenant + "\x00" + k.Name }
 
-func userPrefix(uid uint32) string { return fmt.Sprintf("%010d\x00", uid) }
+func userPrefix(user policy.Owner) string {
+	if user.Key != "" {
+		return user.UserID() + "\x00"
+	}
+	return fmt.Sprintf("%010d\x00", user.UID)
+}
 
 // Content is a filesystem: an image, what a disk has added to that, and the parts that go on top.
 type Content struct {

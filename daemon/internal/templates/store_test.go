@@ -16,7 +16,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/store"
 )
 
-var work = Key{1000, "ann", "work"}
+var work = Key{UID: 1000, Tenant: "ann", Name: "work"}
 
 func check(t *testing.T, errs ...error) {
 	t.Helper()
