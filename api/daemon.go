@@ -92,6 +92,7 @@ const (
 	EventSandboxPaused      EventType = "sandbox.paused"
 	EventSandboxResumed     EventType = "sandbox.resumed"
 	EventTemplateSaved      EventType = "template.saved"
+	EventPreviewCreated     EventType = "preview.created"
 	EventCommandEnded       EventType = "command.ended"
 	EventEgressAllowed      EventType = "egress.allowed"
 	EventEgressDenied       EventType = "egress.denied"
@@ -104,7 +105,7 @@ const (
 func EventTypes() []EventType {
 	return []EventType{
 		EventSandboxCreated, EventSandboxAttestation, EventSandboxCleanup, EventSandboxPaused, EventSandboxResumed,
-		EventTemplateSaved, EventCommandEnded, EventEgressAllowed, EventEgressDenied, EventJobState,
+		EventTemplateSaved, EventPreviewCreated, EventCommandEnded, EventEgressAllowed, EventEgressDenied, EventJobState,
 		EventRequestRefused, EventsDropped,
 	}
 }

@@ -24,11 +24,9 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/client/places"
 )
 
 var (
@@ -40,6 +38,7 @@ var (
 
 // UnreachableError is [ErrUnreachable] with its particulars.
 type UnreachableError struct {
+	// Socket is a path, or a URL.
 	Socket string
 	Err    error
 	// Fix says what the user can do about it.
@@ -56,15 +55,30 @@ func (e *UnreachableError) Unwrap() []error { return []error{ErrUnreachable, e.E
 // Client talks to one daemon. It is safe for concurrent use.
 type Client struct {
 	socket    string
+	remote    *remote // nil for a socket
 	tenant    *string
 	user      string
 	transport *http.Transport
 }
 
-// New returns a client, and does not connect. With an empty socket it tries
-// $SANDBOXD_SOCKET, then the user's own daemon, then the system's.
-func New(socket string) *Client {
-	c := &Client{socket: cmp.Or(socket, os.Getenv("SANDBOXD_SOCKET"))}
+// Options name a daemon: by its socket, or by its URL. With neither, the first that applies is used of $SANDBOXD_URL,
+// $SANDBOXD_SOCKET, the user's own daemon and the system's.
+type Options struct {
+	Socket string
+	// URL is such as https://sandboxes.example.com:7443.
+	URL string
+	// Key is sent only to a URL. It is $SANDBOXD_KEY by default.
+	Key string
+	// CAFile has the PEM roots to trust in place of the system's. It is $SANDBOXD_CA_FILE by default.
+	CAFile string
+}
+
+// New is [NewWith] for a socket, which may be empty.
+func New(socket string) *Client { return NewWith(Options{Socket: socket}) }
+
+// NewWith returns a client, and does not connect. If the options have a fault, each call fails with an [UnreachableError].
+func NewWith(options Options) *Client {
+	c := &Client{socket: cmp.Or(options.Socket, os.Getenv("SANDBOXD_SOCKET")), remote: remoteOf(options)}
 	c.transport = &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.dial(ctx) },
 		DisableCompression:  true,
@@ -84,49 +98,6 @@ func (c *Client) WithTenant(tenant string) *Client {
 
 // Close closes idle connections. The client can still be used.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
-
-// Socket connects, and returns the path of the socket that answered.
-func (c *Client) Socket(ctx context.Context) (string, error) {
-	conn, err := c.dial(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	return conn.RemoteAddr().String(), nil
-}
-
-// uploadPiece is how much of an upload is written at once.
-const uploadPiece = 512 << 10
-
-func dialUnix(ctx context.Context, path string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialUnix(ctx, "unix", nil, &net.UnixAddr{Net: "unix", Name: path})
-	if err != nil {
-		return nil, err
-	}
-	_ = conn.SetWriteBuffer(2 * uploadPiece) // the host may grant less
-	return conn, nil
-}
-
-func (c *Client) dial(ctx context.Context) (net.Conn, error) {
-	if c.socket == "" {
-		if conn, err := dialUnix(ctx, places.UserSocket()); err == nil {
-			return conn, nil
-		}
-	}
-	path := cmp.Or(c.socket, places.SystemSocket)
-	conn, err := dialUnix(ctx, path)
-	if err == nil {
-		return conn, nil
-	}
-	fix := "start it with `systemctl start sandboxd.socket`, or set SANDBOXD_SOCKET"
-	if errors.Is(err, os.ErrPermission) {
-		fix = "join the socket's group (`usermod -aG sandboxd $USER`) and log in again"
-	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		err = errno
-	}
-	return nil, &UnreachableError{Socket: path, Err: err, Fix: fix}
-}
 
 // request is one call. Its body is a reader, a value to send as JSON, or nil.
 type request struct {
@@ -159,6 +130,9 @@ func (c *Client) build(ctx context.Context, r request) (*http.Request, error) {
 	}
 	if built.URL.RawQuery = r.query.Encode(); r.header != nil {
 		built.Header = r.header
+	}
+	if c.remote != nil {
+		c.remote.address(built)
 	}
 	if c.tenant != nil {
 		built.Header.Set(api.TenantHeader, *c.tenant)
@@ -234,7 +208,7 @@ func problemIn(reply *http.Response) error {
 	defer reply.Body.Close()
 	problem := new(api.Error)
 	if err := json.NewDecoder(reply.Body).Decode(problem); err != nil || problem.Code == "" {
-		return fmt.Errorf("unexpected reply %q; check the id, and that the socket is sandboxd's", reply.Status)
+		return fmt.Errorf("unexpected reply %q; check the id, and that the socket or URL is sandboxd's", reply.Status)
 	}
 	return problem
 }

@@ -49,7 +49,7 @@ func (c *Client) DialPort(ctx context.Context, id string, port int) (PortConn, e
 	if err != nil {
 		err = interrupted(ctx, err)
 	} else if err = problemIn(reply); err == nil {
-		return portConn{conn.(*net.UnixConn), input}, nil
+		return portConn{conn.(PortConn), input}, nil
 	}
 	_ = conn.Close()
 	return nil, err

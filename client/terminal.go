@@ -33,7 +33,7 @@ func (c *Client) Attach(ctx context.Context, id, processID string, offset int64)
 		return nil, err
 	}
 	socket, reply, err := websocket.Dial(ctx, built.URL.String(), &websocket.DialOptions{
-		HTTPClient: &http.Client{Transport: c.transport}, HTTPHeader: built.Header,
+		HTTPClient: &http.Client{Transport: c.transport}, HTTPHeader: built.Header, Host: built.Host,
 	})
 	if err != nil {
 		if reply != nil && reply.StatusCode >= 300 {

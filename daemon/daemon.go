@@ -142,7 +142,7 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, d.jobs.Close()) }()
-	api, err := d.newServer()
+	api, err := d.newServer(portOf(network))
 	if err != nil {
 		return err
 	}
@@ -196,7 +196,7 @@ func (d *daemon) load() error {
 	return nil
 }
 
-func (d *daemon) newServer() (*server.Server, error) {
+func (d *daemon) newServer(networkPort uint16) (*server.Server, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -216,7 +216,7 @@ func (d *daemon) newServer() (*server.Server, error) {
 	})
 	d.service = service.New(service.Options{
 		Sandboxes: d.sandboxes, Snapshots: store, Templates: d.templates, Images: d.images, Jobs: d.jobs, Events: d.events, Health: checker, Budget: d.budget,
-		Config: d.config.Load, Version: d.Version, Instance: d.registry.Instance(),
+		Config: d.config.Load, Version: d.Version, Instance: d.registry.Instance(), NetworkPort: networkPort,
 	})
 	d.gate = gate.New(d.config.Load, d.budget)
 	return server.New(d.service, d.gate, d.telemetry, d.Log), nil

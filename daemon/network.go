@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/proxy"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
 )
 
@@ -39,6 +40,13 @@ func listenOnNetwork(settings *config.Listen, passed net.Listener) (net.Listener
 	return listener, nil
 }
 
+func portOf(network net.Listener) uint16 {
+	if network == nil {
+		return 0
+	}
+	return network.Addr().(*net.TCPAddr).AddrPort().Port()
+}
+
 // keepListener leaves the old listen in force if the new one needs another socket, or turns TLS on or off.
 // The reload is not refused for that, or a key that it removes would go on working.
 func keepListener(old, loaded *config.Config) {
@@ -55,5 +63,6 @@ func keepListener(old, loaded *config.Config) {
 
 // networkServer names the protocols on the network. The first that takes a request has it.
 func (d *daemon) networkServer(api *server.Server) *http.Server {
-	return d.gate.Server(api.HTTP.ErrorLog, api)
+	ports := proxy.Proxy{Service: d.service, Gate: d.gate}
+	return d.gate.Server(api.HTTP.ErrorLog, proxy.Previews{Proxy: ports}, api)
 }

@@ -58,6 +58,8 @@ func examine(ctx context.Context, c *client.Client) (health api.Health) {
 		daemon, err = c.Health(ctx, true)
 	}
 	switch {
+	case api.CodeOf(err) == api.CodeUnauthenticated:
+		add("key", api.HealthFailed, err.Error(), "set SANDBOXD_KEY to a key that the daemon has")
 	case err != nil:
 		add("daemon", api.HealthFailed, err.Error(), "see `systemctl status sandboxd` and `journalctl -u sandboxd`")
 	case info.Version != ownVersion():

@@ -30,14 +30,18 @@ func main() {
 }
 
 // globals are the flags that every command takes.
-type globals struct{ socket, tenant string }
+// A key has no flag, since every user of the host can read a command line.
+type globals struct {
+	daemon client.Options
+	tenant string
+}
 
 // client does not connect. Call it once the flags are parsed.
 func (g *globals) client() *client.Client {
 	if g.tenant != "" {
-		return client.New(g.socket).WithTenant(g.tenant)
+		return client.NewWith(g.daemon).WithTenant(g.tenant)
 	}
-	return client.New(g.socket)
+	return client.NewWith(g.daemon)
 }
 
 func ownVersion() string {
@@ -64,6 +68,7 @@ func newCommand() *cobra.Command {
 		mkdirCommand(g),
 		watchCommand(g),
 		forwardCommand(g),
+		previewCommand(g),
 		forkCommand(g),
 		pauseCommand(g),
 		resumeCommand(g),
@@ -92,7 +97,9 @@ func newCommand() *cobra.Command {
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmptyFlags(cmd) }
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
 	flags := root.PersistentFlags()
-	flags.StringVar(&g.socket, "socket", "", "the daemon's socket `PATH` (default $SANDBOXD_SOCKET, then your own daemon's, then the system's)")
+	flags.StringVar(&g.daemon.Socket, "socket", "", "the daemon's socket `PATH` (default $SANDBOXD_SOCKET, then your own daemon's, then the system's)")
+	flags.StringVar(&g.daemon.URL, "url", "", "the `URL` of a daemon on the network, whose key is in $SANDBOXD_KEY (default $SANDBOXD_URL)")
+	flags.StringVar(&g.daemon.CAFile, "ca-file", "", "the `FILE` of roots to trust for that URL (default $SANDBOXD_CA_FILE, then the system's)")
 	flags.StringVar(&g.tenant, "tenant", "", "see and make only the things of the tenant `NAME`")
 	return root
 }

@@ -24,6 +24,7 @@ func commandForRoute() map[string]string {
 		"patch_sandbox": "update box --ttl 1h", "delete_sandbox": "rm box", "get_attestation": "attest box",
 		"exec": "exec box true", "fork": "fork box", "pause": "pause box", "resume": "resume box",
 		"claim": "claim --owner me box task", "release": "release box task", "dial_port": "forward box 0:80",
+		"create_preview": "preview create box 80", "list_previews": "preview ls box", "delete_preview": "preview rm box p",
 
 		"read_file": "file cat box:a", "write_file": "cp CELL box:a", "delete_file": "file rm box:a", "stat": "file stat box:a",
 		"list_directory": "file ls box:", "glob": "file glob box:*", "move": "mv box:a box:b", "mkdir": "mkdir box:a", "watch": "watch box:",

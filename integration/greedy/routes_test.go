@@ -63,7 +63,7 @@ type scene struct {
 
 func newScene(t *testing.T, budgetBytes int64) *scene {
 	s := &scene{T: t, docker: rig.NewDockerProxy(t), processID: "1", budgetBytes: budgetBytes}
-	s.daemon = rig.Start(t, rig.Options{Config: fmt.Sprintf(config, budgetBytes), DockerHost: s.docker.Host})
+	s.daemon = rig.Start(t, rig.Options{Config: fmt.Sprintf(config, budgetBytes), DockerHost: s.docker.Host, Listen: true})
 	s.bystander = s.daemon.As(1234, 1234).Box(api.Spec{})
 	s.greedy = s.daemon.In(t)
 	s.greedy.Client = s.daemon.WithTenant(tenant)
@@ -84,7 +84,7 @@ func (s *scene) bufferedBytes() float64 {
 // hit floods a route, and checks the daemon while the replies stand unread.
 func (s *scene) hit(route operation, query string, f flood) {
 	s.Helper()
-	target := strings.NewReplacer("{id}", s.id, "{process_id}", s.processID, "{port}", "8000", "{name}", "big").Replace(route.path) + query
+	target := strings.NewReplacer("{id}", s.id, "{process_id}", s.processID, "{port}", "8000", "{name}", "big", "{preview_id}", "none").Replace(route.path) + query
 	statuses, hangUp := f.send(s.T, s.daemon.SocketPath, route.method, target)
 	s.bystander.Want("echo served", "served")
 	hangUp()

@@ -109,6 +109,9 @@ func commandStage() stage {
 		posts("exec", 16, loud, 200),
 		posts("exec", 64, endless, 200).with(lines),
 		posts("exec", 8, api.Command{Shell: "sleep 1000", Stdin: strings.Repeat("x", 31<<20)}, 200).with(lines),
+		posts("create_preview", 64, api.PreviewSpec{Port: 8000}, 429),
+		reads("list_previews", ""),
+		answers("delete_preview", "", 404),
 		posts("start_process", 16, api.ProcessSpec{Command: loud}, 201).kept(),
 	}}
 }

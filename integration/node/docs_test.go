@@ -38,7 +38,7 @@ func TestDocumentedExamplesRunOnTheInstalledTarball(t *testing.T) {
 			for _, comment := range regexp.MustCompile(`// => (.*)`).FindAllStringSubmatch(example[1], -1) {
 				want = append(want, comment[1])
 			}
-			command := node(t, d.SocketPath, "--input-type=module", "--eval", example[1])
+			command := node(t, d.Variables, "--input-type=module", "--eval", example[1])
 			if strings.Contains(example[1], "deepagents") {
 				command.Dir = appWithAgent(t)
 			}

@@ -67,27 +67,27 @@ func prepare(t *testing.T) {
 	rig.Check(t, install())
 }
 
-// node returns Node in the app's folder, aimed at a socket. It is killed if it hangs.
-func node(t *testing.T, socket string, args ...string) *exec.Cmd {
+// node returns Node in the app's folder, with only those variables. It is killed if it hangs.
+func node(t *testing.T, variables []string, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 4*rig.Patience)
 	t.Cleanup(cancel)
 	command := exec.CommandContext(ctx, "node", args...)
 	// Whatever the developer has set, the agent sends no traces anywhere.
-	command.Dir, command.Env = app, []string{"SANDBOXD_SOCKET=" + socket}
+	command.Dir, command.Env = app, append([]string{}, variables...)
 	return command
 }
 
 // script is node for a module that has Client, and the rest of the package as sandboxd.
 func script(t *testing.T, socket, code string) *exec.Cmd {
-	return node(t, socket, "--input-type=module", "--eval", `import * as sandboxd from "sandboxd"; const { Client } = sandboxd;`+code)
+	return node(t, variables, "--input-type=module", "--eval", `import * as sandboxd from "sandboxd"; const { Client } = sandboxd;`+code)
 }
 
 func TestClientKeepsItsPromisesOnEveryRoute(t *testing.T) {
 	prepare(t)
-	d := rig.Start(t, rig.Options{Config: config})
+	d := rig.Start(t, rig.Options{Config: config, Listen: true})
 	suite, err := filepath.Abs(source + "/test/all.js")
 	rig.Check(t, err)
 	d.WantEveryRouteUsed(func() {
-		rig.WantText(t, rig.Output(t, node(t, d.SocketPath, "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
+		rig.WantText(t, rig.Output(t, node(t, append(d.Listener.TestVariables(), d.Variables...), "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
 	})
 }

@@ -43,7 +43,7 @@ func TestSandboxEndsWithItsProcess(t *testing.T) {
 	d := rig.Start(t, rig.Options{})
 
 	// The child that outlives the client must not hold the tether.
-	killed := script(t, d.SocketPath, `
+	killed := script(t, d.Variables, `
 		const sandbox = await new Client().create();
 		(await import("node:child_process")).spawn("cat", { stdio: ["inherit", "ignore", "ignore"] });
 		console.log(sandbox.id);
@@ -55,7 +55,7 @@ func TestSandboxEndsWithItsProcess(t *testing.T) {
 	awaitUntethered(t, d, id)
 
 	// A tether does not keep a process that has nothing left to do.
-	awaitUntethered(t, d, rig.Output(t, script(t, d.SocketPath, `console.log((await new Client().create()).id)`)))
+	awaitUntethered(t, d, rig.Output(t, script(t, d.Variables, `console.log((await new Client().create()).id)`)))
 }
 
 func TestRestartInMidCommandIsTerminal(t *testing.T) {
@@ -64,7 +64,7 @@ func TestRestartInMidCommandIsTerminal(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := rig.Start(t, rig.Options{})
-			command := script(t, d.SocketPath, `
+			command := script(t, d.Variables, `
 				const client = new Client(), sandbox = await client.create();
 				const say = (call) => call.then(() => "no error", (error) => error instanceof sandboxd.TerminalError || error).then(console.log);
 				const whole = say(sandbox.exec("touch begun; sleep 600"));
@@ -106,9 +106,9 @@ func TestUnreachableSocketNamesTheFix(t *testing.T) {
 
 	d := rig.Start(t, rig.Options{})
 	rig.Check(t, os.Chmod(d.SocketPath, 0))
-	refused := script(t, d.SocketPath, code)
+	refused := script(t, d.Variables, code)
 	if os.Geteuid() == 0 { // Node itself may be where only root can read it
-		refused = script(t, d.SocketPath, "process.setgid(65534); process.setuid(65534);"+code)
+		refused = script(t, d.Variables, "process.setgid(65534); process.setuid(65534);"+code)
 	}
 	rig.WantText(t, rig.Output(t, refused), "UnreachableError", d.SocketPath, "usermod -aG sandboxd")
 }

@@ -16,7 +16,7 @@ func TestAPullIsListedAndAMissingImageIsNotFound(t *testing.T) {
 	registry.Stall()
 	d := rig.Start(t, rig.Options{Config: fmt.Sprintf("profiles: {default: {pool: 0, images: ['%s/*']}}", registry.Host)})
 
-	out := rig.Output(t, script(t, d.SocketPath, fmt.Sprintf(`
+	out := rig.Output(t, script(t, d.Variables, fmt.Sprintf(`
 const client = new Client(), image = %q, hangUp = new AbortController();
 await client.create({ image: image + ":2" }).catch((error) => console.log(error.name, error.code));
 const creating = client.create({ image: image + ":1" }, { signal: hangUp.signal }).catch(() => {});

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -50,7 +51,7 @@ func command(t *testing.T, d *rig.Daemon, program string, args ...string) *exec.
 	ctx, cancel := context.WithTimeout(t.Context(), 5*rig.Patience)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "SANDBOXD_SOCKET="+d.SocketPath, "PYTHONPATH=")
+	cmd.Env = slices.Concat(os.Environ(), d.Variables, []string{"PYTHONPATH="})
 	return cmd
 }
 

@@ -17,10 +17,10 @@ import (
 
 func TestTheClientPassesItsOwnTestsWhichUseEveryRoute(t *testing.T) {
 	t.Parallel()
-	d := rig.Start(t, rig.Options{Config: config})
-	d.WantEveryRouteUsed(func() {
-		t.Log(rig.Output(t, python(t, d, "-m", "pytest", "--quiet", "--tb=short", "--basetemp", rig.Dir(t), inCheckout(t, "client/python/tests"))))
-	})
+	d := rig.Start(t, rig.Options{Config: config, Listen: true})
+	suite := python(t, d, "-m", "pytest", "--quiet", "--tb=short", "--basetemp", rig.Dir(t), inCheckout(t, "client/python/tests"))
+	suite.Env = append(suite.Env, d.Listener.TestVariables()...)
+	d.WantEveryRouteUsed(func() { t.Log(rig.Output(t, suite)) })
 	d.AwaitNoContainers()
 }
 

@@ -23,12 +23,15 @@ type Caller struct {
 	SocketPath string
 	// HTTP reaches the daemon at any host name.
 	HTTP *http.Client
+	// Variables make a program this caller.
+	Variables []string
 
 	t testing.TB
 }
 
 func newCaller(t testing.TB, socket string) *Caller {
-	return &Caller{Client: client.New(socket), SocketPath: socket, t: t, HTTP: &http.Client{Transport: &http.Transport{
+	variables := []string{"SANDBOXD_URL=", "SANDBOXD_SOCKET=" + socket}
+	return &Caller{Client: client.New(socket), SocketPath: socket, Variables: variables, t: t, HTTP: &http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
@@ -76,10 +79,10 @@ func (c *Caller) AwaitPool(pooled int) {
 	c.AwaitMetric(fmt.Sprintf(`sandboxd_sandboxes{state="pooled"} %d`, pooled))
 }
 
-// Ctl returns sandboxctl, aimed at this caller's socket.
+// Ctl returns sandboxctl, as this caller.
 func (c *Caller) Ctl(args ...string) *exec.Cmd {
 	command := exec.CommandContext(c.t.Context(), Program("sandboxctl"), args...)
-	command.Env = append(os.Environ(), "SANDBOXD_SOCKET="+c.SocketPath)
+	command.Env = append(os.Environ(), c.Variables...)
 	return command
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,6 +24,8 @@ type Options struct {
 	DockerHost string
 	StateDir   string
 	Env        []string
+	// Listen adds listen and keys to each configuration. Remote also makes the daemon's own Caller the admin key.
+	Listen, Remote bool
 }
 
 // Daemon is a sandboxd process with a socket and state of its own. As a Caller it is the test's user.
@@ -31,6 +34,8 @@ type Daemon struct {
 	Options
 	ConfigPath string
 	Instance   string
+	// Listener is nil unless the daemon has one.
+	Listener *Listener
 
 	logPath string
 	process *exec.Cmd
@@ -47,6 +52,13 @@ func Start(t testing.TB, options Options) *Daemon {
 	d := &Daemon{
 		Caller: newCaller(t, filepath.Join(dir, "sock")), Options: options,
 		ConfigPath: filepath.Join(dir, "config.yaml"), logPath: filepath.Join(dir, "log"),
+	}
+	remote := options.Remote || OverTLS()
+	if options.Listen || remote {
+		d.Listener = newListener(t, dir)
+	}
+	if remote {
+		d.Caller = d.WithKey("admin")
 	}
 	d.Configure(cmp.Or(options.Config, NoPool))
 	t.Cleanup(d.finish)
@@ -137,7 +149,11 @@ func (d *Daemon) Stop() {
 // Configure replaces the configuration's file.
 func (d *Daemon) Configure(config string) {
 	d.t.Helper()
-	Check(d.t, os.WriteFile(d.ConfigPath, []byte(WithRuntime(config)), 0o644))
+	config = WithRuntime(config)
+	if d.Listener != nil {
+		config = inBlocks(config) + d.Listener.config()
+	}
+	Check(d.t, os.WriteFile(d.ConfigPath, []byte(config), 0o644))
 }
 
 // Reload replaces the configuration, and says whether the daemon took it.
@@ -232,6 +248,9 @@ func (d *Daemon) finish() {
 			break
 		}
 		_ = exec.Command("docker", append([]string{"rmi", "--no-prune"}, layers...)...).Run()
+	}
+	if d.Listener != nil && slices.ContainsFunc(d.Listener.Keys, func(name string) bool { return strings.Contains(d.Log(), KeyOf(name)) }) {
+		d.t.Error("the daemon's log holds a key")
 	}
 	if log := d.Log(); d.t.Failed() {
 		d.t.Logf("the daemon's log ends:\n%s", log[max(len(log)-3000, 0):])

@@ -147,7 +147,7 @@ func TestEveryRouteHasATenancyCase(t *testing.T) {
 func startForTenancy(t *testing.T) *rig.Daemon {
 	config, err := json.Marshal(tenancyConfig)
 	rig.Check(t, err)
-	return rig.Start(t, rig.Options{Config: string(config)})
+	return rig.Start(t, rig.Options{Config: string(config), Listen: true})
 }
 
 func wantTenancy(t *testing.T, owner party, strangers map[string]party) {
@@ -201,6 +201,15 @@ func TestNoRouteShowsOneUsersThingsToAnother(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoRouteShowsOneKeysThingsToAnother(t *testing.T) {
+	t.Parallel()
+	d := startForTenancy(t)
+	owner, other := d.WithKey("ann"), d.WithKey("bob")
+	wantTenancy(t, party{owner, "ann"}, map[string]party{
+		"another key": {other, ""}, "another key's tenant": {other, "ann"}, "the key's other tenant": {owner, "ben"}, "a user": {d.As(bob, users), ""},
+	})
 }
 
 func TestATenantHeaderThatNamesNobodyIsRefused(t *testing.T) {

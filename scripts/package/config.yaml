@@ -49,6 +49,18 @@ quotas:
 #registries:
 #  #registry.example.com: {username: ci, password_file: /etc/sandboxd/registry.token}
 
+# A listener for callers on other hosts, and for previews. Adding it takes a restart.
+#listen:
+#  address: 127.0.0.1:7443                # any other needs one of the next two lines
+#  #tls: {cert_file: /etc/sandboxd/tls.crt, key_file: /etc/sandboxd/tls.key}
+#  #plaintext: true                       # behind a proxy that has TLS
+#  #proxy_port: 443                       # that proxy's, for the URLs of previews
+#  domain: sandboxes.example.com          # previews are served under it
+
+# Those callers. "sandboxd new-key NAME" prints a key and its lines.
+#keys:
+#  #web: {sha256: HASH, admin: false}
+
 # A proxy for the sandboxes' connections, if this host has no other way out.
 #upstream_proxy:
 #  url: http://proxy.example.com:3128
@@ -85,6 +97,7 @@ quotas:
 #    image: sandboxd/data
 #    users: [root]                        # only these users,
 #    groups: [analysts]                   # and these groups, may use it
+#    #keys: [web]                         # and these keys
 #    jobs_only: false                     # true closes it to all but the kinds below
 #    env: {TZ: UTC}
 #    python: {warm: kernel, imports: [pandas]} # kept started in the pool; or "interpreter"
@@ -113,7 +126,7 @@ quotas:
 #kinds:
 #  report:
 #    profile: default
-#    users: [root]                        # or groups; required with a project
+#    users: [root]                        # or groups, or keys; required with a project
 #    command: [python3, -m, tools.report, "{input}"]
 #    project: {path: /srv/project, writable: true, user: "1200:1200"} # at /project
 #    network: none                        # or what the profile permits

@@ -4,15 +4,14 @@ import type { CellOptions, Command, CommandOptions, Output } from "./commands.js
 import type { Abortable, Request, Target } from "./connection.js";
 import { RequestError, SandboxGoneError, unlessLost } from "./errors.js";
 import { Jobs } from "./jobs.js";
+import { placeOf, type PlaceOptions } from "./place.js";
 import type { DaemonInfo, Drain, Health, LoggedEvent, Pull } from "./reports.js";
 import { Sandbox, sandboxPath } from "./sandbox.js";
 import { Snapshots } from "./snapshots.js";
 import { Templates } from "./templates.js";
 import type { CellResult, RunResult, SandboxInfo, Spec } from "./types.js";
 
-export interface ClientOptions {
-  /** By default $SANDBOXD_SOCKET, then the user's own daemon, then the system's. */
-  socket?: string;
+export interface ClientOptions extends PlaceOptions {
   /** See only this end user's things, and count against their quota. */
   tenant?: string;
 }
@@ -65,12 +64,12 @@ export class Client {
   readonly #target: Target;
 
   constructor(options: ClientOptions = {}) {
-    const { socket, tenant } = options;
+    const { tenant } = options;
     // A user's name that turned out undefined must not open everybody's things.
     if ("tenant" in options && (typeof tenant !== "string" || !/^\S(.*\S)?$/.test(tenant) || /\p{Cc}/u.test(tenant))) {
       throw new RequestError("invalid_request", "a tenant is text that is not empty, with no control character and no space at either end");
     }
-    this.#target = { socket: socket || process.env.SANDBOXD_SOCKET, tenant };
+    this.#target = { place: placeOf(options), tenant };
     this.jobs = new Jobs(this.#target);
     this.snapshots = new Snapshots(this.#target);
     this.templates = new Templates(this.#target);

@@ -1,15 +1,13 @@
-// One HTTP request on a connection of its own. A Unix socket is cheap to open, and one that is never used again
-// cannot have gone stale in a restart of the daemon.
+// One HTTP request on a connection of its own. One that is never used again cannot have gone stale in a restart
+// of the daemon. It costs little on a Unix socket, and a handshake over TLS.
 
-import { once } from "node:events";
 import http from "node:http";
-import net from "node:net";
-import { homedir } from "node:os";
-import { join } from "node:path";
+import type net from "node:net";
 import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 
-import { errorOf, ConnectionLostError, RequestError, TerminalError, UnreachableError } from "./errors.js";
+import { errorOf, ConnectionLostError, RequestError, TerminalError } from "./errors.js";
+import type { Place } from "./place.js";
 import type { Problem } from "./types.js";
 
 /** Text goes as UTF-8. Node's readable streams and the web's are async iterables. */
@@ -32,29 +30,8 @@ export interface Request extends Abortable {
 }
 
 export interface Target {
-  socket?: string;
+  place: Place;
   tenant?: string;
-}
-
-const systemSocket = "/run/sandboxd/sandboxd.sock";
-
-function userSocket(): string {
-  const { XDG_RUNTIME_DIR: runtime, XDG_STATE_HOME: state } = process.env;
-  return join(runtime || state || join(homedir(), ".local/state"), "sandboxd", "sandboxd.sock");
-}
-
-async function connect(path: string): Promise<net.Socket> {
-  const socket = net.connect({ path });
-  try {
-    await once(socket, "connect");
-  } catch (cause) {
-    throw new UnreachableError(path, cause as Error);
-  }
-  return socket;
-}
-
-function dial(named: string | undefined): Promise<net.Socket> {
-  return named ? connect(named) : connect(userSocket()).catch(() => connect(systemSocket));
 }
 
 /** JSON would write NaN as null, and a limit that is null is no limit. */
@@ -65,13 +42,13 @@ function refuseNonFinite(key: string, value: unknown): unknown {
   return value;
 }
 
-function headOf({ tenant }: Target, request: Request): http.RequestOptions {
+function headOf({ place, tenant }: Target, request: Request): http.RequestOptions {
   const query = new URLSearchParams();
   for (const [name, values] of Object.entries(request.query ?? {})) {
     for (const value of [values ?? []].flat()) query.append(name, String(value));
   }
   // After "Connection: close", a daemon that refuses an upload hangs up before we have read why.
-  const headers: http.OutgoingHttpHeaders = { Host: "sandboxd", Connection: "keep-alive", ...request.headers };
+  const headers: http.OutgoingHttpHeaders = { ...place.headers, Connection: "keep-alive", ...request.headers };
   // Node writes a header as Latin-1.
   if (tenant !== undefined) headers["Sandboxd-Tenant"] = Buffer.from(tenant).toString("latin1");
   return { method: request.method, path: `${request.path}?${query.toString()}`, headers };
@@ -104,7 +81,7 @@ async function refusalIn(reply: http.IncomingMessage): Promise<Error> {
     return errorOf((await json(reply)) as Problem);
   }
   const status = String(reply.statusCode);
-  return new TerminalError("unexpected_reply", `status ${status}; check the id, and that the socket is sandboxd's`);
+  return new TerminalError("unexpected_reply", `status ${status}; check the id, and that the socket or URL is sandboxd's`);
 }
 
 /** Yields the reply's body. Nothing is sent before the first `next`, and leaving the loop hangs up. */
@@ -114,7 +91,7 @@ export async function* exchange(target: Target, request: Request): AsyncGenerato
   const content = request.json ? JSON.stringify(request.json, refuseNonFinite) : request.content;
   // A stream that fails while we connect, as at a missing file, must not end the process. Reading it gives the error.
   if (content instanceof Readable) content.on("error", () => undefined);
-  const socket = await dial(target.socket);
+  const socket = await target.place.dial(signal);
   const hangUp = () => socket.destroy();
   let failure: unknown; // a better reason than the broken connection that follows from it
   try {
@@ -145,7 +122,7 @@ export async function* exchange(target: Target, request: Request): AsyncGenerato
 export async function upgrade(target: Target, request: Request): Promise<net.Socket> {
   const { signal } = request;
   const head = headOf(target, { ...request, headers: { ...request.headers, Connection: "Upgrade" } });
-  const socket = await dial(target.socket);
+  const socket = await target.place.dial(signal);
   const hangUp = () => socket.destroy();
   let refusal: Error | undefined;
   try {

@@ -61,8 +61,8 @@ export class SandboxGoneError extends TerminalError {
 
 /** No connection could be made, so nothing was done. The message has the fix. */
 export class UnreachableError extends TerminalError {
-  constructor(socket: string, cause: NodeJS.ErrnoException) {
-    const fix = cause.code === "EACCES"
+  constructor(socket: string, cause: NodeJS.ErrnoException, fix?: string) {
+    fix ??= cause.code === "EACCES"
       ? "join the socket's group (`usermod -aG sandboxd $USER`) and log in again"
       : "start it with `systemctl start sandboxd.socket`, or set SANDBOXD_SOCKET";
     super("unreachable", `cannot reach sandboxd at ${socket}: ${cause.code ?? cause.message}; ${fix}`, { cause });

@@ -66,7 +66,17 @@ export interface LoggedEvent {
   time: string;
   type: string;
   uid: number;
+  /** The name of the key that it belongs to, if it is no account's. */
+  key?: string;
   tenant?: string;
   sandbox_id: string;
   data: Record<string, unknown>;
+}
+
+/** Lets anybody who has its `url` reach a port of a sandbox. */
+export interface Preview {
+  id: string;
+  port: number;
+  url: string;
+  expires_at: string;
 }

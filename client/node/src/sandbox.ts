@@ -7,6 +7,7 @@ import { destroy } from "./ending.js";
 import { ConnectionLostError, unlessLost, UnreachableError } from "./errors.js";
 import { Files, type FileOptions } from "./files.js";
 import { Process } from "./process.js";
+import type { Preview } from "./reports.js";
 import type { Attestation, Cleanup, Kernel, KernelResult, ProcessInfo, Result, SandboxInfo, Snapshot, Spec, StreamedOutput, Template } from "./types.js";
 
 export interface ProcessOptions extends CommandOptions {
@@ -81,6 +82,20 @@ export class Sandbox implements AsyncDisposable {
   connect(port: number, { signal }: Abortable = {}): Promise<net.Socket> {
     const path = `${this.#path}/ports/${encodeURIComponent(port)}`;
     return upgrade(this.#target, { method: "GET", path, headers: { Upgrade: "tcp" }, signal });
+  }
+
+  /** Makes a secret URL by which a browser reaches a port. It lasts an hour by default. */
+  createPreview(port: number, { signal, ...rest }: Abortable & { ttl_seconds?: number } = {}): Promise<Preview> {
+    return call(this.#target, { method: "POST", path: `${this.#path}/previews`, json: { ...rest, port }, signal });
+  }
+
+  previews({ signal }: Abortable = {}): Promise<Preview[]> {
+    return pages(this.#target, "previews", { path: `${this.#path}/previews`, signal });
+  }
+
+  /** Revokes a preview, and ends the connections that came through it. */
+  async deletePreview(id: string, { signal }: Abortable = {}): Promise<void> {
+    await bytes(this.#target, { method: "DELETE", path: `${this.#path}/previews/${encodeURIComponent(id)}`, signal });
   }
 
   /** Runs Python in one of the sandbox's kernels, which keeps its variables between cells. Aborting interrupts the cell. */

@@ -64,6 +64,8 @@ export interface SandboxInfo {
   name: string;
   state: "creating" | "running" | "stopping" | "gone";
   uid: number;
+  /** The name of the key that it belongs to, if it is no account's. */
+  key?: string;
   tenant: string;
   profile: string;
   image: string;
@@ -268,6 +270,8 @@ export interface Job {
   state: "queued" | "running" | "succeeded" | "failed" | "cancelled" | "skipped" | "lost";
   reason: string;
   uid: number;
+  /** The name of the key that it belongs to, if it is no account's. */
+  key?: string;
   tenant: string;
   labels: Record<string, string>;
   waiting_on: string[];

@@ -8,6 +8,7 @@ import "./jobs.js";
 import "./kernels.js";
 import "./lifecycle.js";
 import "./machine.js";
+import "./network.js";
 import "./saves.js";
 import "./set-aside.js";
 import "./templates.js";

@@ -1,4 +1,4 @@
-// These tests need a daemon at $SANDBOXD_SOCKET, with the configuration that integration/node gives it.
+// These tests need a daemon at $SANDBOXD_SOCKET or $SANDBOXD_URL, with the configuration that integration/node gives it.
 
 import assert from "node:assert/strict";
 import { after } from "node:test";
@@ -6,7 +6,7 @@ import { setTimeout } from "node:timers/promises";
 
 import { Client } from "sandboxd";
 
-assert.ok(process.env.SANDBOXD_SOCKET, "run these through: go test -tags integration ./integration/node");
+assert.ok(process.env.SANDBOXD_SOCKET || process.env.SANDBOXD_URL, "run these through: go test -tags integration ./integration/node");
 
 export const client = new Client();
 export const sandbox = await client.create();

@@ -205,6 +205,9 @@ func Socket(request context.Context) syscall.RawConn {
 	return raw
 }
 
+// HangUp closes the connection of a request that came through a gate, which ends any read or write on it.
+func HangUp(request context.Context) { connOf(request).abort() }
+
 // Closed returns a context that ends when the gate closes a request's connection. Unlike the request's, it outlasts a half-close.
 func Closed(request context.Context) context.Context {
 	if c := connOf(request); c != nil {

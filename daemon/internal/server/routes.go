@@ -104,6 +104,12 @@ func (s *Server) routes() []route {
 			body:  rawBytes, reply: api.Process{}, handle: onProcess(streamStdin)},
 		{method: "GET", path: sandbox + "/ports/{port}", id: "dial_port", summary: "Upgrade to raw TCP, to a port in the sandbox",
 			status: http.StatusSwitchingProtocols, handle: onSandbox(dialPort)},
+		{method: "POST", path: sandbox + "/previews", id: "create_preview", summary: "Make a secret URL that leads to a port in the sandbox",
+			body: api.PreviewSpec{}, status: http.StatusCreated, reply: api.Preview{}, handle: onSandbox(createPreview)},
+		{method: "GET", path: sandbox + "/previews", id: "list_previews", summary: "List the sandbox's previews",
+			reply: api.PreviewList{}, handle: onSandbox(listPreviews)},
+		{method: "DELETE", path: sandbox + "/previews/{preview_id}", id: "delete_preview", summary: "Revoke a preview",
+			status: http.StatusNoContent, handle: onSandbox(deletePreview)},
 
 		{method: "GET", path: sandbox + "/files", id: "read_file", summary: "Read a file",
 			query: []param{path, as, {name: "max_bytes", kind: numberParam, doc: "Refuse a larger file."},

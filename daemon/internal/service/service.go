@@ -18,6 +18,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/images"
 	"github.com/sandboxd/sandboxd/daemon/internal/jobs"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/previews"
 	"github.com/sandboxd/sandboxd/daemon/internal/runs"
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 	"github.com/sandboxd/sandboxd/daemon/internal/snapshots"
@@ -43,13 +44,16 @@ type Options struct {
 	Config    func() *config.Config
 
 	Version, Instance string
+	// NetworkPort is that of the listener on the network, or 0.
+	NetworkPort uint16
 }
 
 // Service is safe for concurrent use.
 type Service struct {
-	options Options
-	runner  runs.Runner
-	naming  *fair.Slots[ownedName]
+	options  Options
+	runner   runs.Runner
+	naming   *fair.Slots[ownedName]
+	previews previews.Index
 	// closing ends the calls that would otherwise go on for ever.
 	closing context.Context
 	close   context.CancelFunc

@@ -58,6 +58,7 @@ func New(log logrus.FieldLogger) *Telemetry {
 		jobs:           counter("jobs_total", "Jobs that have finished, by kind and state.", "kind", "state"),
 		dropped:        counter("events_dropped_total", "Events that could not be stored.").WithLabelValues(), // from zero, or an alert would miss the first
 	}
+	t.refusals.WithLabelValues(string(api.CodeUnauthenticated))
 	t.refusals.WithLabelValues(string(api.CodeForbidden))
 	t.refusals.WithLabelValues(string(api.CodeQuotaExceeded))
 	return t
@@ -103,6 +104,8 @@ func (t *Telemetry) Observe(event events.Entry) {
 		}
 	case events.TemplateSaved:
 		log(lifecycle, logrus.Fields{"template": data.Name, "size_bytes": data.SizeBytes}).Info("template saved")
+	case events.Preview:
+		log(decisions, logrus.Fields{"preview_id": data.ID, "port": data.Port}).Info("preview created")
 	case api.Attestation:
 		t.attestations.WithLabelValues(strconv.FormatBool(data.Passed)).Inc()
 		if !data.Passed {

@@ -1,6 +1,6 @@
 """The calls that need no sandbox of the caller's: runs, listings, snapshots, templates and jobs.
 
-Where a call takes `user`, an admin can name another user with it, by name or uid.
+Where a call takes `user`, an admin can name another user with it, by name or uid, or as key:NAME.
 """
 
 import json
@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from . import _wire
 from ._drivers import Awaiting, Blocking, call, streamed
-from ._http import Endpoint
+from ._endpoint import Endpoint
 from ._wire import Feed, Request, Steps, command_body, decode, fetch, fetch_all, segment, unless_lost
 from .models import CellResult, Drain, Event, Job, Output, Pull, Result, SandboxInfo, Snapshot, Template
 from .options import CellOptions, Command, Content, JobOptions, Path, RunOptions, Spec
@@ -23,14 +23,25 @@ def _selectors(labels: Mapping[str, str | None] | None) -> list[str]:
 
 
 class ClientCalls:
-    def __init__(self, socket: Path | None = None, *, tenant: str | None = None, timeout: float | None = 60) -> None:
+    def __init__(
+        self,
+        socket: Path | None = None,
+        *,
+        url: str | None = None,
+        key: str | None = None,
+        ca_file: Path | None = None,
+        tenant: str | None = None,
+        timeout: float | None = 60,
+    ) -> None:
         """Name a daemon, without connecting.
 
-        With no `socket` it tries $SANDBOXD_SOCKET, or else the user's own daemon and then the system's.
+        With no `socket` or `url` it tries $SANDBOXD_URL, $SANDBOXD_SOCKET, or else the user's own daemon and then
+        the system's. `key` and `ca_file` go with a URL, and default to $SANDBOXD_KEY and $SANDBOXD_CA_FILE.
         `tenant` narrows the client to one end user. `timeout` bounds the silence of a call that the
         daemon answers at once; it never applies to one that waits for a command, a cell or a queue.
         """
-        self._endpoint = Endpoint(None if socket is None else os.fspath(socket), tenant, timeout)
+        path, roots = (None if given is None else os.fspath(given) for given in (socket, ca_file))
+        self._endpoint = Endpoint(path, tenant, timeout, url, key, roots)
 
     @call
     def run(self, command: Command, **options: Unpack[RunOptions]) -> Steps[Result]:

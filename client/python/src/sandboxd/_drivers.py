@@ -12,7 +12,8 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import aclosing, closing
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-from ._http import Endpoint, async_exchange, exchange
+from ._endpoint import Endpoint
+from ._http import async_exchange, exchange
 from ._wire import Feed, Steps
 from .errors import SandboxdError
 

@@ -1,7 +1,7 @@
 """One exchange with the daemon, blocking or not.
 
-Each request has a connection of its own, which costs little on a Unix socket. So a client holds
-nothing to close, survives a fork or a restart of the daemon, and belongs to no event loop.
+Each request has a connection of its own, which costs little on a Unix socket, and a handshake over TLS.
+So a client holds nothing to close, survives a fork or a restart of the daemon, and belongs to no event loop.
 """
 
 import asyncio
@@ -9,11 +9,9 @@ import contextlib
 import http.client
 import io
 import json
-import os
 import re
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from urllib.parse import urlencode
@@ -21,50 +19,22 @@ from urllib.parse import urlencode
 import httpcore
 import httpx
 
+from ._endpoint import Endpoint, Way, keep_alive
 from ._wire import Request, encode
-from .errors import ConnectionLostError, RequestError, SandboxdError, TerminalError, UnreachableError, from_problem
+from .errors import ConnectionLostError, RequestError, SandboxdError, TerminalError, from_problem
 
-_SYSTEM_SOCKET = "/run/sandboxd/sandboxd.sock"
 _PIECE_BYTES = 256 << 10
 # After a short write to a Unix socket, anyio 3.6 sends the same bytes again. Linux takes this many whole or not at all.
 _WHOLE_WRITE_BYTES = 32 << 10
 _BAD_TENANT = re.compile(r"[\x00-\x1f\x7f]|^ | $")
-_CONNECTED = "connection.connect_unix_socket.complete"
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    socket: str | None
-    tenant: str | None
-    timeout: float | None
-
-    def sockets(self) -> list[str]:
-        """The paths to try, in order."""
-        if named := self.socket or os.environ.get("SANDBOXD_SOCKET"):
-            return [named]
-        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        own = os.path.join(os.environ.get("XDG_RUNTIME_DIR") or state, "sandboxd/sandboxd.sock")
-        return [own, _SYSTEM_SOCKET] if os.path.exists(own) else [_SYSTEM_SOCKET]
+_CONNECTED_BY_TCP = "connection.connect_tcp.complete"
+_CONNECTED = ("connection.connect_unix_socket.complete", _CONNECTED_BY_TCP, "connection.start_tls.complete")
 
 
 @cache
 def _unused_tls() -> ssl.SSLContext:
     """Without one, httpx would load the system's certificates for every transport."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _os_error(error: BaseException | None) -> OSError | None:
-    """The system's own error, which httpx and httpcore each wrap in one of theirs."""
-    while error is not None and not isinstance(error, OSError):
-        error = error.__cause__ or error.__context__
-    return error
-
-
-def unreachable(path: str, error: Exception) -> UnreachableError:
-    fix = "start it with `systemctl start sandboxd.socket`, or set SANDBOXD_SOCKET"
-    if isinstance(_os_error(error), PermissionError):
-        fix = "join the socket's group (`usermod -aG sandboxd $USER`) and log in again"
-    return UnreachableError(f"cannot reach sandboxd at {path}: {error}; {fix}", "unreachable")
 
 
 def _refused(reply: httpx.Response) -> bool:
@@ -77,7 +47,7 @@ def refusal(status: int, body: bytes) -> SandboxdError:
         return from_problem(json.loads(body))
     if status == httpx.codes.REQUEST_HEADER_FIELDS_TOO_LARGE:
         return RequestError("a path, a name or the tenant is too long", "invalid_request")
-    return TerminalError(f"unexpected reply {status}; check that the socket is sandboxd's", "internal")
+    return TerminalError(f"unexpected reply {status}; check that the socket or URL is sandboxd's", "internal")
 
 
 @contextlib.contextmanager
@@ -91,7 +61,7 @@ def _reporting(timeouts: type[Exception], *breaks: type[Exception]) -> Iterator[
 
 
 def _httpx_errors() -> contextlib.AbstractContextManager[None]:
-    return _reporting(httpx.TimeoutException, httpx.TransportError)
+    return _reporting(httpx.TimeoutException, httpx.TransportError, ssl.SSLError)
 
 
 def socket_errors() -> contextlib.AbstractContextManager[None]:
@@ -128,19 +98,25 @@ class Sending:
         except (ValueError, httpx.InvalidURL) as error:
             raise RequestError(f"the request cannot be sent: {error}", "invalid_request") from None
 
-    def build(self, pieces: Iterator[bytes] | AsyncIterator[bytes], trace: object) -> httpx.Request:
+    def _headers_for(self, way: Way) -> dict[bytes, bytes]:
+        headers = {b"Host": way.origin.partition("://")[2].encode(), **self._headers}
+        if way.key:
+            headers[b"Authorization"] = b"Bearer " + way.key.encode()
+        return headers
+
+    def build(self, way: Way, pieces: Iterator[bytes] | AsyncIterator[bytes], trace: object) -> httpx.Request:
         whole = self._content if isinstance(self._content, bytes) and len(self._content) <= _PIECE_BYTES else None
         return httpx.Request(
             self._method,
-            self._url,
-            headers=self._headers,
+            way.origin + self._url.raw_path.decode(),
+            headers=self._headers_for(way),
             content=pieces if whole is None else whole,
             extensions={"timeout": self._timeout.as_dict(), "trace": trace},
         )
 
-    def upgrade_head(self, headers: Mapping[bytes, bytes]) -> bytes:
+    def upgrade_head(self, way: Way, headers: Mapping[bytes, bytes]) -> bytes:
         """All of a request that has no body and asks for another protocol."""
-        fields = {b"Host": b"sandboxd", b"Connection": b"Upgrade", **self._headers, **headers}
+        fields = {**self._headers_for(way), b"Connection": b"Upgrade", **headers}
         lines = [b"%s %s HTTP/1.1" % (self._method.encode(), self._url.raw_path), *map(b": ".join, fields.items())]
         return b"\r\n".join(lines) + b"\r\n\r\n"
 
@@ -168,10 +144,12 @@ class Sending:
             try:
                 if not self._hung_up:  # or the end of a body that was cut would pass it off as whole
                     strict_write(buffer, timeout)
-            except httpcore.WriteError:
+            except (httpcore.WriteError, ssl.SSLError):
                 self._hung_up = True
 
-        if event == _CONNECTED:
+        if event == _CONNECTED_BY_TCP:
+            keep_alive(info["return_value"].get_extra_info("socket"))
+        if event in _CONNECTED:
             strict_write, info["return_value"].write = info["return_value"].write, write
 
     async def async_trace(self, event: str, info: dict[str, Any]) -> None:
@@ -179,22 +157,24 @@ class Sending:
             try:
                 for start in range(0, 0 if self._hung_up else len(buffer), _WHOLE_WRITE_BYTES):
                     await strict_write(buffer[start : start + _WHOLE_WRITE_BYTES], timeout)
-            except httpcore.WriteError:
+            except (httpcore.WriteError, ssl.SSLError):
                 self._hung_up = True
 
-        if event == _CONNECTED:
+        if event == _CONNECTED_BY_TCP:
+            keep_alive(info["return_value"].get_extra_info("socket"))
+        if event in _CONNECTED:
             strict_write, info["return_value"].write = info["return_value"].write, write
 
 
 def exchange(endpoint: Endpoint, request: Request) -> Generator[bytes, None, None]:
     """Yield the body of the reply in pieces. Closing the generator hangs up."""
     sending = Sending(endpoint, request)
-    for path in endpoint.sockets():
-        with _httpx_errors(), httpx.HTTPTransport(uds=path, verify=_unused_tls()) as transport:
+    for way in endpoint.ways():
+        with _httpx_errors(), httpx.HTTPTransport(uds=way.path, verify=way.tls or _unused_tls()) as transport:
             try:
-                reply = transport.handle_request(sending.build(sending.pieces(), sending.trace))
+                reply = transport.handle_request(sending.build(way, sending.pieces(), sending.trace))
             except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                failure = unreachable(path, error)
+                failure = way.unreachable(error)
                 continue
             with contextlib.closing(reply):
                 if _refused(reply):
@@ -207,14 +187,14 @@ def exchange(endpoint: Endpoint, request: Request) -> Generator[bytes, None, Non
 async def async_exchange(endpoint: Endpoint, request: Request) -> AsyncGenerator[bytes, None]:
     """As `exchange`. Cancelling the task hangs up too."""
     sending = Sending(endpoint, request)
-    for path in endpoint.sockets():
+    for way in endpoint.ways():
         with _httpx_errors():
-            async with httpx.AsyncHTTPTransport(uds=path, verify=_unused_tls()) as transport:
+            async with httpx.AsyncHTTPTransport(uds=way.path, verify=way.tls or _unused_tls()) as transport:
                 try:
-                    built = sending.build(sending.async_pieces(), sending.async_trace)
+                    built = sending.build(way, sending.async_pieces(), sending.async_trace)
                     reply = await transport.handle_async_request(built)
                 except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                    failure = unreachable(path, error)
+                    failure = way.unreachable(error)
                     continue
                 async with contextlib.aclosing(reply):
                     if _refused(reply):

@@ -19,6 +19,7 @@ from .models import (
     Entry,
     Kernel,
     Output,
+    Preview,
     Process,
     Result,
     SandboxInfo,
@@ -278,3 +279,17 @@ class SandboxCalls:
     def delete_kernel(self, kernel: str) -> Steps[None]:
         """End a kernel with all that it started, and free its place. Files stay."""
         yield Request("DELETE", self._at(f"/kernels/{segment(kernel)}"))
+
+    @call
+    def create_preview(self, port: int, *, ttl_seconds: float | None = None) -> Steps[Preview]:
+        """Make a secret URL by which a browser reaches a port. It lasts an hour by default."""
+        return fetch(Preview, Request("POST", self._at("/previews"), body={"port": port, "ttl_seconds": ttl_seconds}))
+
+    @call
+    def previews(self) -> Steps[list[Preview]]:
+        return fetch_all(Preview, "previews", self._at("/previews"), {})
+
+    @call
+    def delete_preview(self, preview_id: str) -> Steps[None]:
+        """Revoke a preview, and end the connections that came through it."""
+        yield Request("DELETE", self._at(f"/previews/{segment(preview_id)}"))

@@ -10,7 +10,9 @@ import socket
 from collections.abc import Mapping
 from typing import Any
 
-from ._http import Endpoint, Sending, refusal, socket_errors, unreachable
+from ._endpoint import Endpoint, Way, keep_alive
+from ._http import Sending, refusal, socket_errors
+from ._tunnel import unwrapped
 from ._wire import Request
 
 
@@ -24,16 +26,28 @@ class _Unbuffered:
         return self._connection.makefile("rb", buffering=0)
 
 
-def _dial(endpoint: Endpoint) -> socket.socket:
-    for path in endpoint.sockets():
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            connection.connect(path)
-        except OSError as error:
-            connection.close()
-            failure = unreachable(path, error)
-        else:
+def _connect(way: Way, timeout: float | None) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX) if way.path else socket.create_connection(way.host_and_port(), timeout)
+    try:
+        if way.path:
+            connection.connect(way.path)
             return connection
+        keep_alive(connection)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if way.tls is None:
+            return connection
+        return unwrapped(way.tls.wrap_socket(connection, server_hostname=way.host_and_port()[0]))
+    except BaseException:
+        connection.close()
+        raise
+
+
+def _dial(endpoint: Endpoint) -> tuple[Way, socket.socket]:
+    for way in endpoint.ways():
+        try:
+            return way, _connect(way, endpoint.timeout)
+        except OSError as error:
+            failure = way.unreachable(error)
     raise failure
 
 
@@ -49,12 +63,12 @@ def _await_switch(connection: socket.socket) -> None:
 
 def upgrade(endpoint: Endpoint, request: Request, headers: Mapping[bytes, bytes]) -> socket.socket:
     """Return the connection, which has no timeout, once the daemon has agreed."""
-    head = Sending(endpoint, request).upgrade_head(headers)
-    connection = _dial(endpoint)
+    sending = Sending(endpoint, request)
+    way, connection = _dial(endpoint)
     try:
         with socket_errors():
             connection.settimeout(endpoint.timeout)
-            connection.sendall(head)
+            connection.sendall(sending.upgrade_head(way, headers))
             _await_switch(connection)
             connection.settimeout(None)
     except BaseException:
@@ -67,4 +81,4 @@ async def async_upgrade(
     endpoint: Endpoint, request: Request, headers: Mapping[bytes, bytes]
 ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     connection = await asyncio.to_thread(upgrade, endpoint, request, headers)
-    return await asyncio.open_unix_connection(sock=connection)
+    return await asyncio.open_connection(sock=connection)

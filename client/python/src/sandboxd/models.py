@@ -174,6 +174,8 @@ class SandboxInfo:
     template: str = ""
     #: The template that it is saved to when it ends.
     persist: str = ""
+    #: The name of the key that it belongs to, if it is no account's.
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -276,6 +278,8 @@ class Job:
     finished_at: datetime | None
     sandbox_id: str
     result: Result | None
+    #: The name of the key that it belongs to, if it is no account's.
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -296,3 +300,15 @@ class Event:
     tenant: str
     sandbox_id: str
     data: dict[str, Any]
+    #: The name of the key that it belongs to, if it is no account's.
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Lets anybody who has its `url` reach a port of a sandbox."""
+
+    id: str
+    port: int
+    url: str
+    expires_at: datetime

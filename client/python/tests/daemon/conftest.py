@@ -1,4 +1,4 @@
-"""These tests need a daemon at $SANDBOXD_SOCKET, configured as integration/python does it."""
+"""These tests need a daemon at $SANDBOXD_SOCKET or $SANDBOXD_URL, configured as integration/python does it."""
 
 import os
 import sys
@@ -11,7 +11,8 @@ from sandboxd import Client, Sandbox
 
 @pytest.fixture(scope="session")
 def client():
-    return Client(os.environ["SANDBOXD_SOCKET"])
+    assert os.environ.get("SANDBOXD_SOCKET") or os.environ.get("SANDBOXD_URL")
+    return Client()
 
 
 @pytest.fixture(scope="session")

@@ -92,6 +92,7 @@ def test_a_silent_daemon_does_not_hang_a_quick_call(listener):
 def test_the_users_own_daemon_is_found_and_proxies_are_ignored(replying, tmp_path, monkeypatch):
     replying({"version": "mine"})
     monkeypatch.delenv("SANDBOXD_SOCKET", raising=False)
+    monkeypatch.delenv("SANDBOXD_URL", raising=False)
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     monkeypatch.setenv("http_proxy", "not a URL")
     assert Client().info() == {"version": "mine"}
