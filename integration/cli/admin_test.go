@@ -29,7 +29,9 @@ func TestDoctorTriesASandboxAndGivesTheFixForEachFailure(t *testing.T) {
 	t.Parallel()
 	proxy := rig.NewDockerProxy(t)
 	d := rig.Start(t, rig.Options{DockerHost: proxy.Host})
-	wantRows(t, ctl(t, d.Caller, "doctor").wants(0).stdout, "socket +ok +"+regexp.QuoteMeta(d.SocketPath), "daemon +ok", "docker +ok", "seccomp +ok", "trial +ok")
+	place, err := d.Socket(t.Context())
+	rig.Check(t, err)
+	wantRows(t, ctl(t, d.Caller, "doctor").wants(0).stdout, "socket +ok +"+regexp.QuoteMeta(place), "daemon +ok", "docker +ok", "seccomp +ok", "trial +ok")
 
 	proxy.Down()
 	defer proxy.Up()
@@ -40,6 +42,7 @@ func TestDoctorTriesASandboxAndGivesTheFixForEachFailure(t *testing.T) {
 }
 
 func TestASocketThatCannotBeUsedComesWithItsFix(t *testing.T) {
+	rig.NeedSocket(t)
 	t.Parallel()
 	d := rig.Start(t, rig.Options{})
 	absent := filepath.Join(rig.Dir(t), "absent")

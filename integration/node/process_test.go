@@ -99,10 +99,11 @@ func TestRestartInMidCommandIsTerminal(t *testing.T) {
 }
 
 func TestUnreachableSocketNamesTheFix(t *testing.T) {
+	rig.NeedSocket(t)
 	prepare(t)
 	const code = `await new Client().create().catch((error) => console.log(String(error)))`
 	missing := filepath.Join(rig.Dir(t), "none.sock")
-	rig.WantText(t, rig.Output(t, script(t, missing, code)), "UnreachableError", missing, "systemctl start sandboxd.socket")
+	rig.WantText(t, rig.Output(t, script(t, []string{"SANDBOXD_SOCKET=" + missing}, code)), "UnreachableError", missing, "systemctl start sandboxd.socket")
 
 	d := rig.Start(t, rig.Options{})
 	rig.Check(t, os.Chmod(d.SocketPath, 0))
@@ -119,7 +120,7 @@ func TestUsersOwnDaemonIsFound(t *testing.T) {
 	rig.Check(t, os.Mkdir(runtime+"/sandboxd", 0o700))
 	rig.Check(t, os.Symlink(d.SocketPath, runtime+"/sandboxd/sandboxd.sock"))
 	box := d.Box(api.Spec{})
-	command := script(t, "", `console.log((await new Client().list())[0].id)`)
+	command := script(t, nil, `console.log((await new Client().list())[0].id)`)
 	command.Env = []string{"XDG_RUNTIME_DIR=" + runtime}
 	rig.WantText(t, rig.Output(t, command), box.ID)
 }
