@@ -10,7 +10,7 @@ FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-gvisor test-hosts test-vm clean
+.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-network test-gvisor test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -49,6 +49,13 @@ deb: build
 test-heavy:
 	exports=$$(scripts/dev-env base) && eval "$$exports" && \
 		go test -tags integration,heavy -count=1 -timeout 20m -p 1 -run Heavy ./integration/machine ./integration/templates
+
+test-network:
+	scripts/need chromium
+	exports=$$(scripts/dev-env base toolchains data) && eval "$$exports" && \
+		go test -tags integration,heavy -count=1 -timeout 10m ./integration/network && \
+		SANDBOXD_TEST_TLS=1 go test -tags integration -count=1 -timeout 30m -parallel 4 \
+			$(addprefix ./integration/,cli mcp python node workspace cells jobs templates)
 
 test-gvisor:
 	scripts/test-gvisor $(RUNTIMES)

@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"daemon"},
 	{"daemon/internal/server"},
 	{"daemon/internal/proxy"},
-	{"daemon/internal/gate"},
+	{"daemon/internal/gate", "daemon/internal/gate/gatetest"},
 	{"daemon/internal/service/servicetest"},
 	{"daemon/internal/service"},
 	{"daemon/internal/health", "daemon/internal/telemetry"},

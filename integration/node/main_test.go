@@ -21,7 +21,7 @@ const config = `
 quotas: {sandboxes_per_tenant: 1, disk_floor: 16MiB}
 profiles:
   default: {pool: 0, images: [sandboxd/data]}
-  reused: {pool: 0, reuse: owner}
+  reused: {pool: 1, reuse: owner}
   dev: {pool: 0, max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true, allow_debug: true}
 kinds:
   report: {command: [cat, "{input}"]}
@@ -78,7 +78,7 @@ func node(t *testing.T, variables []string, args ...string) *exec.Cmd {
 }
 
 // script is node for a module that has Client, and the rest of the package as sandboxd.
-func script(t *testing.T, socket, code string) *exec.Cmd {
+func script(t *testing.T, variables []string, code string) *exec.Cmd {
 	return node(t, variables, "--input-type=module", "--eval", `import * as sandboxd from "sandboxd"; const { Client } = sandboxd;`+code)
 }
 

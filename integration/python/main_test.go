@@ -24,7 +24,7 @@ profiles:
   default:
     pool: 0
     network: {allow: [api.test, api.example.com, 203.0.113.0/24]}
-  reused: {pool: 0, reuse: owner}
+  reused: {pool: 1, reuse: owner}
   dev: {pool: 0, max_limits: {disk: 2GiB}, disk_quota: policed, allow_root: true, allow_debug: true}
 kinds:
   greet: {command: [echo, hello], positionals: [name]}

@@ -36,6 +36,7 @@ func (s *soak) rest() census {
 	s.d.AwaitNoContainers()
 	for _, u := range s.users {
 		u.Close()
+		u.remote.Close()
 	}
 	s.hostile.Close()
 	// The least of several looks, since a sweep or a connection may be under way in any one. They also

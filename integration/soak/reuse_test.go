@@ -34,7 +34,7 @@ func (s *soak) wantReuseOnlyByOwners() (reused int) {
 			continue
 		}
 		reused++
-		if sandbox.Profile != "reusing" || other.UID != sandbox.UID || other.Tenant != sandbox.Tenant || other.PolicyHash != sandbox.PolicyHash {
+		if sandbox.Profile != "reusing" || other.UID != sandbox.UID || other.Key != sandbox.Key || other.Tenant != sandbox.Tenant || other.PolicyHash != sandbox.PolicyHash {
 			s.t.Errorf("one container served %+v and %+v", other, sandbox)
 		}
 	}

@@ -52,10 +52,13 @@ type soak struct {
 
 func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
 	s := &soak{t: t, proxy: rig.NewDockerProxy(t)}
-	s.d = startRaceChecked(t, rig.Options{Config: config, DockerHost: s.proxy.Host})
+	s.d = startRaceChecked(t, rig.Options{Config: config, DockerHost: s.proxy.Host, Listen: true})
 	for i, tenant := range []string{"a", "b", "a", "c"} {
 		random := rand.New(rand.NewPCG(*seed, uint64(i)))
-		s.users = append(s.users, &user{Client: s.caller(i / 2).WithTenant(tenant), random: random, number: i, denied: map[string]string{}})
+		s.users = append(s.users, &user{
+			Client: s.caller(i / 2).WithTenant(tenant), remote: s.d.WithKey([]string{"ann", "bob"}[i/2]).WithTenant(tenant), visitor: s.d.Listener.Visitor(),
+			random: random, number: i, denied: map[string]string{},
+		})
 	}
 	neighbour := s.caller(0)
 	s.hostile = &hostile{Client: neighbour.WithTenant(hostileTenant), socket: neighbour.SocketPath}

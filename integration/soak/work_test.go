@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -18,8 +19,11 @@ import (
 // user is one caller, who does one piece of work at a time.
 type user struct {
 	*client.Client
-	random *rand.Rand
-	number int
+	// remote is the same tenant of a key's, and visitor has no key.
+	remote  *client.Client
+	visitor *http.Client
+	random  *rand.Rand
+	number  int
 	// denied has the host that each sandbox was denied.
 	denied map[string]string
 	// diary has the entries that are known to have been written under its persist.
@@ -175,6 +179,7 @@ var pieces = []struct {
 	{"fork", withAFile(fork)},
 	{"pause", withAFile(pause)},
 	{"persist", keepADiary},
+	{"a key and a preview", visit},
 	{"abandoned", func(ctx context.Context, u *user) error {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
 		return same("state", sandbox.State, api.StateRunning, err)
