@@ -1,4 +1,4 @@
-// Command sandboxd runs untrusted code in hardened containers, behind a Unix socket.
+// Command sandboxd runs untrusted code in hardened containers, behind a Unix socket or a TLS listener.
 package main
 
 import (

@@ -63,6 +63,7 @@ func TestAReloadChangesTheCertificateAndEndsOnlyARemovedKeysStreams(t *testing.T
 	port, err := ann.DialPort(t.Context(), box.ID, 8000)
 	rig.Check(t, err)
 
+	trustsTheOld := d.WithKey("bob")
 	d.Listener.Renew(t)
 	d.Listener.Keys = []string{"admin", "bob"}
 	if !d.Reload(rig.NoPool) {
@@ -70,8 +71,7 @@ func TestAReloadChangesTheCertificateAndEndsOnlyARemovedKeysStreams(t *testing.T
 	}
 
 	wantEnd(t, "a port", port)
-	bob.Close()
-	_, err = bob.Info(t.Context())
+	_, err = trustsTheOld.Info(t.Context())
 	rig.WantText(t, fmt.Sprint(err), "certificate", "SANDBOXD_CA_FILE")
 	_, err = d.WithKey("ann").Info(t.Context())
 	rig.WantError(t, err, api.CodeUnauthenticated)

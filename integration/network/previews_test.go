@@ -146,6 +146,9 @@ func TestAPreviewAndItsConnectionsEnd(t *testing.T) {
 			wantEnd(t, "an upgrade", upgraded)
 			wantEnd(t, "a download", unread)
 			s.want(404, "GET", url, "")
+			if strings.Contains(s.d.Log(), "level=error") {
+				t.Error("a visitor's end was logged as an error")
+			}
 		})
 	}
 }
