@@ -78,7 +78,7 @@ def test_a_listing_is_followed_to_its_end(replying):
 
 
 def test_another_server_is_named_as_such(replying):
-    with pytest.raises(sandboxd.TerminalError, match="check that the socket is sandboxd's"):
+    with pytest.raises(sandboxd.TerminalError, match="check that the socket or URL is sandboxd's"):
         replying("<html>", status=404).info()
 
 
