@@ -18,7 +18,7 @@ test("a root sandbox reports its disk, and serves an agent in its own directory"
   const { host, profiles } = await client.info();
   const { policy } = await backend.sandbox.attestation();
   assert.deepEqual([policy.disk, policy.debug], [{ size_bytes: disk_bytes, quota: host.disk_quota }, true]);
-  assert.deepEqual(profiles.map(({ name, allow_root }) => [name, allow_root]), [["default", false], ["dev", true]]);
+  assert.deepEqual(profiles.map(({ name, allow_root }) => [name, allow_root]), [["default", false], ["dev", true], ["reused", false]]);
 });
 
 test("commands and file calls have the rights of their user", async (t) => {

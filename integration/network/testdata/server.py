@@ -24,7 +24,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n" + f"{self.requestline}\n{self.headers}".encode() + body)
         self.close_connection = True
 
-    do_POST = do_GET  # noqa: N815
+    do_POST = do_GET
 
 
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 8000), Handler)

@@ -81,7 +81,7 @@ class Endpoint:
         """The ways to try, in order."""
         if self.socket and self.url:
             raise _unreachable("a URL", "a socket is named too", "give one of the two")
-        if not self.socket and (url := (self.url or os.environ.get("SANDBOXD_URL", "")).strip()):
+        if not self.socket and (url := (self.url or os.environ.get("SANDBOXD_URL") or "").strip()):
             return [self._over_network(url)]
         if named := self.socket or os.environ.get("SANDBOXD_SOCKET"):
             return [Way(named)]
@@ -95,7 +95,7 @@ class Endpoint:
         if not match or int((match[2] or ":0")[1:]) > _HIGHEST_PORT:
             raise _unreachable("its URL", "that is not a scheme, a host and perhaps a port", "write https://HOST:PORT")
         origin = url.lower().removesuffix("/")
-        key = (self.key or os.environ.get("SANDBOXD_KEY", "")).strip()
+        key = (self.key or os.environ.get("SANDBOXD_KEY") or "").strip()
         if not _KEY.fullmatch(key):
             fix = "give the first line that `sandboxd new-key` printed"
             raise _unreachable(origin, "the key is not one word of printable ASCII", fix)
