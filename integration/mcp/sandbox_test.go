@@ -46,7 +46,7 @@ func TestLostSandboxIsReplacedWithANote(t *testing.T) {
 	}
 
 	d.Kill()
-	s.fails("list_directory", nil, "cannot reach sandboxd", "systemctl")
+	s.fails("list_directory", nil, "cannot reach sandboxd", "cannot reach sandboxd", rig.ByTransport("systemctl", "check the URL"))
 	d.Launch()
 	s.works("run_command", args{"command": "echo back"}, "The sandbox ended", "back")
 }

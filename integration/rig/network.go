@@ -9,7 +9,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"math/rand/v2"
@@ -17,6 +16,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,6 +29,14 @@ const PreviewDomain = "previews.test"
 
 // OverTLS says whether every daemon's own [Caller] is to use the network.
 func OverTLS() bool { return os.Getenv("SANDBOXD_TEST_TLS") != "" }
+
+// ByTransport picks between two expectations.
+func ByTransport[T any](onSocket, overTLS T) T {
+	if OverTLS() {
+		return overTLS
+	}
+	return onSocket
+}
 
 // NeedSocket skips, over TLS, a test that is about the socket or the caller's uid.
 func NeedSocket(t testing.TB) {
@@ -83,10 +91,11 @@ func (l *Listener) Renew(t testing.TB) {
 
 // inBlocks returns a configuration in a form that more keys can follow.
 func inBlocks(config string) string {
-	if !json.Valid([]byte(config)) {
+	var file map[string]any
+	if !strings.HasPrefix(strings.TrimSpace(config), "{") || yaml.Unmarshal([]byte(config), &file) != nil {
 		return config
 	}
-	blocks, _ := yaml.JSONToYAML([]byte(config)) // it is valid
+	blocks, _ := yaml.Marshal(file) // what was parsed can be written
 	return string(blocks)
 }
 
