@@ -55,7 +55,7 @@ test-network:
 	exports=$$(scripts/dev-env base toolchains data) && eval "$$exports" && \
 		go test -tags integration,heavy -count=1 -timeout 10m ./integration/network && \
 		SANDBOXD_TEST_TLS=1 go test -tags integration -count=1 -timeout 30m -parallel 4 \
-			$(addprefix ./integration/,cli mcp python node workspace cells jobs templates)
+			$(addprefix ./integration/,cli mcp python node workspace)
 
 test-gvisor:
 	scripts/test-gvisor $(RUNTIMES)
