@@ -20,6 +20,7 @@ type Policy struct {
 	Persist      bool        `json:"persist,omitempty" doc:"Its files are saved when it ends."`
 	Reuse        Reuse       `json:"reuse,omitempty" doc:"With owner, its container may have served, and may serve, other sandboxes of the same user, tenant and policy."`
 	Runtime      string      `json:"runtime,omitempty" doc:"The runtime that its profile names, such as runsc."`
+	Account      string      `json:"account,omitempty" doc:"With user, as for a sandbox of E2B's protocol: the uid 65532 has that name too, and a home at /home/user."`
 }
 
 // Reuse says who may get a container after the sandbox that had it.

@@ -79,6 +79,8 @@ type Spec struct {
 	Keep bool
 	// Reuse says that it may be scrubbed, and serve again.
 	Reuse bool
+	// Guest gives the usual user the name [link.Guest] too.
+	Guest bool
 }
 
 // Kept says whether a policy's container must outlast its processes, for the sake of its files.
@@ -91,6 +93,7 @@ func NewSpec(sandboxID string, policy api.Policy) Spec {
 		UID: policy.UID, GID: policy.GID, Project: policy.Project, Disk: policy.Disk, Debug: policy.Debug, Keep: Kept(policy),
 		Reuse:   policy.Reuse == api.ReuseOwner,
 		Runtime: policy.Runtime,
+		Guest:   policy.Account == link.Guest,
 	}
 }
 

@@ -31,7 +31,7 @@ func NewSetup(policy api.Policy, image Image) link.Setup {
 	}
 	root := policy.UID == 0
 	sameUser := image.SavedBy != "" && root == (image.SavedBy == api.UserRoot)
-	setup.Disk = &link.Disk{Root: root, Readied: sameUser, Workdir: image.WorkingDir}
+	setup.Disk = &link.Disk{Root: root, Readied: sameUser, Guest: policy.Account == link.Guest, Workdir: image.WorkingDir}
 	if policy.Disk.Quota == api.QuotaHard {
 		setup.Disk.HardBytes = policy.Disk.SizeBytes + image.SizeBytes
 	}

@@ -28,6 +28,9 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 		os.Chmod("/tmp", 0o777|fs.ModeSticky),
 		syscall.Setgroups(nil), // Docker gives root the image's, such as disk and wheel
 	)
+	if err == nil && disk.Guest {
+		err = addGuest(disk)
+	}
 	if err == nil && disk.HardBytes > 0 {
 		report.Quota, err = a.probeQuota(disk.HardBytes)
 	}

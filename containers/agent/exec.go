@@ -25,7 +25,7 @@ func (a *agent) exec(command *link.Exec, stream *link.Stream) (link.Exit, error)
 		return link.Exit{Wall: time.Since(began), Counters: a.kernel.counters()}, err
 	}
 	// If this fails the stream has ended, and obey cancels the command.
-	_ = stream.SendJSON(link.KindReply, link.Started{Number: process.number, Counters: before})
+	_ = stream.SendJSON(link.KindReply, link.Started{Number: process.number, Pid: process.pid, Counters: before})
 
 	pumps := []*pump{a.startPump(process.stdio.stdout, link.KindData, stream, process.stdio.tty)}
 	if process.stdio.stderr != nil {

@@ -140,7 +140,7 @@ func (s site) prepareFor(spec containers.Spec) (*net.UnixListener, error) {
 		return nil, err
 	}
 	if etc, own := s.etcDir(spec); own {
-		if err := writeEtc(etc, spec.UID, spec.GID); err != nil {
+		if err := writeEtc(etc, spec); err != nil {
 			_ = listener.Close()
 			return nil, err
 		}

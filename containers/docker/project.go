@@ -17,10 +17,10 @@ func projectMount(project api.Project) mount.Mount {
 	}
 }
 
-// etcDir holds the container's files for /etc. A user other than the usual one
-// needs a set of its own, which goes when the link's directory does.
+// etcDir holds the container's files for /etc. A user other than the usual one, or with
+// another name, needs a set of its own, which goes when the link's directory does.
 func (s site) etcDir(spec containers.Spec) (dir string, own bool) {
-	if spec.UID == containers.UID && spec.GID == containers.UID {
+	if spec.UID == containers.UID && spec.GID == containers.UID && !spec.Guest {
 		return filepath.Join(s.dir, "etc"), false
 	}
 	return s.linkDir(spec.SandboxID), true

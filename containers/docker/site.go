@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/sandboxd/sandboxd/containers"
+	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 // Prepare lays out the files that containers mount, afresh. The caller must
@@ -31,12 +32,19 @@ func (e *Engine) Prepare(agentPath string) error {
 	}
 	// A copy, so that upgrading the package cannot pair this daemon with another release's agent.
 	e.site.agent = filepath.Join(e.site.dir, fmt.Sprintf("agent-%x", sha256.Sum256(agent)))
-	return errors.Join(writeExactly(e.site.agent, agent, 0o555), writeEtc(filepath.Join(e.site.dir, "etc"), containers.UID, containers.UID))
+	usual := containers.Spec{UID: containers.UID, GID: containers.UID}
+	return errors.Join(writeExactly(e.site.agent, agent, 0o555), writeEtc(filepath.Join(e.site.dir, "etc"), usual))
 }
 
-func writeEtc(dir string, uid, gid uint32) (err error) {
-	for _, file := range etcFiles(uid, gid) {
-		err = errors.Join(err, writeExactly(filepath.Join(dir, file.name), []byte(file.content), 0o444))
+func writeEtc(dir string, spec containers.Spec) (err error) {
+	// Of two names for one id, programs show the first.
+	first := map[string]string{}
+	if spec.Guest {
+		first["passwd"] = fmt.Sprintf("%s:x:%d:%d:%[1]s:%[4]s:/bin/bash\n", link.Guest, spec.UID, spec.GID, link.GuestHome)
+		first["group"] = fmt.Sprintf("%s:x:%d:\n", link.Guest, spec.GID)
+	}
+	for _, file := range etcFiles(spec.UID, spec.GID) {
+		err = errors.Join(err, writeExactly(filepath.Join(dir, file.name), []byte(first[file.name]+file.content), 0o444))
 	}
 	return err
 }

@@ -100,7 +100,7 @@ func (c *Container) exec(command link.Exec, stream *link.Stream) (link.Exit, err
 		timeout := time.AfterFunc(command.Timeout, func() { stop(stopped{Stopped: api.OutcomeTimedOut, Signal: int(syscall.SIGKILL)}) })
 		defer timeout.Stop()
 	}
-	if err := stream.SendJSON(link.KindReply, link.Started{Number: number}); err != nil {
+	if err := stream.SendJSON(link.KindReply, link.Started{Number: number, Pid: 1 + int(number)}); err != nil {
 		return link.Exit{}, err
 	}
 	go obey(stream, stop)

@@ -9,6 +9,12 @@ const (
 	Workspace = "/workspace"
 )
 
+// Guest is another name for the usual user, with a home of its own. Programs that were written for E2B expect both.
+const (
+	Guest     = "user"
+	GuestHome = "/home/user"
+)
+
 // AgentPath is where the agent's program is mounted.
 const AgentPath = "/.sandboxd/sandbox-agent"
 
@@ -28,6 +34,8 @@ type Disk struct {
 	Root bool
 	// Readied says that the image is a template of that same user's, whose owners and modes stay as they were saved.
 	Readied bool
+	// Guest asks for that name and its home.
+	Guest bool
 	// Workdir is the image's WORKDIR, which it need not hold.
 	Workdir string
 	// HardBytes is the most that a hard quota may let in, or 0 if there is none.

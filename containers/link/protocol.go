@@ -139,6 +139,7 @@ type Counters struct{ OOMKills, PidsDenied int64 }
 // Started is the first reply to an exec.
 type Started struct {
 	Number   uint64
+	Pid      int
 	Failure  string // why nothing was started, in which case only Exit follows
 	NotFound bool   // whether the failure is that PATH has no such program
 	Counters Counters

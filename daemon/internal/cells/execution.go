@@ -39,6 +39,7 @@ type execution struct {
 	lease *sandboxes.Lease
 	cell  api.Cell
 	mode  policy.WarmPython
+	setting Setting
 	*transcript
 	reserve fair.Reserve
 
@@ -84,7 +85,7 @@ func (e *execution) attempt(ctx context.Context) (api.Result, error) {
 		}
 		e.replaced = true
 	}
-	py, said, err := launch{mode: e.mode, env: e.lease.Environment(nil, false), workdir: e.lease.Plan.Workdir}.start(ctx, e.lease.Agent)
+	py, said, err := launch{mode: e.mode, env: e.lease.Environment(nil, false), workdir: cmp.Or(e.setting.Dir, e.lease.Plan.Workdir)}.start(ctx, e.lease.Agent)
 	if errors.Is(err, errNotReady) {
 		e.hear(kindStderr, []byte(said))
 		return e.notStarted(ctx, py), nil
@@ -125,7 +126,7 @@ func (e *execution) execute(caller context.Context) (api.Result, error) {
 	if e.cell.CPUSeconds < e.cell.TimeoutSeconds*e.lease.Plan.Limits.CPUs {
 		defer time.AfterFunc(cpuTick, func() { e.watchCPU(ctx, py, end) }).Stop()
 	}
-	refused, message := make(chan error, 1), request(append([]string{e.cell.Content}, py.settings...)...)
+	refused, message := make(chan error, 1), e.request(py)
 	go func() {
 		if err := py.send(sending, message); err != nil {
 			refused <- err
@@ -148,6 +149,15 @@ func (e *execution) execute(caller context.Context) (api.Result, error) {
 	py.listen(nil, nil)
 	py.settings = nil
 	return e.conclude(py, reason), nil
+}
+
+// request marks the cell's own variables with a NUL, which no setting has.
+func (e *execution) request(py *interpreter) []byte {
+	parts := append([]string{e.cell.Content}, py.settings...)
+	for name, value := range e.setting.Env {
+		parts = append(parts, "\x00"+name+"="+value)
+	}
+	return request(parts...)
 }
 
 func (e *execution) conclude(py *interpreter, reason stop) api.Result {

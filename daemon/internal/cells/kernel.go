@@ -67,7 +67,7 @@ func (k *kernel) run(caller context.Context, e *execution) (api.KernelResult, er
 		defer k.mu.Unlock()
 		k.python = py
 	}
-	if !hadVariables {
+	if !hadVariables && e.setting.Dir == "" {
 		e.python = takeWarm(e.lease, policy.WarmKernel)
 		e.started(e.python)
 	}

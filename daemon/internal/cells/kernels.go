@@ -45,14 +45,23 @@ func (ks *Kernels) Detach() {
 	ks.byName = nil
 }
 
+// Setting is what a transport can add to a cell. The zero Setting adds nothing.
+type Setting struct {
+	// Dir is where the kernel's Python starts, if this cell has to start it.
+	Dir string
+	// Env is set for this cell alone.
+	Env map[string]string
+}
+
 // Run runs a cell in the kernel that it names, after those that came before it. The end of ctx interrupts it.
 // The caller has reserved the cell's Bytes, and reserve is for what it shows.
-func (ks *Kernels) Run(ctx context.Context, lease *sandboxes.Lease, cell api.Cell, reserve fair.Reserve, live *Live) (api.KernelResult, error) {
+func (ks *Kernels) Run(ctx context.Context, lease *sandboxes.Lease, cell api.Cell, setting Setting, reserve fair.Reserve, live *Live) (api.KernelResult, error) {
 	k, err := ks.enter(lease, cmp.Or(cell.Kernel, api.DefaultKernel))
 	if err != nil {
 		return api.KernelResult{}, err
 	}
 	e := newExecution(lease, cell, policy.WarmKernel, newOutputs(reserve), reserve)
+	e.setting = setting
 	if live != nil {
 		defer live.follow(e.transcript)()
 	}

@@ -98,9 +98,7 @@ func (b *Backlog) trim() <-chan struct{} {
 // Read passes the output from offset on to visit, skipping what has been
 // dropped. With follow it waits for more, until the backlog is closed.
 func (b *Backlog) Read(ctx context.Context, offset int64, follow bool, visit func(Chunk) error) error {
-	b.mu.Lock()
-	end := b.end
-	b.mu.Unlock()
+	end := b.written()
 	for follow || offset < end {
 		chunk, closed, changed := b.at(offset)
 		switch {
@@ -139,4 +137,10 @@ func (b *Backlog) bytes() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.size
+}
+
+func (b *Backlog) written() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.end
 }

@@ -19,9 +19,20 @@ import (
 // tetherPatience is how long a tethered process waits for its caller to follow it.
 const tetherPatience = 30 * time.Second
 
+// Manner is how a transport has a process started, beyond what its spec can say.
+type Manner struct {
+	// NoStdin has it read /dev/null.
+	NoStdin bool
+	// Loose has a tethered process go on when its follower leaves.
+	Loose bool
+	// Note is kept with the process, and counted with it.
+	Note any
+}
+
 // Process is a command that outlives the request that started it.
 type Process struct {
 	*Running
+	Manner
 	number  int
 	tty     bool
 	backlog *Backlog
@@ -40,11 +51,15 @@ type Process struct {
 // endedBytes is what an ended process takes beside its output.
 const endedBytes = 4 << 10
 
-func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, memory *fair.Account, onEnd func()) (*Process, error) {
+func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, manner Manner, memory *fair.Account, onEnd func()) (*Process, error) {
 	// Each stream is kept for the Result, and both together for followers.
 	outputBytes := 3 * int64(OutputLimit(spec.Command))
 	inputBytes := link.StreamBytes + int64(len(spec.Stdin)+len(spec.StdinBase64))
-	if err := memory.Reserve(link.StreamBytes + outputBytes + inputBytes); err != nil {
+	var noteBytes int64
+	if manner.Note != nil {
+		noteBytes = fair.SizeOf(manner.Note)
+	}
+	if err := memory.Reserve(link.StreamBytes + outputBytes + inputBytes + noteBytes); err != nil {
 		return nil, err
 	}
 	lease, err := sandbox.Use()
@@ -52,7 +67,7 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, memory *fair
 		return nil, err
 	}
 	// Input that comes with the command is all of it, as in the foreground.
-	options := Options{KeepStdin: spec.TTY || spec.Stdin == "" && len(spec.StdinBase64) == 0}
+	options := Options{KeepStdin: spec.TTY || !manner.NoStdin && spec.Stdin == "" && len(spec.StdinBase64) == 0}
 	if spec.TTY {
 		options.TTY = &link.Size{Rows: cmp.Or(spec.Rows, 24), Cols: cmp.Or(spec.Cols, 80)}
 	}
@@ -61,10 +76,10 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, memory *fair
 		lease.Release()
 		return nil, err
 	}
-	p := &Process{Running: running, tty: spec.TTY, memory: memory, backlog: NewBacklog(OutputLimit(spec.Command)), ended: make(chan struct{})}
+	p := &Process{Running: running, Manner: manner, tty: spec.TTY, memory: memory, backlog: NewBacklog(OutputLimit(spec.Command)), ended: make(chan struct{})}
 	if spec.Tether {
 		p.backlog.Hold()
-		p.unclaimed.Store(time.AfterFunc(tetherPatience, p.Abort))
+		p.unclaimed.Store(time.AfterFunc(tetherPatience, p.untether))
 	}
 	output := NewOutput(spec.Command)
 	go func() { // ends with the command, at the latest when the sandbox does
@@ -74,7 +89,7 @@ func startProcess(sandbox *sandboxes.Sandbox, spec api.ProcessSpec, memory *fair
 			p.backlog.Sink(stream, data)
 		})
 		p.retainedBytes = output.bytes() + p.backlog.bytes()
-		memory.Overdraw(endedBytes + int64(p.retainedBytes) + fair.SizeOf(result))
+		memory.Overdraw(endedBytes + noteBytes + int64(p.retainedBytes) + fair.SizeOf(result))
 		output.Fill(&result)
 		if result.Outcome == api.OutcomeCancelled && p.killed.Load() {
 			result.Outcome = api.OutcomeSignaled
@@ -98,6 +113,24 @@ func (p *Process) Abort() {
 	p.backlog.Release()
 	p.Cancel()
 }
+
+func (p *Process) untether() {
+	p.backlog.Release()
+	if !p.Loose {
+		p.Cancel()
+	}
+}
+
+// Pid is the process's id in its sandbox, by the agent's word. It is 0 if it did not start.
+func (p *Process) Pid() int {
+	if !p.started() {
+		return 0
+	}
+	return p.process.Pid
+}
+
+// Written is the offset that its next output will have.
+func (p *Process) Written() int64 { return p.backlog.written() }
 
 // Ended is closed when the process has its result.
 func (p *Process) Ended() <-chan struct{} { return p.ended }
@@ -152,7 +185,7 @@ func (p *Process) Read(ctx context.Context, offset int64, follow bool, visit fun
 		return p.backlog.Read(ctx, offset, follow, visit)
 	}
 	tether.Stop()
-	defer p.Abort()
+	defer p.untether()
 	p.backlog.Advance(offset)
 	return p.backlog.Read(ctx, offset, true, func(chunk Chunk) error {
 		defer p.backlog.Advance(chunk.Offset + int64(len(chunk.Data)))

@@ -45,12 +45,12 @@ func (t *Table) Detach() {
 }
 
 // Start starts a process whose spec has passed Check, with its memory from the budget of the sandbox's owner.
-func (t *Table) Start(spec api.ProcessSpec, budget *fair.Budget) (*Process, error) {
+func (t *Table) Start(spec api.ProcessSpec, manner Manner, budget *fair.Budget) (*Process, error) {
 	if err := t.takePlace(); err != nil {
 		return nil, err
 	}
 	memory := budget.Open(t.sandbox.Owner())
-	p, err := startProcess(t.sandbox, spec, memory, func() {
+	p, err := startProcess(t.sandbox, spec, manner, memory, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.forgetOld()

@@ -12,13 +12,21 @@ import (
 // maxVolumes bounds what an image that a caller chose can add to a policy, and to a start.
 const maxVolumes = 100
 
+// UserGuest is a spec's user that only E2B's transport asks for. The sandbox gets the account [link.Guest],
+// and is root's if its profile allows that, since E2B's callers choose a user for each command.
+const UserGuest = "e2b"
+
 // grant gives the plan the user and the debugging that a request asks for, if its profile allows them.
 func (p *Plan) grant(spec api.Spec) error {
 	profile := p.Profile
 	p.Root = spec.User == api.UserRoot || spec.User == "" && profile.Root
 	p.Debug = spec.Debug
+	p.Guest = spec.User == UserGuest
+	if p.Guest {
+		p.Root = profile.AllowRoot && p.Limits.DiskBytes > 0
+	}
 	switch {
-	case !slices.Contains([]string{"", api.UserSandbox, api.UserRoot}, spec.User):
+	case !slices.Contains([]string{"", api.UserSandbox, api.UserRoot, UserGuest}, spec.User):
 		return api.Errorf(api.CodeInvalidRequest, "user: must be sandbox or root")
 	case p.Root && !profile.AllowRoot:
 		return api.Errorf(api.CodeForbidden, "user: the profile %q does not allow root; use another, or ask an admin to set its allow_root", profile.Name)
@@ -76,6 +84,7 @@ func (p *Plan) Bare() *Plan {
 	bare.Limits = p.Limits
 	bare.Root = p.Root
 	bare.Debug = p.Debug
+	bare.Guest = p.Guest
 	return bare
 }
 
@@ -83,6 +92,9 @@ func (p *Plan) Bare() *Plan {
 func (p *Plan) User() link.User {
 	if p.Root {
 		return link.User{Name: api.UserRoot, Home: "/root"}
+	}
+	if p.Guest {
+		return link.User{Name: link.Guest, Home: link.GuestHome}
 	}
 	return link.User{Name: containers.User, Home: containers.Home}
 }

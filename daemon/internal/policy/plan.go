@@ -37,6 +37,8 @@ type Plan struct {
 	// ImageByPattern says that the profile does not list Image by its name.
 	ImageByPattern bool
 	Root, Debug    bool
+	// Guest gives the usual user the name and the home of [link.Guest].
+	Guest bool
 	// Quota is the disk's, from Settle on.
 	Quota api.DiskQuota
 	// OwnWorkdir says that the request or the kind chose Workdir, so that the image does not.
@@ -120,6 +122,9 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 	if p.Limits.DiskBytes == 0 {
 		own[containers.Home] = quarter
 	}
+	if p.Guest && p.Limits.DiskBytes == 0 {
+		own[link.GuestHome] = cmp.Or(sizes[link.GuestHome], p.Limits.WorkspaceBytes)
+	}
 	maps.DeleteFunc(own, func(_ string, size int64) bool { return size == 0 })
 	maps.Copy(sizes, own)
 	policy := api.Policy{
@@ -132,6 +137,9 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 	}
 	if p.Reuses() {
 		policy.Reuse = api.ReuseOwner
+	}
+	if p.Guest {
+		policy.Account = link.Guest
 	}
 	if p.Root {
 		policy.UID, policy.GID = 0, 0

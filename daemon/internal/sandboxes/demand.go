@@ -25,12 +25,13 @@ type shape struct {
 	layer       string // the image of a template's disk, if it starts from one
 	limits      api.Limits
 	root, debug bool
+	guest bool
 	// python says that it is only for a one-off cell, whose interpreter it has started.
 	python bool
 }
 
 func shapeOf(plan *policy.Plan) shape {
-	return shape{profile: plan.Profile, image: plan.Image, limits: plan.Limits, root: plan.Root, debug: plan.Debug}
+	return shape{profile: plan.Profile, image: plan.Image, limits: plan.Limits, root: plan.Root, debug: plan.Debug, guest: plan.Guest}
 }
 
 func defaultShape(profile *policy.Profile) shape { return shapeOf(profile.DefaultPlan()) }

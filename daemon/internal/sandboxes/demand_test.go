@@ -109,7 +109,7 @@ func TestATemplatesDiskIsKeptWarmUntilTheTemplateGoes(t *testing.T) {
 		w.Engine.SetQuota(api.QuotaHard)
 		parent := w.create(alice, withDisk(gib))
 		w.Engine.Container(parent.ID).SetFile("/opt/tool", []byte("x"))
-		_, err := parent.Save(w.Context(), alice.Owner(), "tools")
+		_, err := parent.Save(w.Context(), alice.Owner(), "tools", nil)
 		w.must(err)
 		parent.End(api.EndDeleted)
 		hasTool := func(c *fake.Container) bool {

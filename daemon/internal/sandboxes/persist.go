@@ -144,7 +144,7 @@ func (s *Sandbox) saveLive() error {
 	if err := s.capture(m.ctx, draft); err != nil {
 		return err
 	}
-	_, err = s.commit(draft, true, began)
+	_, err = s.commit(draft, templates.Saved{Final: true}, began)
 	return err
 }
 

@@ -91,7 +91,7 @@ func (s *Sandbox) rescueOnce(rescue templates.Rescue) error {
 	if err := s.stack(m.ctx, draft, *rescue.Root, addedBytes); err != nil {
 		return err
 	}
-	_, err = s.commit(draft, true, began)
+	_, err = s.commit(draft, templates.Saved{Final: true}, began)
 	return err
 }
 

@@ -21,14 +21,14 @@ func (m *Manager) room() templates.Room {
 }
 
 // Save stores the sandbox's whole filesystem, as it is at one moment, as a template of owner's.
-func (s *Sandbox) Save(ctx context.Context, owner policy.Owner, name string) (saved api.Template, err error) {
+func (s *Sandbox) Save(ctx context.Context, owner policy.Owner, name string, note []byte) (saved api.Template, err error) {
 	if err := templates.CheckName("name", name); err != nil {
 		return saved, err
 	}
 	key := templates.KeyOf(owner, name)
 	began := time.Now()
 	err = s.copyInto(ctx, key, func(draft *templates.Draft) error {
-		saved, err = s.commit(draft, false, began)
+		saved, err = s.commit(draft, templates.Saved{Note: note}, began)
 		return err
 	})
 	return saved, err
@@ -82,8 +82,10 @@ func (s *Sandbox) copyInto(ctx context.Context, key templates.Key, keep func(*te
 	return keep(draft)
 }
 
-func (s *Sandbox) commit(draft *templates.Draft, final bool, began time.Time) (api.Template, error) {
-	record, err := draft.Commit(templates.Saved{SandboxID: s.ID, Profile: s.Describe().Profile, Final: final})
+func (s *Sandbox) commit(draft *templates.Draft, saved templates.Saved, began time.Time) (api.Template, error) {
+	saved.SandboxID = s.ID
+	saved.Profile = s.Describe().Profile
+	record, err := draft.Commit(saved)
 	if err != nil {
 		return api.Template{}, err
 	}

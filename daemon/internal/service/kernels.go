@@ -5,10 +5,19 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/cells"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 // Cell runs a cell in the kernel that it names, after those that came before it. live may be nil.
 func (s Sandbox) Cell(ctx context.Context, cell api.Cell, live *cells.Live) (api.KernelResult, error) {
+	return s.CellIn(ctx, cell, cells.Setting{}, live)
+}
+
+// CellIn is Cell with a setting.
+func (s Sandbox) CellIn(ctx context.Context, cell api.Cell, setting cells.Setting, live *cells.Live) (api.KernelResult, error) {
+	if err := policy.CheckEnv(setting.Env); err != nil {
+		return api.KernelResult{}, err
+	}
 	lease, err := s.use(cells.Bytes(cell))
 	if err != nil {
 		return api.KernelResult{}, err
@@ -18,7 +27,7 @@ func (s Sandbox) Cell(ctx context.Context, cell api.Cell, live *cells.Live) (api
 	if err != nil {
 		return api.KernelResult{}, err
 	}
-	result, err := kernels.Run(ctx, lease, cell, s.call.Reserve, live)
+	result, err := kernels.Run(ctx, lease, cell, setting, s.call.Reserve, live)
 	return result, lease.ExplainTo(ctx, err)
 }
 

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"io"
+	"math"
 	"sync"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -14,22 +15,31 @@ import (
 
 // StartProcess starts a command in the background.
 func (s Sandbox) StartProcess(ctx context.Context, spec api.ProcessSpec) (api.Process, error) {
-	if err := commands.Check(spec.Command); err != nil {
+	process, err := s.Launch(spec, commands.Manner{})
+	if err != nil {
 		return api.Process{}, err
+	}
+	return process.Describe(ctx), nil
+}
+
+// Launch is StartProcess for a transport that goes on to work with the process.
+func (s Sandbox) Launch(spec api.ProcessSpec, manner commands.Manner) (Process, error) {
+	if err := commands.Check(spec.Command); err != nil {
+		return Process{}, err
 	}
 	table, err := commands.TableOf(s.sandbox)
 	if err != nil {
-		return api.Process{}, err
+		return Process{}, err
 	}
 	if err := s.call.Reserve(commands.SendingBytes(spec.Command)); err != nil {
-		return api.Process{}, err
+		return Process{}, err
 	}
-	process, err := table.Start(spec, s.call.service.options.Budget)
+	process, err := table.Start(spec, manner, s.call.service.options.Budget)
 	if err != nil {
-		return api.Process{}, err
+		return Process{}, err
 	}
 	s.call.atEnd(process.Release)
-	return s.call.describe(ctx, process)[0], nil
+	return Process{s.call, s.sandbox, process}, nil
 }
 
 // describe takes processes that the call has pinned, and so need not pay for their results again.
@@ -82,6 +92,33 @@ func (s Sandbox) Process(id string) (Process, error) {
 	s.call.atEnd(process.Release)
 	return Process{s.call, s.sandbox, process}, nil
 }
+
+// AllProcesses returns every background process that the sandbox keeps, oldest first. It asks nothing of the sandbox.
+func (s Sandbox) AllProcesses() ([]Process, error) {
+	table, err := commands.TableOf(s.sandbox)
+	if err != nil {
+		return nil, err
+	}
+	kept, _ := table.List(0, math.MaxInt)
+	processes := make([]Process, len(kept))
+	for i, process := range kept {
+		s.call.atEnd(process.Release)
+		processes[i] = Process{s.call, s.sandbox, process}
+	}
+	return processes, nil
+}
+
+// Pid is the process's id in its sandbox, or 0 if it did not start.
+func (p Process) Pid() int { return p.process.Pid() }
+
+// Note is what it was launched with.
+func (p Process) Note() any { return p.process.Note }
+
+// Written is the offset that its next output will have.
+func (p Process) Written() int64 { return p.process.Written() }
+
+// Result is nil until it has ended.
+func (p Process) Result() *api.Result { return p.process.Result() }
 
 // Describe returns the process's state.
 func (p Process) Describe(ctx context.Context) api.Process { return p.call.describe(ctx, p.process)[0] }

@@ -126,6 +126,9 @@ func (c *Call) Record(ref string) (Record, error) {
 // Describe returns the sandbox with its usage.
 func (r Record) Describe(ctx context.Context) api.Sandbox { return r.sandbox.DescribeLive(ctx) }
 
+// Summary is Describe without the usage, and so never waits.
+func (r Record) Summary() api.Sandbox { return r.sandbox.Describe() }
+
 // Attestation returns the policy and its checks.
 func (r Record) Attestation() (api.Attestation, error) { return r.sandbox.Attestation() }
 
@@ -148,6 +151,12 @@ func (c *Call) Sandbox(ref string) (Sandbox, error) {
 		return Sandbox{}, api.Errorf(api.CodeForbidden, "this sandbox runs a job, and takes nothing else; use the job's routes")
 	}
 	return Sandbox{record}, nil
+}
+
+// Attach has a transport's state end with the sandbox. A sandbox takes one of each type.
+func Attach[T sandboxes.Attachment](s Sandbox, state T) error {
+	_, err := sandboxes.Attached(s.sandbox, func() T { return state })
+	return err
 }
 
 // use reserves a stream on the link and bytes more, and leases the sandbox. The caller releases the lease.

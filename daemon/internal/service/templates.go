@@ -35,11 +35,17 @@ func (t Templates) List(page Page) (api.TemplateList, error) {
 
 // Get describes a template.
 func (t Templates) Get(name string) (api.Template, error) {
+	template, _, err := t.GetNoted(name)
+	return template, err
+}
+
+// GetNoted is Get with the note that the template was saved with, if any.
+func (t Templates) GetNoted(name string) (_ api.Template, note []byte, err error) {
 	if err := templates.CheckName("name", name); err != nil {
-		return api.Template{}, err
+		return api.Template{}, nil, err
 	}
 	record, err := t.store.Get(templates.KeyOf(t.owner.Owner(), name))
-	return record.Describe(), err
+	return record.Describe(), record.Note, err
 }
 
 // Delete deletes a template. The sandboxes that started from it work on.
@@ -54,10 +60,15 @@ func (t Templates) Delete(name string) error {
 
 // SaveTemplate stores the sandbox's whole filesystem as a template of the caller's.
 func (s Sandbox) SaveTemplate(ctx context.Context, spec api.TemplateSpec) (api.Template, error) {
+	return s.SaveNoted(ctx, spec.Name, nil)
+}
+
+// SaveNoted is SaveTemplate with a note of the transport's, which is stored and replaced in one step with the files.
+func (s Sandbox) SaveNoted(ctx context.Context, name string, note []byte) (api.Template, error) {
 	if err := s.call.Reserve(link.StreamBytes); err != nil {
 		return api.Template{}, err
 	}
-	return s.sandbox.Save(ctx, s.call.caller.Owner(), spec.Name)
+	return s.sandbox.Save(ctx, s.call.caller.Owner(), name, note)
 }
 
 // Fork makes sandboxes that have this one's files, and passes them to deliver. If that fails they are ended, as by Create.

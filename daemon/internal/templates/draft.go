@@ -209,6 +209,7 @@ type Saved struct {
 	SandboxID, Profile string
 	// Final says that the sandbox has ended, so that it needs no rescue any more.
 	Final bool
+	Note  []byte
 }
 
 // Commit replaces the template in one step, and returns once that is on the disk.
@@ -219,12 +220,12 @@ func (d *Draft) Commit(from Saved) (Record, error) {
 	// The template that it was to replace may have been deleted meanwhile.
 	replaced, _ := s.Get(d.key)
 	d.replacedBytes = replaced.SizeBytes
-	if err := d.Grow(fair.SizeOf(d.Root)); err != nil {
+	if err := d.Grow(fair.SizeOf(d.Root) + 2*int64(len(from.Note))); err != nil {
 		return Record{}, err
 	}
 	record := Record{
 		Key: d.key, ID: newName("tp-"), User: config.UserName(d.key.Owner()), Profile: from.Profile, SizeBytes: d.sizeBytes,
-		CreatedAt: time.Now().UTC(), SandboxID: from.SandboxID, Final: from.Final, Content: d.Content,
+		CreatedAt: time.Now().UTC(), SandboxID: from.SandboxID, Final: from.Final, Note: from.Note, Content: d.Content,
 	}
 	var rescue *Rescue
 	err := s.db.Update(func(tx *bolt.Tx) (err error) {

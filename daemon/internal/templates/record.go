@@ -126,6 +126,8 @@ type Record struct {
 	// SandboxID is the sandbox that was saved, and Final says that it had ended.
 	SandboxID string `json:"sandbox_id"`
 	Final     bool   `json:"final"`
+	// Note is a transport's own, and means nothing to the store.
+	Note []byte `json:"note,omitempty"`
 	Content
 }
 

@@ -30,6 +30,7 @@ class Channel:
         # Copies, since a cell may close or redirect 1 and 2.
         self.stdout, self.stderr = os.dup(1), os.dup(2)
         self.preloaded: set[str] = set()
+        self.cell_variables: list[bytes] = []  # NAME=VALUE, for the latest cell alone
         self.python = find_python()
         sys.argv[:] = [""]
         write_in_slices(sys.stdout)
@@ -62,7 +63,9 @@ class Channel:
 
     def next_cell(self) -> str:
         """Waits for a cell. The first one for a pooled interpreter brings the sandbox's own settings."""
-        content, *settings = read_parts(self.requests)
+        content, *rest = read_parts(self.requests)
+        self.cell_variables = [part[1:] for part in rest if part.startswith(b"\0")]
+        settings = [part for part in rest if not part.startswith(b"\0")]
         if settings:
             started_in = os.getcwdb()
             os.chdir(settings[0])

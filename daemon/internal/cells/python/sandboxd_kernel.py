@@ -58,6 +58,21 @@ def descriptor_for(stream: TextIO | None) -> Iterator[int | None]:
             shutil.copyfileobj(spool, stream)
 
 
+@contextlib.contextmanager
+def variables(settings: list[bytes]) -> Iterator[None]:
+    """Sets each NAME=VALUE for one cell."""
+    before: dict[bytes, bytes | None] = {}
+    for setting in settings:
+        name, _, value = setting.partition(b"=")
+        before[name] = os.environb.get(name)
+        os.environb[name] = value
+    yield
+    for name, old in before.items():
+        os.environb.pop(name, None)
+        if old is not None:
+            os.environb[name] = old
+
+
 def usage() -> tuple[float, int]:
     both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     return sum(used.ru_utime + used.ru_stime for used in both), max(used.ru_maxrss for used in both) << 10
@@ -158,7 +173,8 @@ def main(here: list[str]) -> None:
         loop.run_until_request()
         content = channel.next_cell()
         cpu_before, _ = usage()
-        error = kernel.execute(content)
+        with variables(channel.cell_variables):
+            error = kernel.execute(content)
         with contextlib.suppress(Exception):
             sys.stdout.flush()
         if outputs.forked():
