@@ -1,0 +1,147 @@
+package e2b
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers/link"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+)
+
+const (
+	accessHeader  = "X-Access-Token"
+	trafficHeader = "E2B-Traffic-Access-Token"
+	// maxSignedBytes bounds what a stranger can have hashed, once for each guest.
+	maxSignedBytes = policy.MaxPathBytes + 512
+)
+
+// Neither quotes what was sent.
+var (
+	errToken     = api.Errorf(api.CodeUnauthenticated, "the sandbox's token is missing or wrong, or its key has changed; connect to it again")
+	errSignature = api.Errorf(api.CodeUnauthenticated, "the URL's signature is wrong or has expired, or its sandbox has ended")
+)
+
+func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+func byToken(c *call) (policy.Principal, error) {
+	return c.admitNamed(func(issued tokens) bool { return same(c.request.Header.Get(accessHeader), issued.access) })
+}
+
+// byEitherToken is for the interpreter, to whose contexts the SDKs send only the traffic token.
+// That token may be handed to a port's visitors, so it runs no code.
+func byEitherToken(c *call) (policy.Principal, error) {
+	if c.request.URL.Path == "/execute" {
+		return byToken(c)
+	}
+	return c.admitNamed(func(issued tokens) bool {
+		return same(c.request.Header.Get(trafficHeader), issued.traffic) || same(c.request.Header.Get(accessHeader), issued.access)
+	})
+}
+
+// admitNamed admits a request to the sandbox that its host or its header names.
+func (c *call) admitNamed(opens func(tokens) bool) (policy.Principal, error) {
+	label, _ := hostLabel(c.Config().Listen, c.request)
+	_, id, _ := parseHost(label)
+	id = cmp.Or(id, c.request.Header.Get("E2b-Sandbox-Id"))
+	if id == "" {
+		return policy.Principal{}, errToken
+	}
+	g := c.guests.find(id)
+	if g == nil {
+		return policy.Principal{}, errNoSandbox
+	}
+	if !opens(g.currentTokens()) {
+		return policy.Principal{}, errToken
+	}
+	return c.admit(g)
+}
+
+func (c *call) admit(g *guest) (policy.Principal, error) {
+	if c.Config().Keys[g.currentTokens().key].Name != g.owner.Key {
+		return policy.Principal{}, errToken
+	}
+	c.guest = g
+	c.owner = g.owner
+	return c.Gate.AdmitVisitor(c.request, g.owner, g.sandboxID)
+}
+
+// byTokenOrSignature finds a signed URL's sandbox by trying each, since the URL does not name one.
+func byTokenOrSignature(operation string) func(*call) (policy.Principal, error) {
+	return func(c *call) (policy.Principal, error) {
+		if !c.query.Has("signature") {
+			return byToken(c)
+		}
+		before := c.query.Get("path") + ":" + operation + ":" + c.query.Get("username") + ":"
+		after := ""
+		if c.query.Has("signature_expiration") {
+			expiry, err := strconv.ParseInt(c.query.Get("signature_expiration"), 10, 64)
+			if err != nil || time.Now().Unix() > expiry {
+				return policy.Principal{}, errSignature
+			}
+			after = ":" + strconv.FormatInt(expiry, 10)
+		}
+		// With a colon in the user, one text could be read as two requests.
+		if len(before) > maxSignedBytes || strings.Contains(c.query.Get("username"), ":") {
+			return policy.Principal{}, errSignature
+		}
+		for _, g := range c.guests.all() {
+			if same(c.query.Get("signature"), sign(before+g.currentTokens().access+after)) {
+				return c.admit(g)
+			}
+		}
+		return policy.Principal{}, errSignature
+	}
+}
+
+func sign(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "v1_" + base64.RawStdEncoding.EncodeToString(sum[:])
+}
+
+// onSandbox hands a handler the sandbox that the request was admitted to, and no other.
+func onSandbox(handle inside) func(*call) error {
+	return func(c *call) error {
+		found, err := c.guest.awake(c.Context(), c.Call)
+		if err != nil {
+			return err
+		}
+		return handle(c, found.sandbox)
+	}
+}
+
+// account is a user of the sandbox.
+type account struct{ name, home string }
+
+// account returns the user that a request names. That is no credential: the profile says who may be asked for.
+func (c *call) account() (account, error) {
+	name, _, _ := c.request.BasicAuth()
+	if c.request.URL.Path == "/files" {
+		name = c.query.Get("username")
+	}
+	switch {
+	case name == "" && c.guest.rootByDefault:
+		return account{api.UserRoot, link.GuestHome}, nil
+	case name == "" || name == link.Guest:
+		return account{link.Guest, link.GuestHome}, nil
+	case !c.guest.root:
+		return account{}, api.Errorf(api.CodeForbidden,
+			"user: this sandbox has only the user %q; for %.64q, ask an admin to give its profile a disk and allow_root", link.Guest, name)
+	case name == api.UserRoot:
+		return account{name, "/root"}, nil
+	}
+	return account{name, "/home/" + name}, nil
+}
+
+// resolve starts a relative path, and ~, at the user's home.
+func (a account) resolve(name string) string {
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		return a.home + name[1:]
+	}
+	return policy.Absolute(a.home, name)
+}

@@ -1,0 +1,77 @@
+package e2b
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sandboxd/sandboxd/api"
+)
+
+type cellText struct {
+	Type      api.Stream `json:"type"`
+	Text      string     `json:"text"`
+	Timestamp int64      `json:"timestamp"` // in nanoseconds
+}
+
+type cellError struct {
+	Type      string `json:"type"`
+	Name      string `json:"name"`
+	Value     string `json:"value"`
+	Traceback string `json:"traceback"`
+}
+
+// execution turns a cell's outputs into lines. A failed write ends the context, which interrupts the cell.
+type execution struct {
+	lines  *pulse
+	failed bool
+}
+
+func (e *execution) show(output api.CellOutput) {
+	switch output.OutputType {
+	case api.OutputStream:
+		_ = e.lines.send(cellText{output.Name, output.Text, time.Now().UnixNano()})
+	case api.OutputExecuteResult, api.OutputDisplayData:
+		_ = e.lines.send(result(output))
+	case api.OutputError:
+		e.failed = true
+		_ = e.lines.send(cellError{"error", *output.EName, *output.EValue, strings.Join(output.Traceback, "\n")})
+	}
+}
+
+// result names an output's formats as the SDKs do. Those that they do not know go under extra.
+func result(output api.CellOutput) object {
+	names := map[string]string{
+		"text/plain": "text", "text/html": "html", "text/markdown": "markdown", "text/latex": "latex",
+		"image/svg+xml": "svg", "image/png": "png", "image/jpeg": "jpeg",
+		"application/pdf": "pdf", "application/json": "json", "application/javascript": "javascript",
+	}
+	line := object{"type": "result", "is_main_result": output.OutputType == api.OutputExecuteResult}
+	extra := map[string]json.RawMessage{}
+	for mediaType, content := range output.Data {
+		if name := names[mediaType]; name != "" {
+			line[name] = content
+		} else {
+			extra[mediaType] = content
+		}
+	}
+	if len(extra) > 0 {
+		line["extra"] = extra
+	}
+	return line
+}
+
+// finish says what the outputs have not: that some were cut, or that the cell was stopped with no exception.
+func (e *execution) finish(ended api.KernelResult) error {
+	if ended.Truncated {
+		notice := fmt.Sprintf("\n[some output was left out: a cell may print %d bytes to each stream, and show 32 MiB]\n", cellOutputBytes)
+		_ = e.lines.send(cellText{api.Stderr, notice, time.Now().UnixNano()})
+	}
+	if !e.failed && (ended.ExitCode == nil || *ended.ExitCode != 0) {
+		_ = e.lines.send(cellError{"error", "ExecutionFailed", *cmp.Or(ended.Error, new(string(ended.Outcome))), ""})
+	}
+	_ = e.lines.send(object{"type": "number_of_executions", "execution_count": ended.ExecutionCount})
+	return e.lines.send(object{"type": "end_of_execution"})
+}
