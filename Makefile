@@ -10,7 +10,7 @@ FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-network test-gvisor test-hosts test-vm clean
+.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -56,6 +56,10 @@ test-network:
 		go test -tags integration,heavy -count=1 -timeout 10m ./integration/network && \
 		SANDBOXD_TEST_TLS=1 go test -tags integration -count=1 -timeout 30m -parallel 4 \
 			$(addprefix ./integration/,cli mcp python node workspace)
+
+test-e2b:
+	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
+		go test -tags integration -count=1 -parallel 4 -timeout 15m ./integration/e2b -pairs old,new
 
 test-gvisor:
 	scripts/test-gvisor $(RUNTIMES)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/proxy"
+	"github.com/sandboxd/sandboxd/daemon/internal/e2b"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
 )
 
@@ -64,5 +65,6 @@ func keepListener(old, loaded *config.Config) {
 // networkServer names the protocols on the network. The first that takes a request has it.
 func (d *daemon) networkServer(api *server.Server) *http.Server {
 	ports := proxy.Proxy{Service: d.service, Gate: d.gate}
-	return d.gate.Server(api.HTTP.ErrorLog, proxy.Previews{Proxy: ports}, api)
+	foreign := e2b.New(e2b.Options{Service: d.service, Server: api, Gate: d.gate, Ports: ports, Config: d.config.Load})
+	return d.gate.Server(api.HTTP.ErrorLog, proxy.Previews{Proxy: ports}, foreign, api)
 }

@@ -16,6 +16,7 @@ var layers = [][]string{
 	{"cmd/sandboxd", "cmd/sandboxctl", "cmd/sandbox-agent"},
 	{"cmd/sandboxctl/internal"},
 	{"daemon"},
+	{"daemon/internal/e2b"},
 	{"daemon/internal/server"},
 	{"daemon/internal/proxy"},
 	{"daemon/internal/gate", "daemon/internal/gate/gatetest"},

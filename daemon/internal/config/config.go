@@ -26,6 +26,8 @@ type Config struct {
 	// Listen is nil unless the file has that key.
 	Listen *Listen
 	Keys   Keys
+	// E2B is nil unless that protocol is on.
+	E2B *E2B
 	// Warnings are about what is valid, and probably a slip.
 	Warnings []string
 }
@@ -49,6 +51,7 @@ type file struct {
 	} `yaml:"snapshots"`
 	Listen        *listen            `yaml:"listen"`
 	Keys          keys               `yaml:"keys"`
+	E2B           *E2B               `yaml:"e2b"`
 	Registries    registries         `yaml:"registries"`
 	UpstreamProxy *upstreamProxy     `yaml:"upstream_proxy"`
 	Profiles      map[string]profile `yaml:"profiles"`
@@ -106,6 +109,8 @@ func Parse(text string) (*Config, error) {
 	config.Registries = written.Registries.resolve(doc.At("registries"))
 	config.Listen = written.Listen.resolve(doc.At("listen"))
 	config.Keys = written.Keys.resolve(doc.At("keys"))
+	config.E2B = written.E2B
+	config.checkE2B(doc)
 	config.warnOfKeys(doc)
 	config.warnOfSlips(doc)
 	config.Warnings = doc.Warnings()

@@ -46,8 +46,7 @@ func byEitherToken(c *call) (policy.Principal, error) {
 
 // admitNamed admits a request to the sandbox that its host or its header names.
 func (c *call) admitNamed(opens func(tokens) bool) (policy.Principal, error) {
-	label, _ := hostLabel(c.Config().Listen, c.request)
-	_, id, _ := parseHost(label)
+	_, id := parseHost(c.request)
 	id = cmp.Or(id, c.request.Header.Get("E2b-Sandbox-Id"))
 	if id == "" {
 		return policy.Principal{}, errToken
@@ -62,8 +61,11 @@ func (c *call) admitNamed(opens func(tokens) bool) (policy.Principal, error) {
 	return c.admit(g)
 }
 
+// keyHolds says whether the key that the guest's tokens follow from is still its owner's.
+func (g *guest) keyHolds() bool { return g.transport.Config().Keys[g.currentTokens().key].Name == g.owner.Key }
+
 func (c *call) admit(g *guest) (policy.Principal, error) {
-	if c.Config().Keys[g.currentTokens().key].Name != g.owner.Key {
+	if !g.keyHolds() {
 		return policy.Principal{}, errToken
 	}
 	c.guest = g

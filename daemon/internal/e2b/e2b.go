@@ -14,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/gate"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
+	"github.com/sandboxd/sandboxd/daemon/internal/proxy"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
 	"github.com/sandboxd/sandboxd/daemon/internal/service"
 )
@@ -26,6 +27,7 @@ type Options struct {
 	Service *service.Service
 	Server  *server.Server
 	Gate    *gate.Gate
+	Ports   proxy.Proxy
 	Config  func() *config.Config
 }
 
@@ -52,28 +54,25 @@ func New(options Options) *Transport {
 	return t
 }
 
-// Takes leaves alone the host names that are others' to serve, whatever their path.
+// Takes has every request to a sandbox's host name, even with the protocol off, so that no other is ever served at that origin.
 func (t *Transport) Takes(r *http.Request) bool {
-	settings := t.Config()
-	if settings.E2B == nil {
-		return false
-	}
-	label, inDomain := hostLabel(settings.Listen, r)
-	if _, _, ours := parseHost(label); ours {
+	if _, id := parseHost(r); id != "" {
 		return true
 	}
 	_, pattern := t.mux.Handler(r)
-	return pattern != "" && (!inDomain || label == "api")
+	return pattern != "" && t.Config().E2B != nil
 }
 
 func (t *Transport) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	label, _ := hostLabel(t.Config().Listen, r)
-	port, id, ours := parseHost(label)
-	if ours && port != envdPort && port != interpreterPort {
+	port, id := parseHost(r)
+	switch {
+	case t.Config().E2B == nil:
+		http.NotFound(w, r)
+	case id != "" && port != envdPort && port != interpreterPort:
 		t.servePort(w, r, id, port)
-		return
+	default:
+		t.mux.ServeHTTP(w, r)
 	}
-	t.mux.ServeHTTP(w, r)
 }
 
 // call is one request, and its reply.
@@ -108,8 +107,7 @@ func byKey(c *call) (policy.Principal, error) {
 	if c.key == "" {
 		return policy.Principal{}, api.Errorf(api.CodeUnauthenticated, "this route needs a key; set E2B_API_KEY")
 	}
-	// The SDK would never send one there, so a page of the sandbox's may have.
-	if label, inDomain := hostLabel(c.Config().Listen, c.request); inDomain && label != "api" {
+	if _, id := parseHost(c.request); id != "" {
 		return policy.Principal{}, api.Errorf(api.CodeNotFound, "a sandbox's host name does not serve this route")
 	}
 	caller, err := c.Gate.Admit(c.request, c.key)

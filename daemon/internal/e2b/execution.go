@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -57,10 +58,23 @@ func result(output api.CellOutput) object {
 			extra[mediaType] = content
 		}
 	}
+	if text, found := output.Data["text/plain"]; found {
+		line["text"] = unquoted(text)
+	}
 	if len(extra) > 0 {
 		line["extra"] = extra
 	}
 	return line
+}
+
+// unquoted takes Python's quotes off a string's value, as E2B does.
+func unquoted(encoded json.RawMessage) any {
+	var text string
+	quoted := bytes.HasPrefix(encoded, []byte(`"'`)) || bytes.HasPrefix(encoded, []byte(`"\"`))
+	if !quoted || json.Unmarshal(encoded, &text) != nil || len(text) < 2 || text[len(text)-1] != text[0] {
+		return encoded
+	}
+	return text[1 : len(text)-1]
 }
 
 // finish says what the outputs have not: that some were cut, or that the cell was stopped with no exception.

@@ -30,9 +30,12 @@ type codeContext struct {
 	Cwd      string `json:"cwd"`
 }
 
+// refusal has the status 404, since with most others the earlier SDKs drop the message.
+func refusal(format string, args ...any) error { return api.Errorf(api.CodeNotFound, format, args...) }
+
 func checkLanguage(language string) error {
 	if language != "" && !strings.EqualFold(language, python) {
-		return unsupported("language: only python is supported; run %.32q with commands.run, or with ! or %%%%bash in a cell", language)
+		return refusal("language: only python is supported; run %.32q with commands.run, or with ! or %%%%bash in a cell", language)
 	}
 	return nil
 }
@@ -91,7 +94,8 @@ func execute(c *call, sandbox service.Sandbox) error {
 }
 
 func notStarted(result api.KernelResult) error {
-	return invalid("the interpreter did not start; it needs its directory, and a template whose image has IPython, such as sandboxd/data: %s", *cmp.Or(result.Error, new("")))
+	return refusal("the interpreter did not start; it needs its directory, and a template whose image has IPython, such as sandboxd/data: %s",
+		*cmp.Or(result.Error, new("")))
 }
 
 func createContext(c *call, sandbox service.Sandbox) (err error) {

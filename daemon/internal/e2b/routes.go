@@ -17,14 +17,6 @@ type route struct {
 	fail          func(server.Exchange, *api.Error) error
 }
 
-// Patterns lists every route, as METHOD /path. One with no method takes any.
-func Patterns() (patterns []string) {
-	for _, route := range routes() {
-		patterns = append(patterns, route.pattern)
-	}
-	return patterns
-}
-
 func routes() []route {
 	const (
 		builds  = "building templates is not supported; use `sandboxctl template build`, or createSnapshot, and pass its name as the template"

@@ -27,7 +27,8 @@ type route struct {
 	reply        any // likewise
 	line         any // the type of each line, if the reply can stream
 	handle       func(*call) error
-	unknown      bool // the catch-all
+	unknown      bool // the catch-all, or a foreign route: its query is not checked
+	foreign      *Foreign
 }
 
 func paged(params ...param) []param {

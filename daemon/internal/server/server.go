@@ -105,7 +105,11 @@ func (s *Server) handler(route route) http.HandlerFunc {
 			s.telemetry.Request(route.id, c.status, time.Since(began))
 		}()
 
-		caller, err := s.principalOf(r)
+		principalOf := s.principalOf
+		if route.foreign != nil {
+			principalOf = route.foreign.Principal
+		}
+		caller, err := principalOf(r)
 		if err == nil {
 			err = s.serve(c, caller, route)
 		}
@@ -146,6 +150,10 @@ func (s *Server) fail(c *call, caller policy.Principal, route route, err error) 
 		s.telemetry.LogFor(caller.Owner()).WithField("route", route.id).WithError(err).Error("request failed")
 	}
 	switch {
+	case route.foreign != nil && c.status == 0:
+		c.refuseBy(problem, func() error { return route.foreign.Fail(Exchange{c}, problem) })
+	case route.foreign != nil:
+		_ = route.foreign.Fail(Exchange{c}, problem)
 	case c.status == 0:
 		c.refuse(problem)
 	case c.Header().Get("Content-Type") == api.NDJSON:
@@ -155,8 +163,12 @@ func (s *Server) fail(c *call, caller policy.Principal, route route, err error) 
 	}
 }
 
-// refuse answers now, and then takes what is still being sent: many clients read nothing until they have sent it all.
 func (c *call) refuse(problem *api.Error) {
+	c.refuseBy(problem, func() error { return c.send(problem.Status, problemJSON, problem) })
+}
+
+// refuseBy answers now, and then takes what is still being sent: many clients read nothing until they have sent it all.
+func (c *call) refuseBy(problem *api.Error, send func() error) {
 	if c.Call != nil {
 		_ = c.Settle(problem, true) // never refused
 	}
@@ -167,7 +179,7 @@ func (c *call) refuse(problem *api.Error) {
 	if !c.body.ended.Load() {
 		c.Header().Set("Connection", "close")
 	}
-	if c.send(problem.Status, problemJSON, problem) != nil || c.body.ended.Load() {
+	if send() != nil || c.body.ended.Load() {
 		return
 	}
 	if c.control.SetReadDeadline(time.Now().Add(5*time.Second)) == nil {
