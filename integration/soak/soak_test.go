@@ -19,6 +19,7 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
 	"github.com/sandboxd/sandboxd/integration/rig"
+	"github.com/sandboxd/sandboxd/integration/rig/e2b"
 )
 
 var (
@@ -29,6 +30,7 @@ var (
 
 const config = `
 quotas: {disk_floor: 16MiB}
+e2b: {templates: {base: default, machine: machine}}
 profiles:
   default: {pool: 2, images: [sandboxd/data], network: {allow: [pkg.test], hosts: {pkg.test: 127.0.0.1}}}
   reusing: {pool: 3, reuse: owner}
@@ -57,6 +59,7 @@ func TestSoakGivesNoWrongAnswerAndLeaksNothing(t *testing.T) {
 		random := rand.New(rand.NewPCG(*seed, uint64(i)))
 		s.users = append(s.users, &user{
 			Client: s.caller(i / 2).WithTenant(tenant), remote: s.d.WithKey([]string{"ann", "bob"}[i/2]).WithTenant(tenant), visitor: s.d.Listener.Visitor(),
+			e2b:    e2b.Client{Listener: s.d.Listener, Key: rig.KeyOf([]string{"ann", "bob"}[i/2])},
 			random: random, number: i, denied: map[string]string{},
 		})
 	}

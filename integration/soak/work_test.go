@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client"
+	"github.com/sandboxd/sandboxd/integration/rig/e2b"
 )
 
 // user is one caller, who does one piece of work at a time.
@@ -28,6 +29,9 @@ type user struct {
 	denied map[string]string
 	// diary has the entries that are known to have been written under its persist.
 	diary []string
+	// e2b has the same key as remote.
+	e2b    e2b.Client
+	parked parked
 }
 
 // token is text that no other answer holds.
@@ -180,6 +184,7 @@ var pieces = []struct {
 	{"pause", withAFile(pause)},
 	{"persist", keepADiary},
 	{"a key and a preview", visit},
+	{"E2B", throughE2B},
 	{"abandoned", func(ctx context.Context, u *user) error {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
 		return same("state", sandbox.State, api.StateRunning, err)

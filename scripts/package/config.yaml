@@ -61,6 +61,10 @@ quotas:
 #keys:
 #  #web: {sha256: HASH, admin: false}
 
+# E2B's protocol on that listener, with a profile for each of its template ids.
+#e2b:
+#  templates: {base: default}
+
 # A proxy for the sandboxes' connections, if this host has no other way out.
 #upstream_proxy:
 #  url: http://proxy.example.com:3128

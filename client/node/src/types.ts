@@ -103,6 +103,8 @@ export interface Policy extends Record<string, unknown> {
   reuse?: Reuse;
   /** The runtime that its profile names, such as "runsc" for gVisor. */
   runtime?: string;
+  /** "user" for a sandbox of E2B's protocol, which has that name and /home/user. */
+  account?: string;
 }
 
 export interface Attestation {
