@@ -14,7 +14,7 @@ import (
 func (r route) target(id string) string {
 	target := strings.NewReplacer("{id}", id, "{name}", "kept", "{context}", "default").Replace(r.pattern)
 	if strings.HasPrefix(target, "/") {
-		return "POST " + target
+		return "PUT " + target
 	}
 	return target
 }

@@ -66,6 +66,8 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 	headers["Content-Type"] = "multipart/form-data; boundary=b"
 	f.want(http.StatusBadRequest, "damaged", "POST /files", headers, "--b\r\nX: "+strings.Repeat("x", 2*maxPartHeadBytes)+"\r\n\r\n\r\n--b--")
 	f.want(http.StatusBadRequest, "cut short", "POST /files?path=.profile", headers, "--b\r\nContent-Disposition: form-data; name=file\r\n\r\nhalf")
+	f.want(http.StatusBadRequest, "cut short", "POST /files", headers, "--b\r\nContent-Disposition: form-data")
+	f.want(http.StatusOK, "/home/user/a/b", "POST /files", headers, "--b\r\nContent-Disposition: form-data; name=file; filename=\"a/b\"\r\n\r\nwhole\r\n--b--")
 	f.want(http.StatusOK, loginScript, "GET /files?path=.profile", headers, "")
 }
 

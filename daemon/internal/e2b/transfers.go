@@ -99,14 +99,19 @@ func (r callersFault) Read(p []byte) (int, error) {
 	return n, err
 }
 
+type cutShort struct{}
+
+func (cutShort) Read([]byte) (int, error) { return 0, io.ErrUnexpectedEOF }
+
 func (c *call) writeForm(f files, body io.Reader, boundary string) ([]written, error) {
 	bounded := &io.LimitedReader{R: body}
-	form := multipart.NewReader(bounded, boundary)
+	// The library takes an end of input amid a part's headers for the end of the form. So it never sees one.
+	form := multipart.NewReader(io.MultiReader(bounded, strings.NewReader("\r\n"), cutShort{}), boundary)
 	results := []written{}
 	for range maxUploadFiles + 1 {
 		bounded.N = maxPartHeadBytes
 		part, err := form.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // Wrapped, it means that the form was cut short.
+		if err == io.EOF { //nolint:errorlint // It is bare after the last boundary.
 			_, err = io.Copy(io.Discard, bounded)
 			return results, err
 		} else if err != nil {
