@@ -7,8 +7,8 @@ import (
 	"net/http"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
-	"github.com/sandboxd/sandboxd/daemon/internal/proxy"
 	"github.com/sandboxd/sandboxd/daemon/internal/e2b"
+	"github.com/sandboxd/sandboxd/daemon/internal/proxy"
 	"github.com/sandboxd/sandboxd/daemon/internal/server"
 )
 

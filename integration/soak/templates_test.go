@@ -104,7 +104,11 @@ func (s *soak) dropTemplates() {
 	all, err := s.d.Templates(s.t.Context(), client.TemplateOptions{})
 	rig.Check(s.t, err)
 	for _, template := range all {
-		rig.Check(s.t, s.d.WithTenant(template.Tenant).DeleteTemplate(s.t.Context(), template.Name, client.TemplateOptions{User: template.User}))
+		admin := s.d.Client
+		if template.Tenant != "" {
+			admin = admin.WithTenant(template.Tenant)
+		}
+		rig.Check(s.t, admin.DeleteTemplate(s.t.Context(), template.Name, client.TemplateOptions{User: template.User}))
 	}
 	rig.Eventually(s.t, "no template's image is left", func() bool { return len(s.d.Layers()) == 0 })
 }

@@ -36,9 +36,9 @@ func (s stop) Error() string { return s.message }
 
 // execution is one cell on its way through an interpreter.
 type execution struct {
-	lease *sandboxes.Lease
-	cell  api.Cell
-	mode  policy.WarmPython
+	lease   *sandboxes.Lease
+	cell    api.Cell
+	mode    policy.WarmPython
 	setting Setting
 	*transcript
 	reserve fair.Reserve

@@ -62,7 +62,9 @@ func (c *call) admitNamed(opens func(tokens) bool) (policy.Principal, error) {
 }
 
 // keyHolds says whether the key that the guest's tokens follow from is still its owner's.
-func (g *guest) keyHolds() bool { return g.transport.Config().Keys[g.currentTokens().key].Name == g.owner.Key }
+func (g *guest) keyHolds() bool {
+	return g.transport.Config().Keys[g.currentTokens().key].Name == g.owner.Key
+}
 
 func (c *call) admit(g *guest) (policy.Principal, error) {
 	if !g.keyHolds() {

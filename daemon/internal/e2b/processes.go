@@ -174,10 +174,10 @@ func (c *call) follow(ctx context.Context, process service.Process, offset int64
 	if err != nil {
 		return err
 	}
-	switch {
-	case result.Outcome == api.OutcomeTimedOut:
+	switch result.Outcome {
+	case api.OutcomeTimedOut:
 		return api.Errorf(codeTimedOut, "the command %s", result.Message)
-	case result.Outcome == api.OutcomeSandboxLost:
+	case api.OutcomeSandboxLost:
 		return api.Errorf(api.CodeSandboxGone, "%s", result.Message)
 	}
 	events.stop()

@@ -25,7 +25,7 @@ type shape struct {
 	layer       string // the image of a template's disk, if it starts from one
 	limits      api.Limits
 	root, debug bool
-	guest bool
+	guest       bool
 	// python says that it is only for a one-off cell, whose interpreter it has started.
 	python bool
 }
