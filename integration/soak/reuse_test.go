@@ -13,7 +13,7 @@ import (
 func reuse(ctx context.Context, u *user) error {
 	const script = `find ~ /tmp /dev/shm . -mindepth 1; pgrep -a sleep; cat | tee f ~/f /tmp/f /dev/shm/f; setsid -f sleep 600 >&- 2>&-; chmod 0 .`
 	spec := api.Spec{Profile: "reusing", WaitSeconds: 60}
-	for range 2 + u.random.IntN(100) {
+	for range 2 + u.random.IntN(200) {
 		token := u.token()
 		result, err := u.Run(ctx, api.Run{Command: api.Command{Shell: script, Stdin: token}, Sandbox: spec})
 		if err := same("result", summary(result), "0 "+token, err); err != nil {
