@@ -21,6 +21,7 @@ func TestTheClientPassesItsOwnTestsWhichUseEveryRoute(t *testing.T) {
 	suite := python(t, d, "-m", "pytest", "--quiet", "--tb=short", "--basetemp", rig.Dir(t), inCheckout(t, "client/python/tests"))
 	suite.Env = append(suite.Env, d.Listener.TestVariables()...)
 	d.WantEveryRouteUsed(func() { t.Log(rig.Output(t, suite)) })
+	d.Reload(rig.NoPool) // the profile for reuse needs a pool, which keeps a container
 	d.AwaitNoContainers()
 }
 
