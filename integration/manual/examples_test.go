@@ -88,6 +88,8 @@ func TestConfigurationExamplesAreValid(t *testing.T) {
 	t.Parallel()
 	pages, err := filepath.Glob("../../docs/*.md")
 	rig.Check(t, err)
+	listener := rig.NewListener(t, t.TempDir())
+	ownFiles := strings.NewReplacer("/etc/sandboxd/tls.crt", listener.CAFile, "/etc/sandboxd/tls.key", listener.CAFile+".key")
 	checked := 0
 	for _, page := range pages {
 		for _, block := range examples(t, "docs/"+filepath.Base(page), "yaml") {
@@ -95,7 +97,7 @@ func TestConfigurationExamplesAreValid(t *testing.T) {
 				block = "profiles:\n example:\n  " + strings.ReplaceAll(block, "\n", "\n  ")
 			}
 			file := filepath.Join(t.TempDir(), filepath.Base(page)+".yaml")
-			rig.Check(t, os.WriteFile(file, []byte(block), 0o600))
+			rig.Check(t, os.WriteFile(file, []byte(ownFiles.Replace(block)), 0o600))
 			rig.WantText(t, rig.Output(t, exec.Command(rig.Program("sandboxd"), "check-config", file)), "valid")
 			checked++
 		}

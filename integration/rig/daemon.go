@@ -55,7 +55,7 @@ func Start(t testing.TB, options Options) *Daemon {
 	}
 	remote := options.Remote || OverTLS()
 	if options.Listen || remote {
-		d.Listener = newListener(t, dir)
+		d.Listener = NewListener(t, dir)
 	}
 	if remote {
 		d.Caller = d.WithKey("admin")

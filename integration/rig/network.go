@@ -61,7 +61,8 @@ type Listener struct {
 	ip net.IP
 }
 
-func newListener(t testing.TB, dir string) *Listener {
+// NewListener chooses an address, and writes a certificate into dir.
+func NewListener(t testing.TB, dir string) *Listener {
 	ip := net.IPv4(127, byte(1+rand.N(250)), byte(rand.N(256)), byte(1+rand.N(250)))
 	l := &Listener{Address: ip.String() + ":7443", CAFile: filepath.Join(dir, "tls.crt"), Keys: []string{"admin", "ann", "bob"}, ip: ip}
 	l.URL = "https://" + l.Address
