@@ -4,6 +4,7 @@ BENCH ?= .
 SOAK ?= 10m
 SEED ?= 1
 CALM ?= 5s
+ROWS ?= 0
 HOSTS ?=
 RUNTIMES ?=
 FUZZ ?= .
@@ -28,7 +29,7 @@ bench:
 
 soak:
 	exports=$$(scripts/dev-env base data $$SANDBOXD_TEST_RUNTIME) && eval "$$exports" && \
-		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)" -calm "$(CALM)"
+		go test -tags integration -count=1 -timeout 0 -v ./integration/soak -soak "$(SOAK)" -seed "$(SEED)" -calm "$(CALM)" -rows "$(ROWS)"
 
 fuzz:
 	scripts/fuzz "$(FUZZ)" "$(FUZZ_TIME)"

@@ -9,6 +9,8 @@ import (
 	"github.com/sandboxd/sandboxd/api"
 )
 
+const reuseName = "runs and cells, with reuse"
+
 // reuse is a row of runs and a cell. Each looks for what the last one left, and leaves as much itself.
 func reuse(ctx context.Context, u *user) error {
 	const script = `find ~ /tmp /dev/shm . -mindepth 1; pgrep -a sleep; cat | tee f ~/f /tmp/f /dev/shm/f; setsid -f sleep 600 >&- 2>&-; chmod 0 .`

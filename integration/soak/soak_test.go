@@ -25,6 +25,7 @@ import (
 var (
 	length = flag.Duration("soak", 30*time.Second, "how long to soak")
 	calm   = flag.Duration("calm", 5*time.Second, "the longest time between two faults")
+	rows   = flag.Float64("rows", 0, "the share of the work that is set aside for rows of runs with reuse")
 	seed   = flag.Uint64("seed", 1, "the seed of the work and the faults")
 )
 
@@ -170,6 +171,9 @@ func (s *soak) attempt(u *user) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
 	defer cancel()
 	piece := pieces[u.random.IntN(len(pieces))]
+	if u.random.Float64() < *rows {
+		piece.name, piece.do = reuseName, reuse
+	}
 
 	err := piece.do(ctx, u)
 

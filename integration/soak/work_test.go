@@ -175,7 +175,7 @@ var pieces = []struct {
 	}},
 	{"job", job("echo")},
 	{"job, with reuse", job("again")},
-	{"runs and cells, with reuse", reuse},
+	{reuseName, reuse},
 	{"run on a disk", runOnADisk},
 	{"root and another user", inSandboxOf(api.Spec{Profile: "machine"}, asAnotherUser)},
 	{"past the disk", inSandboxOf(api.Spec{Profile: "machine"}, writePastTheDisk)},
