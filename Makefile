@@ -73,4 +73,4 @@ test-vm: deb
 	scripts/vm/test dist/sandboxd_*.deb dist/vm.test
 
 clean:
-	rm -rf bin dist
+	rm -rf bin dist .cache
