@@ -34,8 +34,9 @@ func (m *Manager) admit(request Request) (*Starting, error) {
 		id = warm.id
 	}
 	s := m.newSandbox(id, request)
-	m.live[id] = s
+	m.live.add(s)
 	m.admitted[s] = true
+	m.counted.add(s)
 	if request.hold != nil {
 		request.hold.sandbox = s
 	}

@@ -92,6 +92,7 @@ func (s *Sandbox) endIf(decide func() api.EndReason) {
 		if s.noteEnd(wasRunning, reason) || s.scrubs {
 			m.lingering[s] = true
 		} else {
+			m.counted.remove(s)
 			s.cut()
 		}
 		s.record.EndReason = reason
@@ -226,7 +227,7 @@ func (s *Sandbox) finish(cleanup api.Cleanup) {
 		}
 	})
 	s.manager.mu.Lock()
-	delete(s.manager.live, s.ID)
+	s.manager.live.remove(s)
 	delete(s.manager.inherited, s.ID)
 	s.manager.pool.wake()
 	s.manager.mu.Unlock()

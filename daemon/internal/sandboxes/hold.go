@@ -25,7 +25,7 @@ func (m *Manager) newHold(key templates.Key) *hold {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(m.holds, key)
-		delete(m.lingering, h.sandbox)
+		m.stopLingering(h.sandbox)
 		close(h.freed)
 		m.noteVacancy()
 	})

@@ -3,6 +3,7 @@ package sandboxes
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strings"
 
@@ -45,25 +46,30 @@ type Query struct {
 // and whether there are more.
 func (m *Manager) List(ctx context.Context, caller policy.Principal, query Query) (page []api.Sandbox, more bool, err error) {
 	wanted := func(sandbox api.Sandbox) bool {
-		return caller.Sees(policy.SandboxOwner(sandbox)) && registry.Key(sandbox) > query.After && query.Match(sandbox)
+		return caller.Sees(policy.SandboxOwner(sandbox)) && query.Match(sandbox)
 	}
 	page = []api.Sandbox{}
 	live := map[string]*Sandbox{}
-	for _, s := range m.liveNow() {
+	last := "" // if set, the key past which nothing can be on the page
+	for s := range m.liveAfter(viewOf(caller), query.After) {
 		live[s.ID] = s
 		sandbox := s.Describe()
 		if wanted(sandbox) && (query.All || sandbox.EndReason == "") {
 			page = append(page, sandbox)
 		}
+		if len(page) > query.Limit {
+			last = s.key
+			break
+		}
 	}
 	if query.All {
-		ended, err := m.listEnded(query, func(sandbox api.Sandbox) bool { return live[sandbox.ID] == nil && wanted(sandbox) })
+		ended, err := m.listEnded(query, last, func(sandbox api.Sandbox) bool { return live[sandbox.ID] == nil && wanted(sandbox) })
 		if err != nil {
 			return nil, false, err
 		}
 		page = append(page, ended...)
+		slices.SortFunc(page, func(a, b api.Sandbox) int { return strings.Compare(registry.Key(a), registry.Key(b)) })
 	}
-	slices.SortFunc(page, func(a, b api.Sandbox) int { return strings.Compare(registry.Key(a), registry.Key(b)) })
 	left := room{query.Limit, maxPageBytes}
 	end := slices.IndexFunc(page, func(sandbox api.Sandbox) bool { return !left.take(sandbox) })
 	if end >= 0 {
@@ -85,11 +91,35 @@ func (m *Manager) List(ctx context.Context, caller policy.Principal, query Query
 	return page, end >= 0, nil
 }
 
-// listEnded returns a page of the registry's records, and one too many if there are more.
-func (m *Manager) listEnded(query Query, wanted func(api.Sandbox) bool) (found []api.Sandbox, err error) {
+// liveAfter yields a scope's sandboxes whose keys are above key, in order. It yields without the lock.
+func (m *Manager) liveAfter(within scope, key string) iter.Seq[*Sandbox] {
+	const batchLength = 128
+	return func(yield func(*Sandbox) bool) {
+		for {
+			m.mu.Lock()
+			batch := m.live.after(within, key, batchLength)
+			m.mu.Unlock()
+			for _, s := range batch {
+				if !yield(s) {
+					return
+				}
+				key = s.key
+			}
+			if len(batch) < batchLength {
+				return
+			}
+		}
+	}
+}
+
+// listEnded returns a page of the registry's records, and one too many if there are more. It reads no further than last, if that is set.
+func (m *Manager) listEnded(query Query, last string, wanted func(api.Sandbox) bool) (found []api.Sandbox, err error) {
 	var refusal error
 	left := room{query.Limit, maxPageBytes}
 	err = m.Registry.Scan(query.After, func(sandbox api.Sandbox) bool {
+		if last != "" && registry.Key(sandbox) > last {
+			return false
+		}
 		if !wanted(sandbox) {
 			return true
 		}

@@ -71,9 +71,10 @@ type Manager struct {
 
 	// mu may be taken before a Sandbox's own lock, never after it.
 	mu        sync.Mutex
-	live      map[string]*Sandbox // all that are not gone
-	admitted  map[*Sandbox]bool   // creating or running, so counted against quotas
-	lingering map[*Sandbox]bool   // ended, and still counted, since they keep their memory for a save or a scrub
+	live      roster
+	admitted  map[*Sandbox]bool // creating or running, so counted against quotas
+	lingering map[*Sandbox]bool // ended, and still counted, since they keep their memory for a save or a scrub
+	counted   tally             // of the admitted and the lingering
 	waiting   fair.Line[*waiter]
 	holds     map[templates.Key]*hold
 	inherited map[string]*Sandbox // left by an earlier daemon, until a sweep confirms their removal
@@ -105,8 +106,8 @@ func New(options Options) (*Manager, error) {
 	m := &Manager{
 		Options: options, engineName: engine.Name, starts: fair.NewQueue(engine.Width), removals: fair.NewQueue(2 * engine.Width),
 		sweeping: make(chan struct{}, 1), swept: make(chan struct{}), vacated: make(chan struct{}, 1), stopping: make(chan struct{}),
-		lingering: map[*Sandbox]bool{}, holds: map[templates.Key]*hold{},
-		live: map[string]*Sandbox{}, admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
+		lingering: map[*Sandbox]bool{}, counted: newTally(), holds: map[templates.Key]*hold{},
+		live: newRoster(), admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
 	}
 	if engine, hasDisks := options.Engine.(containers.Disks); hasDisks {
 		m.warden = disks.New(engine, func() int64 { return m.Config().Quotas.DiskFloorBytes }, m.Log)
@@ -120,7 +121,7 @@ func New(options Options) (*Manager, error) {
 		s.record.Paused = false
 		s.record.Cleanup = cmp.Or(s.record.Cleanup, &api.Cleanup{})
 		s.cancel()
-		m.live[s.ID] = s
+		m.live.add(s)
 		m.inherited[s.ID] = s
 	}
 	return m, m.inheritSaves()
@@ -152,39 +153,15 @@ func (m *Manager) Find(caller policy.Principal, ref string) (*Sandbox, error) {
 func (m *Manager) findLive(caller policy.Principal, ref string) *Sandbox {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s := m.live[ref]; s != nil {
-		return s
-	}
-	if s := m.named(caller, ref); s != nil {
-		return s
-	}
-	var last *Sandbox
-	for _, s := range m.live {
-		if s.hasName(caller, ref) && (last == nil || s.created.After(last.created)) {
-			last = s
-		}
-	}
-	return last
-}
-
-func (s *Sandbox) hasName(caller policy.Principal, name string) bool {
-	return name != "" && s.name == name && s.Owner() == caller.Owner()
+	return cmp.Or(m.live.byID[ref], m.live.lastNamed(caller.Owner(), ref))
 }
 
 // named needs m.mu. It returns the sandbox that holds a name now.
 func (m *Manager) named(caller policy.Principal, name string) *Sandbox {
-	for s := range m.admitted {
-		if s.hasName(caller, name) {
-			return s
-		}
+	if s := m.live.lastNamed(caller.Owner(), name); m.admitted[s] {
+		return s
 	}
 	return nil
-}
-
-func (m *Manager) liveNow() []*Sandbox {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Collect(maps.Values(m.live))
 }
 
 // Stats counts what the manager holds.
@@ -199,9 +176,12 @@ type Stats struct {
 func (m *Manager) Stats() Stats {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stats := Stats{Admitted: len(m.admitted), Stopping: len(m.live) - len(m.admitted), Pooled: len(m.pool.ready), Waiting: m.waiting.Len(), Draining: m.draining}
-	for s := range m.admitted {
-		stats.MemoryBytes += s.memoryBytes
+	stats := Stats{
+		Admitted: len(m.admitted), Stopping: len(m.live.byID) - len(m.admitted), Pooled: len(m.pool.ready), Waiting: m.waiting.Len(),
+		MemoryBytes: m.counted.used[everybody].MemoryBytes, Draining: m.draining,
+	}
+	for s := range m.lingering {
+		stats.MemoryBytes -= s.memoryBytes
 	}
 	return stats
 }
@@ -239,9 +219,9 @@ func (m *Manager) EndAll(ctx context.Context) {
 	m.stopped = true
 	m.draining = true
 	m.serveWaiters()
+	live := slices.Collect(maps.Values(m.live.byID))
 	m.mu.Unlock()
 	m.pool.stop()
-	live := m.liveNow()
 	for _, s := range live {
 		s.End(api.EndDaemonStopped)
 	}
@@ -269,7 +249,7 @@ func (m *Manager) Stop(ctx context.Context) error {
 	m.abandon()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.live)+len(m.pool.booked) > 0 {
+	if len(m.live.byID)+len(m.pool.booked) > 0 {
 		return fmt.Errorf("no workload is left running, but %s has not confirmed every removal; the next start or `sandboxd sweep` will", m.engineName)
 	}
 	return nil

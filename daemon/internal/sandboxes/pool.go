@@ -235,10 +235,7 @@ func (s *spare) passTo(profile *policy.Profile) bool {
 
 // roomFor needs m.mu. It says whether the daemon's quotas hold that much more.
 func (m *Manager) roomFor(count, memoryBytes int64) bool {
-	var used usage
-	for s := range m.counted {
-		used.add(s)
-	}
+	used := m.counted.used[everybody]
 	for _, s := range m.pool.ready {
 		used.Sandboxes++
 		used.MemoryBytes += s.plan.Limits.MemoryBytes
@@ -256,7 +253,7 @@ func (m *Manager) dropStaleImages(ctx context.Context) {
 			byName[s.plan.Image] = append(byName[s.plan.Image], s.machine)
 		}
 	}
-	for s := range m.counted {
+	for s := range m.counted.sandboxes {
 		if box := s.currentMachine(); box != nil && box.report.Evidence != nil {
 			byName[s.request.Plan.Image] = append(byName[s.request.Plan.Image], box)
 		}

@@ -1,8 +1,6 @@
 package sandboxes
 
 import (
-	"iter"
-
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
@@ -14,52 +12,71 @@ type usage struct {
 	diskBytes int64
 }
 
-func (u *usage) add(s *Sandbox) {
-	u.Sandboxes++
-	u.MemoryBytes += s.memoryBytes
-	u.diskBytes += s.diskBytes
+// tally keeps the sums of the sandboxes that count against the quotas. The pool is left out: it gives
+// way to callers. The manager's lock guards it. The zero tally is empty, and can only be read.
+type tally struct {
+	sandboxes map[*Sandbox]bool
+	lent      map[*Sandbox]bool // those among them whose containers the pool expects back
+	used      map[scope]usage
 }
 
-// counted needs m.mu. It yields the sandboxes that count against the quotas. The pool is left out: it gives way to callers.
-func (m *Manager) counted(yield func(*Sandbox) bool) {
-	for _, sandboxes := range []map[*Sandbox]bool{m.admitted, m.lingering} {
-		for s := range sandboxes {
-			if !yield(s) {
-				return
-			}
+func newTally() tally {
+	return tally{sandboxes: map[*Sandbox]bool{}, lent: map[*Sandbox]bool{}, used: map[scope]usage{}}
+}
+
+func (t tally) add(s *Sandbox) {
+	t.sandboxes[s] = true
+	if s.isLent() {
+		t.lent[s] = true
+	}
+	t.change(s, 1)
+}
+
+// remove is for a sandbox that is counted.
+func (t tally) remove(s *Sandbox) {
+	delete(t.sandboxes, s)
+	delete(t.lent, s)
+	t.change(s, -1)
+}
+
+func (t tally) change(s *Sandbox, sign int64) {
+	for _, scope := range scopesOf(s.Owner()) {
+		used := t.used[scope]
+		used.Sandboxes += sign
+		used.MemoryBytes += sign * s.memoryBytes
+		used.diskBytes += sign * s.diskBytes
+		t.used[scope] = used
+		if used.Sandboxes == 0 {
+			delete(t.used, scope)
 		}
 	}
 }
 
-func noSandboxes(func(*Sandbox) bool) {}
+// stopLingering needs m.mu. It does nothing for nil, or for a sandbox that does not linger.
+func (m *Manager) stopLingering(s *Sandbox) {
+	if m.lingering[s] {
+		delete(m.lingering, s)
+		m.counted.remove(s)
+	}
+}
 
 // checkQuotas says whether a plan's sandbox fits beside the others.
-func (m *Manager) checkQuotas(plan *policy.Plan, others iter.Seq[*Sandbox]) error {
+func (m *Manager) checkQuotas(plan *policy.Plan, others tally) error {
 	owner := plan.Caller.Owner()
-	var all, user, tenant usage
-	for s := range others {
-		all.add(s)
-		if s.Owner().User() == owner.User() {
-			user.add(s)
-		}
-		if s.Owner() == owner {
-			tenant.add(s)
-		}
-	}
 	quotas := m.Config().Quotas
 	if owner.Tenant != "" {
-		if err := tenant.check("_per_tenant", quotas.Tenant, quotas.Disk.Tenant, plan.Limits); err != nil {
+		if err := others.used[scope{owner: owner}].check("_per_tenant", quotas.Tenant, quotas.Disk.Tenant, plan.Limits); err != nil {
 			return err
 		}
 	}
-	if err := user.check("_per_user", quotas.User, quotas.Disk.User, plan.Limits); err != nil {
+	if err := others.used[scope{owner: owner.User()}].check("_per_user", quotas.User, quotas.Disk.User, plan.Limits); err != nil {
 		return err
 	}
-	return all.check("", quotas.All, quotas.Disk.All, plan.Limits)
+	return others.used[everybody].check("", quotas.All, quotas.Disk.All, plan.Limits)
 }
 
 // check takes a diskQuota of zero for no cap.
-func (u *usage) check(suffix string, quota config.Quota, diskQuota int64, more api.Limits) error {
+func (u usage) check(suffix string, quota config.Quota, diskQuota int64, more api.Limits) error {
 	switch {
 	case u.Sandboxes >= quota.Sandboxes:
 		return api.Errorf(api.CodeQuotaExceeded, "quotas.sandboxes%s is %d, and all are in use; delete a sandbox or try again later", suffix, quota.Sandboxes)

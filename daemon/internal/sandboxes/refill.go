@@ -154,8 +154,8 @@ func (m *Manager) matchPlaces(profile *policy.Profile) (open []shape, surplus []
 		}
 		return i >= 0
 	}
-	for s := range m.counted {
-		if s.isLent() {
+	for s := range m.counted.lent {
+		if time.Since(s.created) < lentPatience {
 			fill(s.request.shape())
 		}
 	}
@@ -170,8 +170,8 @@ func (m *Manager) matchPlaces(profile *policy.Profile) (open []shape, surplus []
 	return open, surplus, held
 }
 
-// isLent says whether a sandbox's container is likely to be back before a new one could start.
+// isLent says whether a sandbox's container is meant to come back once one piece of work is done.
 func (s *Sandbox) isLent() bool {
 	plan := s.request.Plan
-	return plan != nil && plan.Reuses() && (s.request.Brief || plan.ForJob) && time.Since(s.created) < lentPatience
+	return plan.Reuses() && (s.request.Brief || plan.ForJob)
 }

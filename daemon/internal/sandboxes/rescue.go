@@ -114,7 +114,7 @@ func (m *Manager) inheritSaves() error {
 		delete(m.inherited, s.ID)
 		m.rescues = append(m.rescues, s)
 	}
-	for _, s := range m.live {
+	for _, s := range m.live.byID {
 		if s.record.Persist != "" && s.save.hold == nil {
 			s.noteSave(m.earlierSave(s))
 		}

@@ -73,7 +73,7 @@ func (s *Sandbox) scrubAtEnd() bool {
 		s.cut()
 	}
 	// In one step, so that whoever waits at the quotas gets this container.
-	delete(m.lingering, s)
+	m.stopLingering(s)
 	m.noteVacancy()
 	return kept
 }

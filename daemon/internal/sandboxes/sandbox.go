@@ -24,8 +24,8 @@ var successors = map[api.State][]api.State{
 	api.StateStopping: {api.StateGone},
 }
 
-// idleBytes is about what the daemon holds for a sandbox in which nothing happens.
-const idleBytes = 128 << 10
+// IdleBytes is about what the daemon holds for a sandbox in which nothing happens.
+const IdleBytes = 128 << 10
 
 // Sandbox is one sandbox, live or ended. It is safe for concurrent use.
 type Sandbox struct {
@@ -34,6 +34,7 @@ type Sandbox struct {
 	manager     *Manager
 	subject     events.Subject
 	name        string
+	key         string // its place in a listing
 	memoryBytes int64
 	diskBytes   int64
 	created     time.Time
@@ -75,7 +76,7 @@ type Sandbox struct {
 func (m *Manager) fromRecord(record registry.Record) *Sandbox {
 	sandbox := record.Sandbox
 	s := &Sandbox{
-		ID: sandbox.ID, manager: m, name: sandbox.Name, created: sandbox.CreatedAt,
+		ID: sandbox.ID, manager: m, name: sandbox.Name, key: registry.Key(sandbox), created: sandbox.CreatedAt,
 		memoryBytes: sandbox.Limits.MemoryBytes, diskBytes: sandbox.Limits.DiskBytes,
 		subject: events.About(policy.SandboxOwner(sandbox), sandbox.ID),
 		gone:    make(chan struct{}), record: sandbox, attestation: record.Attestation, recorded: true,
@@ -152,7 +153,7 @@ func (s *Sandbox) ForJob() bool {
 // That is never refused, since the quotas bound the sandboxes.
 func (s *Sandbox) count() {
 	// The rules are held as text in the record and the policy, and parsed.
-	s.memory.Overdraw(idleBytes + fair.SizeOf(s.plan.Env) + fair.SizeOf(s.record.Labels) + 4*fair.SizeOf(s.record.Network))
+	s.memory.Overdraw(IdleBytes + fair.SizeOf(s.plan.Env) + fair.SizeOf(s.record.Labels) + 4*fair.SizeOf(s.record.Network))
 }
 
 // Attestation returns the latest attestation, which outlives the sandbox.

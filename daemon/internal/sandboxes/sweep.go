@@ -137,7 +137,7 @@ func (m *Manager) removeInAHurry(ctx context.Context, container containers.Liste
 func (m *Manager) accountsFor(id string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.pool.booked[id] || m.live[id] != nil && m.inherited[id] == nil
+	return m.pool.booked[id] || m.live.byID[id] != nil && m.inherited[id] == nil
 }
 
 // settleInherited records what a sweep has found out about the sandboxes of an earlier daemon.

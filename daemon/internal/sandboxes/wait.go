@@ -30,7 +30,7 @@ type waiter struct {
 
 // beginInTurn is Begin for a request that may wait for room.
 func (m *Manager) beginInTurn(ctx context.Context, request Request) (*Starting, error) {
-	if err := m.checkQuotas(request.Plan, noSandboxes); err != nil { // no wait can make room
+	if err := m.checkQuotas(request.Plan, tally{}); err != nil { // no wait can make room
 		request.Abandon()
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (m *Manager) await(ctx context.Context, w *waiter) WaitOutcome {
 func (m *Manager) serveWaiters() {
 	answer := func(w *waiter) bool {
 		w.starting, w.err = m.admit(w.request)
-		if api.CodeOf(w.err) == api.CodeQuotaExceeded && m.checkQuotas(w.request.Plan, noSandboxes) == nil {
+		if api.CodeOf(w.err) == api.CodeQuotaExceeded && m.checkQuotas(w.request.Plan, tally{}) == nil {
 			return false
 		}
 		close(w.answered)
