@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"hash"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +18,7 @@ import (
 const (
 	accessHeader  = "X-Access-Token"
 	trafficHeader = "E2B-Traffic-Access-Token"
-	// maxSignedBytes bounds what a stranger can have hashed, once for each guest.
+	// maxSignedBytes bounds what a stranger can have hashed.
 	maxSignedBytes = policy.MaxPathBytes + 512
 )
 
@@ -75,7 +76,7 @@ func (c *call) admit(g *guest) (policy.Principal, error) {
 	return c.Gate.AdmitVisitor(c.request, g.owner, g.sandboxID)
 }
 
-// byTokenOrSignature finds a signed URL's sandbox by trying each, since the URL does not name one.
+// byTokenOrSignature finds a signed URL's sandbox by trying each that it could be for.
 func byTokenOrSignature(operation string) func(*call) (policy.Principal, error) {
 	return func(c *call) (policy.Principal, error) {
 		if !c.query.Has("signature") {
@@ -94,8 +95,10 @@ func byTokenOrSignature(operation string) func(*call) (policy.Principal, error) 
 		if len(before) > maxSignedBytes || strings.Contains(c.query.Get("username"), ":") {
 			return policy.Principal{}, errSignature
 		}
-		for _, g := range c.guests.all() {
-			if same(c.query.Get("signature"), sign(before+g.currentTokens().access+after)) {
+		signature := c.query.Get("signature")
+		sign := signerOf(before)
+		for _, g := range c.candidates() {
+			if same(signature, sign(g.currentTokens().access+after)) {
 				return c.admit(g)
 			}
 		}
@@ -103,9 +106,27 @@ func byTokenOrSignature(operation string) func(*call) (policy.Principal, error) 
 	}
 }
 
-func sign(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return "v1_" + base64.RawStdEncoding.EncodeToString(sum[:])
+// candidates are the guests that a signed URL could be for. Only its host can name one.
+func (c *call) candidates() []*guest {
+	_, id := parseHost(c.request)
+	if id == "" {
+		return c.guests.all()
+	}
+	if g := c.guests.find(id); g != nil {
+		return []*guest{g}
+	}
+	return nil
+}
+
+// signerOf signs texts that have the same start, and hashes that only once.
+func signerOf(start string) (sign func(rest string) string) {
+	started := sha256.New()
+	started.Write([]byte(start))
+	return func(rest string) string {
+		whole, _ := started.(hash.Cloner).Clone() // SHA-256 never fails to
+		whole.Write([]byte(rest))
+		return "v1_" + base64.RawStdEncoding.EncodeToString(whole.Sum(nil))
+	}
 }
 
 // onSandbox hands a handler the sandbox that the request was admitted to, and no other.

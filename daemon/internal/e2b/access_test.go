@@ -2,6 +2,7 @@ package e2b
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -17,6 +18,11 @@ func (r route) target(id string) string {
 		return "PUT " + target
 	}
 	return target
+}
+
+func sign(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "v1_" + base64.RawStdEncoding.EncodeToString(sum[:])
 }
 
 func TestEveryRouteGivesNothingToAnybodyButItsOwner(t *testing.T) {
@@ -112,6 +118,16 @@ func TestTokensAndSignaturesEndWithTheirKey(t *testing.T) {
 	renewed := f.open("POST /v2/sandboxes/"+old.SandboxID+"/connect", header{"X-API-Key": "changed"}, "")
 	f.want(http.StatusNoContent, "", "GET /health", renewed.header(), "")
 	f.want(http.StatusUnauthorized, "", "GET /health", old.header(), "")
+}
+
+func TestASignedURLIsTriedOnlyOnTheSandboxThatItsHostNames(t *testing.T) {
+	f := start(t, settings+gatetest.Keys("ann"))
+	box, other := f.create("ann"), f.create("ann")
+	signed := "GET /files?path=.profile&signature=" + url.QueryEscape(sign(".profile:read::"+box.EnvdAccessToken))
+
+	f.want(http.StatusOK, "PATH", signed, nil, "")
+	f.want(http.StatusOK, "PATH", signed, header{"Host": "49983-" + box.SandboxID + ".sbx.test"}, "")
+	f.want(http.StatusUnauthorized, "signature", signed, header{"Host": "49983-" + other.SandboxID + ".sbx.test"}, "")
 }
 
 func TestTheProtocolIsOffUnlessItIsConfigured(t *testing.T) {

@@ -108,8 +108,8 @@ func create(c *call) error {
 			return err
 		}
 		defer release()
-		if earlier := c.madeBy(idempotencyKey); earlier != nil {
-			return c.Reply(http.StatusCreated, c.session(earlier))
+		if earlier, err := open(c.Call, c.owner, c.guests.madeBy(c.owner, idempotencyKey)); err == nil {
+			return c.Reply(http.StatusCreated, c.session(earlier.guest))
 		}
 	}
 	spec, err := c.specFor(known, saved)
@@ -152,18 +152,6 @@ func (c *call) plan(request createRequest) (known facts, saved string, err error
 	}
 	known.Timeout, err = seconds(request.Timeout, min(defaultTimeout, profile.MaxTTL))
 	return known, saved, err
-}
-
-func (c *call) madeBy(idempotencyKey string) *guest {
-	for _, g := range c.guests.all() {
-		if g.idempotencyKey != idempotencyKey {
-			continue
-		}
-		if _, err := open(c.Call, c.owner, g); err == nil {
-			return g
-		}
-	}
-	return nil
 }
 
 func (t *Transport) templateIDs() map[string]string {

@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -155,42 +153,6 @@ func (g *guest) change(apply func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	apply()
-}
-
-// directory finds the guests by their ids, since a request with a token names no owner. A guest leaves it as its sandbox stops.
-type directory struct {
-	mu   sync.Mutex
-	byID map[string]*guest
-}
-
-func (d *directory) add(g *guest) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.byID == nil {
-		d.byID = map[string]*guest{}
-	}
-	d.byID[g.id] = g
-}
-
-// remove leaves a successor with the same id alone.
-func (d *directory) remove(g *guest) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.byID[g.id] == g {
-		delete(d.byID, g.id)
-	}
-}
-
-func (d *directory) find(id string) *guest {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.byID[id]
-}
-
-func (d *directory) all() []*guest {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.Collect(maps.Values(d.byID))
 }
 
 // live is a guest with its sandbox, as one call sees them.

@@ -147,7 +147,7 @@ func (c *call) everything(wanted filter) (map[string]Listed, error) {
 		entries[fmt.Sprintf("%016x%.16s", entry.StartedAt.UnixNano(), entry.SandboxID)] = entry
 		return c.Reserve(2 * fair.SizeOf(entry))
 	}
-	for _, g := range c.guests.all() {
+	for _, g := range c.guests.of(c.owner) {
 		found, err := open(c.Call, c.owner, g)
 		if err != nil {
 			continue
