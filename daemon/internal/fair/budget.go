@@ -57,6 +57,12 @@ func (b *Budget) share(owner policy.Owner) int64 {
 	return min(limits.Tenant, (userShare-otherTenants)/2)
 }
 
+// Most is what the daemon, a user and a tenant can hold while nobody else holds anything.
+func (b *Budget) Most() Limits {
+	idle := NewBudget(b.limits)
+	return Limits{All: b.limits().All, User: idle.share(policy.Owner{}), Tenant: idle.share(policy.Owner{Tenant: "any"})}
+}
+
 // add needs b.mu.
 func (b *Budget) add(owner policy.Owner, bytes int64) {
 	b.total += bytes

@@ -89,6 +89,7 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	f.try("draining", unless(!c.Sandboxes.Stats().Draining, "the daemon takes no new sandboxes"), "the daemon takes new sandboxes", "sandboxctl drain --cancel")
 	c.configuration(&f, caller)
 	f.quotas(c.Sandboxes.Config(), c.HostMemoryBytes)
+	f.buffers(c.Sandboxes.Config().Quotas, c.Sandboxes.Budget.Most())
 	engine := c.engine(ctx)
 	f.Findings = append(f.Findings, engine.Checks...)
 	var toTry []*policy.Profile

@@ -2,12 +2,14 @@ package health
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/docker/go-units"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
+	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
 // quotas only warns: a host with one caller, or whose sandboxes use little of their limits, is well as it is.
@@ -25,6 +27,37 @@ func (f *findings) quotas(current *config.Config, hostMemoryBytes int64) {
 			"unless there is only one caller, lower "+strings.Join(keys, ", "))
 	} else {
 		f.Pass("fair shares", "no user or tenant can take a whole quota")
+	}
+}
+
+// buffers warns where a quota's worth of idle sandboxes would leave their owner little to work with. It
+// would show only once they had been made, since a sandbox is never refused for its share of the buffers.
+func (f *findings) buffers(quotas config.Quotas, most fair.Limits) {
+	all := quotas.All.Sandboxes
+	user := min(quotas.User.Sandboxes, all)
+	tenant := min(quotas.Tenant.Sandboxes, user)
+	for _, level := range []struct {
+		who              string
+		count, mostBytes int64
+		// A user gets at most half of the daemon's buffers, and a tenant half of its user's.
+		keys []string
+	}{
+		{"one tenant", tenant, most.Tenant, []string{"buffers_per_tenant", "buffers_per_user", "buffers"}},
+		{"one user", user, most.User, []string{"buffers_per_user", "buffers"}},
+		{"the daemon", all, most.All, []string{"buffers"}},
+	} {
+		idleBytes := level.count * sandboxes.IdleBytes
+		if 2*idleBytes <= level.mostBytes {
+			continue
+		}
+		neededMiB := int64(math.Ceil(2 * float64(idleBytes) / units.MiB))
+		var least []string
+		for i, key := range level.keys {
+			least = append(least, fmt.Sprintf("quotas.%s to at least %dMiB", key, neededMiB<<i))
+		}
+		f.Warn("buffers", fmt.Sprintf("%s may have %d sandboxes, which when idle take %s of its %s of buffers, so commands may be refused",
+			level.who, level.count, units.BytesSize(float64(idleBytes)), units.BytesSize(float64(level.mostBytes))),
+			"set "+strings.Join(least, ", and "))
 	}
 }
 

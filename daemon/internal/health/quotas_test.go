@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 )
 
 func TestDoctorNamesEachQuotaThatLetsOneCallerOrAllTakeTooMuch(t *testing.T) {
@@ -49,6 +50,36 @@ func TestDoctorNamesEachQuotaThatLetsOneCallerOrAllTakeTooMuch(t *testing.T) {
 		}
 		if got := strings.ReplaceAll(strings.Join(named, " "), "quotas.", ""); got != want || !f.healthy() {
 			t.Errorf("quotas %+v: warned of %q, want %q", loaded.Quotas, got, want)
+		}
+	}
+}
+
+func TestDoctorWarnsOfBuffersThatIdleSandboxesWouldFill(t *testing.T) {
+	const oneUser = "sandboxes: 10000, sandboxes_per_user: 10000, "
+	for quotas, want := range map[string]string{
+		"buffers: 256MiB": "",
+		"buffers: 256MiB, sandboxes_per_user: 10000":              "",
+		"buffers: 2GiB, sandboxes: 10000":                         "set quotas.buffers to at least 2500MiB",
+		oneUser + "buffers: 8GiB":                                 "set quotas.buffers_per_user to at least 2500MiB, and quotas.buffers to at least 5000MiB",
+		oneUser + "buffers: 4999MiB, buffers_per_user: 2500MiB":   "set quotas.buffers_per_user to at least 2500MiB, and quotas.buffers to at least 5000MiB",
+		oneUser + "buffers: 5000MiB, buffers_per_user: 2500MiB":   "",
+		"buffers: 32MiB, sandboxes: 64, sandboxes_per_tenant: 64": "set quotas.buffers_per_tenant to at least 16MiB, and quotas.buffers_per_user to at least 32MiB, and quotas.buffers to at least 64MiB",
+	} {
+		loaded, err := config.Parse("quotas: {" + quotas + "}")
+		if err != nil {
+			t.Fatal(err)
+		}
+		budget := fair.NewBudget(func() fair.Limits { return loaded.Quotas.Buffers })
+		var f findings
+
+		f.buffers(loaded.Quotas, budget.Most())
+
+		var fixes []string
+		for _, check := range f.Findings {
+			fixes = append(fixes, check.Fix)
+		}
+		if got := strings.Join(fixes, "; "); got != want || !f.healthy() {
+			t.Errorf("%s: the fix is %q, want %q", quotas, got, want)
 		}
 	}
 }
