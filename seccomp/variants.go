@@ -43,6 +43,10 @@ func forGVisor() []specs.LinuxSyscall {
 	}
 	// gVisor makes message queues that can carry no message, and that a scrub could not find.
 	rules = append(rules, except("mq_open", unix.ENOSYS, masked(0, 0, 0)))
+	// On a terminal, the release of 2022 never returns from a write of nothing, which Python makes in each traceback.
+	for _, output := range []uint64{1, 2} {
+		rules = append(rules, except("write", pretendSuccess, equals(0, output), equals(2, 0)))
+	}
 	// Go signals its own threads in this way.
 	for _, signal := range []unix.Signal{unix.SIGKILL, unix.SIGSTOP} {
 		rules = append(rules, except("tgkill", pretendSuccess, toAgent, masked(2, math.MaxUint32, uint64(signal))))

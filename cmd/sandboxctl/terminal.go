@@ -102,7 +102,10 @@ func (p *program) joinTerminal(cmd *cobra.Command, c *client.Client, id, process
 
 	// Not over the WebSocket, where input that the program leaves unread would hold up a resize or our hang-up.
 	go func() { // a read of stdin cannot be interrupted, so this may last until we exit
-		if err := typeInto(stdin, func(input api.Input) error { return c.WriteStdin(ctx, id, processID, input) }); err != nil {
+		err := typeInto(stdin, func(input api.Input) error { return c.WriteStdin(ctx, id, processID, input) })
+		// An old gVisor refuses to end the input, which most programs that are given none never read.
+		harmless := !p.interactive && api.CodeOf(err) == api.CodeInvalidRequest
+		if err != nil && !harmless {
 			stop(err)
 		}
 	}()

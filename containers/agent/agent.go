@@ -129,7 +129,7 @@ func (a *agent) handle(request link.Request, stream *link.Stream) {
 		err = stream.SendJSON(link.KindReply, reply)
 	}
 	if err != nil {
-		_ = stream.SendJSON(link.KindError, classify(request.Path, err))
+		_ = stream.SendJSON(link.KindError, a.explain(request, err))
 	}
 }
 

@@ -3,12 +3,23 @@ package agent
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/client/tree"
+	"github.com/sandboxd/sandboxd/containers/link"
 )
+
+// explain is [classify] for a request.
+func (a *agent) explain(request link.Request, err error) *api.Error {
+	changes := []link.Op{link.OpWrite, link.OpMkdir, link.OpUnpack, link.OpRemove}
+	if errors.Is(err, unix.EACCES) && slices.Contains(changes, request.Op) {
+		a.threads.gate.do(func() { err = a.kernel.trueCause(request.Path, err) })
+	}
+	return classify(request.Path, err)
+}
 
 // classify turns the failure of an operation on path into the caller's error.
 func classify(path string, err error) *api.Error {

@@ -3,9 +3,7 @@ package agent
 import (
 	"crypto/rand"
 	"fmt"
-	"io"
 	"math"
-	"os"
 	"runtime"
 	"strconv"
 	"strings"
@@ -17,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/api"
-	"github.com/sandboxd/sandboxd/client/tree"
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
@@ -185,17 +182,4 @@ func field(table, key string) (value int64) {
 	_, rest, _ := strings.Cut(table, key)
 	_, _ = fmt.Sscan(rest, &value)
 	return value
-}
-
-func (*gvisor) unpack(archive io.Reader, root *os.Root) (int64, []string, error) {
-	return tree.UnpackWarily(archive, root)
-}
-
-// openTerminal goes by the name, since gVisor has no TIOCGPTPEER.
-func (*gvisor) openTerminal(master int) (int, error) {
-	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
-	if err != nil {
-		return 0, err
-	}
-	return unix.Open(fmt.Sprint("/dev/pts/", number), unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 }

@@ -13,6 +13,9 @@ import (
 // bulkBytes is how much of one request a command must have read before its pipe is widened.
 const bulkBytes = 8 << 20
 
+// ctrlD stands for the end of the input on a terminal, which has none of its own.
+const ctrlD = 4
+
 // input copies a request's data to a command's standard input.
 func (a *agent) input(request link.Request, stream *link.Stream) error {
 	closed := api.Errorf(api.CodeConflict, "the process has ended, or its standard input is closed")
@@ -26,7 +29,10 @@ func (a *agent) input(request link.Request, stream *link.Stream) error {
 	err := a.feed(stdin, stream)
 	if err == nil && request.Close {
 		if process.stdio.tty {
-			_, err = stdin.Write([]byte{4}) // Ctrl-D: a terminal has no end of its own
+			if err := a.checkTerminalsEnd(); err != nil {
+				return err
+			}
+			_, err = stdin.Write([]byte{ctrlD})
 		} else {
 			_ = process.stdio.stdin.Close()
 		}
@@ -35,6 +41,15 @@ func (a *agent) input(request link.Request, stream *link.Stream) error {
 		return closed
 	}
 	return err
+}
+
+func (a *agent) checkTerminalsEnd() error {
+	var ends bool
+	a.threads.gate.do(func() { ends = a.kernel.terminalsEnd() })
+	if !ends {
+		return api.Errorf(api.CodeInvalidRequest, "close: this release of gVisor cannot end a terminal's input; use no terminal, or a release of 2024 or later")
+	}
+	return nil
 }
 
 // feed widens the pipe for a large input, since each time that it runs full or empty costs a wake-up.

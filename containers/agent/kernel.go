@@ -48,6 +48,10 @@ type kernel interface {
 	unpack(archive io.Reader, root *os.Root) (entries int64, skipped []string, err error)
 	// openTerminal opens the other side of a new terminal.
 	openTerminal(master int) (fd int, err error)
+	// terminalsEnd says that Ctrl-D ends a terminal's input.
+	terminalsEnd() bool
+	// trueCause returns the error that Linux gives for a failed change at a path.
+	trueCause(name string, err error) error
 }
 
 // ignoredBit changes nothing in the name of a limit. Where the syscall list guards the one that holds the numbers, it lets only this set it.
@@ -140,3 +144,7 @@ func (*linux) openTerminal(master int) (int, error) {
 	}
 	return int(peer), nil
 }
+
+func (*linux) terminalsEnd() bool { return true }
+
+func (*linux) trueCause(_ string, err error) error { return err }

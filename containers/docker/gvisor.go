@@ -200,6 +200,22 @@ func asWitness(config *container.Config, host *container.HostConfig) {
 	host.CgroupnsMode = container.CgroupnsModeHost
 }
 
+// usualRemoval is how long a removal goes on before anyone asks why.
+const usualRemoval = 250 * time.Millisecond
+
+// killIfPausedUnderGVisor hastens a removal that is under way. runsc signals no paused container,
+// and Docker waits 10 s before it kills the process itself. That still happens if a call here fails.
+func killIfPausedUnderGVisor(ctx context.Context, docker *connection, name string) {
+	inspected, err := docker.ContainerInspect(ctx, name)
+	if err != nil || inspected.State == nil || inspected.HostConfig == nil {
+		return
+	}
+	if containers.IsGVisor(inspected.HostConfig.Runtime) && inspected.State.Paused {
+		_ = docker.ContainerUnpause(ctx, name)
+		_ = docker.ContainerKill(ctx, name, "KILL")
+	}
+}
+
 // wasPausedUnderGVisor says whether a removal that failed is worth trying again at once. runsc
 // signals no paused container, so Docker kills its process, and may then trip over the corpse.
 func wasPausedUnderGVisor(ctx context.Context, docker *connection, name string) bool {

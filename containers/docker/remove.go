@@ -33,6 +33,7 @@ func (e *Engine) removeContainer(ctx context.Context, name string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout/3)
 	defer cancel()
+	defer time.AfterFunc(usualRemoval, func() { killIfPausedUnderGVisor(ctx, docker, name) }).Stop()
 	for {
 		err := docker.ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
 		if err == nil || errdefs.IsNotFound(err) {

@@ -52,7 +52,7 @@ func TestARootSandboxIsMadeShownAndUsedAsAnyUser(t *testing.T) {
 	dir := hostTree(t, map[string]string{"a": "a"})
 	ctl(t, c, "cp", "--as=ann", dir, "box:/home/ann/tree").prints("")
 	ctl(t, c, "cp", "--as=ann", dir+"/a", "box:/home/ann/").prints("")
-	ctl(t, c, "exec", "box", "stat", "-c%U", "/home/ann/tree/a", "/home/ann/a").prints("ann\nann\n")
+	ctl(t, c, "exec", "box", "find", "/home/ann/tree/a", "/home/ann/a", "-printf", `%u\n`).prints("ann\nann\n")
 	ctl(t, c, "cp", "--as=ann", "box:/root/secret", dir).wants(125, "permission_denied")
 
 	rig.Eventually(t, "ls shows the disk's use", func() bool {
@@ -100,7 +100,7 @@ func TestRunTakesAnyUserAndCollectsMoreThanItsMemory(t *testing.T) {
 	out := t.TempDir()
 
 	ctl(t, c, "run", "--disk=64m", "--as=nobody", "whoami").prints("nobody\n")
-	ctl(t, c, "run", "--disk=64m", "--as=nobody", "-w/tmp", "--copy", hostTree(t, map[string]string{"a": "a"}), "stat", "-c%U", "a").prints("nobody\n")
+	ctl(t, c, "run", "--disk=64m", "--as=nobody", "-w/tmp", "--copy", hostTree(t, map[string]string{"a": "a"}), "find", "a", "-printf", `%u\n`).prints("nobody\n")
 	ctl(t, c, "run", "--as=nobody", "whoami").wants(125, "root needs a disk", "--as nobody asks for a root sandbox")
 	ctl(t, c, "run", "--disk=256m", "--memory=64m", "--as=root", "--collect=big", "--out", out, "truncate", "-s80M", "big").prints("")
 	if info, err := os.Stat(filepath.Join(out, "big")); err != nil || info.Size() != 80<<20 {
@@ -127,7 +127,7 @@ func TestAFailureForWantOfRootSaysHowToAskForIt(t *testing.T) {
 		status int
 		advice string // none if empty
 	}{
-		{"run|touch|/etc/a", 1, "and its home" + permits + "run it again with --as root --disk SIZE\n"},
+		{"run|touch|/var/tmp/a", 1, "and its home" + permits + "run it again with --as root --disk SIZE\n"},
 		{"run|--profile=locked|sudo|true", 127, "until an admin sets its allow_root and max_limits.disk"},
 		{"exec|plain|sh|-c|sudo true", 127, "no root user" + permits + "create one with --as root --disk SIZE\n"},
 		{"exec|disk|dpkg|--purge|git", 2, "no root user" + permits + "create one with --as root\n"},

@@ -26,7 +26,9 @@ func TestRun(t *testing.T) {
 
 	check("names the memory limit", func(t *testing.T, c *rig.Caller, _ rig.Box) {
 		// The hog starts only once the kernel has confirmed the limit.
-		const script = `grep -qsx 134217728 /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes && exec python3 -c 'b"x" * 2**29'`
+		// gVisor shows none, and the agent keeps the one in its arguments.
+		where := rig.ByRuntime("/sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes", "-z /proc/1/cmdline")
+		script := `grep -qsx 134217728 ` + where + ` && exec python3 -c 'b"x" * 2**29'`
 		got := ctl(t, c, "run", "--json", "--memory", "128m", "--", "sh", "-c", script).wants(137, "128MiB", "oom_killed")
 		if result := decode[api.Result](got); result.Outcome != api.OutcomeOOMKilled || result.PolicyHash == "" {
 			t.Errorf("the result is %+v", result)

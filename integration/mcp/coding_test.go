@@ -23,7 +23,7 @@ func TestWorkingOnFiles(t *testing.T) {
 		s.fails("edit_file", args{"path": "absent", "old_text": "a", "new_text": "b"}, "file_not_found")
 		s.sh("cmp odd before")
 		s.works("edit_file", args{"path": "link", "old_text": "two\ntwo", "new_text": "2\n3\n4"}, "line 3")
-		s.sh(`printf '\357\273\277one\r\ncaf\351\r\n2\r\n3\r\n4\r\n' | cmp - odd && test -L link && stat -c %a odd`, "751")
+		s.sh(`printf '\357\273\277one\r\ncaf\351\r\n2\r\n3\r\n4\r\n' | cmp - odd && test -L link && find odd -printf %m`, "751")
 		s.gives("read_file", args{"path": "odd", "line_count": 2}, "     1\tone\n     2\tcaf\uFFFD\n[there is more: read on with start_line 3]")
 	})
 

@@ -36,7 +36,8 @@ profiles:
 				rig.WantText(t, tool.Description, c.told...)
 			}
 		}
-		s.call(!c.root, "run_command", args{"command": "touch /etc/a"}, c.refuse)
+		// gVisor complains of a directory's mode before its mount, so on a read-only root it takes one that is open to all.
+		s.call(!c.root, "run_command", args{"command": "touch " + rig.ByRuntime("", "/var/tmp/a ") + "/etc/a"}, c.refuse)
 		s.call(!c.root, "write_file", args{"path": "/etc/b", "content": "b"})
 	}
 }

@@ -4,6 +4,7 @@ package service_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -119,8 +120,17 @@ func TestAReloadChangesNewSandboxesOnlyAndABadFileNothing(t *testing.T) {
 		t.Fatal("a bad file was taken")
 	}
 
-	rig.WantText(t, d.Log(), "line 2", "soon")
+	rig.WantText(t, d.Log(), lineWith(t, d, "soon"), "soon")
 	before.Want("echo $WORD", "old")
 	d.Box(api.Spec{}).Want("echo $WORD", "new")
-	wantFailure(t, d.Command("check-config"), d.ConfigPath, "line 2")
+	wantFailure(t, d.Command("check-config"), d.ConfigPath, lineWith(t, d, "soon"))
+}
+
+// lineWith names a line of the configuration's file, to which the rig may have added.
+func lineWith(t *testing.T, d *rig.Daemon, word string) string {
+	t.Helper()
+	text, err := os.ReadFile(d.ConfigPath)
+	rig.Check(t, err)
+	before, _, _ := strings.Cut(string(text), word)
+	return fmt.Sprint("line ", strings.Count(before, "\n")+1)
 }

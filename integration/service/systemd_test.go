@@ -93,7 +93,7 @@ func TestReadinessComesOnlyAfterTheSweep(t *testing.T) {
 	told.await("WATCHDOG=1")
 	d.Box(api.Spec{})
 	d.Reload("retention: soon")
-	told.await("STATUS=Sandboxes: 1 live, 0 being removed, 0 warm; reload refused: " + d.ConfigPath + ": line 1")
+	told.await("STATUS=Sandboxes: 1 live, 0 being removed, 0 warm; reload refused: " + d.ConfigPath + ": " + lineWith(t, d, "soon"))
 	d.Stop()
 	told.await("STOPPING=1")
 }

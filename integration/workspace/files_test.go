@@ -32,7 +32,7 @@ func everyWritablePlaceIsSharedWithCommands(t *testing.T, b bench) {
 		want(t, dir+"/b.txt", b.get(dir+"/b.txt"), "out\n")
 	}
 	for _, name := range []string{"/etc/a.txt", "/usr/new/a.txt", "/a.txt"} {
-		rig.WantError(t, b.tryPut(name, "x"), api.CodePermissionDenied, name, rig.ByRuntime("read-only", ""))
+		rig.WantError(t, b.tryPut(name, "x"), api.CodePermissionDenied, name, "read-only")
 	}
 	rig.WantError(t, b.tryPut("/etc/passwd", "x"), api.CodePermissionDenied, "/etc/passwd")
 }

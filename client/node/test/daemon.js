@@ -6,7 +6,8 @@ import { client, collect, sandbox } from "./shared.js";
 
 test("the daemon reports on itself", async () => {
   const [plain, tried] = [await client.health(), await client.health({ trial: true })];
-  assert.deepEqual([tried.healthy, tried.checks.length], [true, plain.checks.length + 1]);
+  const trials = process.env.SANDBOXD_TEST_RUNTIME ? 2 : 1; // a runtime has a trial of its own
+  assert.deepEqual([tried.healthy, tried.checks.length], [true, plain.checks.length + trials]);
   assert.match(await client.metrics(), /^sandboxd_requests_total\{/m);
   assert.ok((await client.openapi()).paths["/v1/run"]);
   assert.deepEqual(await client.pulls(), []);

@@ -7,7 +7,8 @@ from sandboxd import BusyError, NotFoundError, RequestError
 
 def test_the_daemon_reports_on_itself(client):
     plain, tried = client.health(), client.health(trial=True)
-    assert (tried["healthy"], len(tried["checks"])) == (True, len(plain["checks"]) + 1)
+    trials = 2 if os.environ.get("SANDBOXD_TEST_RUNTIME") else 1  # a runtime has a trial of its own
+    assert (tried["healthy"], len(tried["checks"])) == (True, len(plain["checks"]) + trials)
     assert "\nsandboxd_requests_total{" in client.metrics()
     assert "/v1/run" in client.openapi()["paths"]
     assert client.pulls() == []

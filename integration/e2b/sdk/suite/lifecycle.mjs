@@ -69,7 +69,7 @@ test('the user and its home exist on every kind of root, and the profile decides
     assert.equal(await sh(sandbox, 'whoami', { user: 'user' }), 'user')
     if (template === 'machine') {
       await sandbox.files.write('/etc/ours', 'x', { user: 'root' })
-      assert.equal(await sh(sandbox, 'echo $(whoami) $PWD $(stat -c %U /etc/ours)', { user: 'root' }), 'root /root root')
+      assert.equal(await sh(sandbox, 'echo $(whoami) $PWD $(find /etc/ours -printf %u)', { user: 'root' }), 'root /root root')
     } else {
       await assert.rejects(sh(sandbox, 'true', { user: 'root' }), /allow_root/)
       await assert.rejects(sandbox.files.read('/etc/passwd', { user: 'root' }), /allow_root/)
