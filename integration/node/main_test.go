@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -87,7 +88,8 @@ func TestClientKeepsItsPromisesOnEveryRoute(t *testing.T) {
 	d := rig.Start(t, rig.Options{Config: config, Listen: true})
 	suite, err := filepath.Abs(source + "/test/all.js")
 	rig.Check(t, err)
+	variables := slices.Concat(d.Listener.TestVariables(), d.Variables, rig.RuntimeVariables())
 	d.WantEveryRouteUsed(func() {
-		rig.WantText(t, rig.Output(t, node(t, append(d.Listener.TestVariables(), d.Variables...), "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
+		rig.WantText(t, rig.Output(t, node(t, variables, "--test-reporter=tap", suite)), "\nok 1 ", "# fail 0", "# cancelled 0", "# skipped 0")
 	})
 }

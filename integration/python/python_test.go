@@ -20,6 +20,7 @@ func TestTheClientPassesItsOwnTestsWhichUseEveryRoute(t *testing.T) {
 	d := rig.Start(t, rig.Options{Config: config, Listen: true})
 	suite := python(t, d, "-m", "pytest", "--quiet", "--tb=short", "--basetemp", rig.Dir(t), inCheckout(t, "client/python/tests"))
 	suite.Env = append(suite.Env, d.Listener.TestVariables()...)
+	suite.Env = append(suite.Env, rig.RuntimeVariables()...)
 	d.WantEveryRouteUsed(func() { t.Log(rig.Output(t, suite)) })
 	d.Reload(rig.NoPool) // the profile for reuse needs a pool, which keeps a container
 	d.AwaitNoContainers()

@@ -69,6 +69,15 @@ var gvisorOf2022 = sync.OnceValue(func() bool {
 	return strings.Contains(string(version), "~2022")
 })
 
+// RuntimeVariables tell a suite in another language what it runs under.
+func RuntimeVariables() []string {
+	variables := []string{"SANDBOXD_TEST_RUNTIME=" + Runtime()}
+	if GVisor() && gvisorOf2022() {
+		variables = append(variables, "SANDBOXD_TEST_NO_CTRL_C=1")
+	}
+	return variables
+}
+
 // SkipUnlessItApplies skips a test that the table in docs/gvisor.md leaves out under gVisor, so
 // that none is left out without a reason there. A subtest goes by its own name.
 // [Start] and [Caller.In] call it.

@@ -31,8 +31,10 @@ test("a terminal is typed on, resized and interrupted", async () => {
   await eventually(async () => (await sandbox.exec("stty size -F $(cat tty)")).stdout === "50 132\n");
   terminal.write("é\n");
   await eventually(() => screen.includes("50 132\r\ngot é"));
-  terminal.write("\x03");
-  await once(terminal, "close");
+  const closed = once(terminal, "close");
+  if (process.env.SANDBOXD_TEST_NO_CTRL_C) await shell.signal("SIGINT"); // under the gVisor of 2022
+  else terminal.write("\x03");
+  await closed;
   assert.equal(terminal.result.signal, "SIGINT");
   assert.match(await text(await shell.terminal({ offset: 3 })), /^20\r\n/);
 });

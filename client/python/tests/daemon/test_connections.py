@@ -56,7 +56,10 @@ def test_a_terminal_is_typed_on_resized_and_interrupted(sb, eventually):
         eventually(lambda: sb.exec("stty size -F $(cat tty)").stdout == "50 132\n")
         terminal.write("é\n")
         read_until(terminal, "50 132\r\ngot é".encode())
-        terminal.write("\x03")
+        if "SANDBOXD_TEST_NO_CTRL_C" in os.environ:  # under the gVisor of 2022
+            sb.signal(shell.id, "SIGINT")
+        else:
+            terminal.write("\x03")
         list(terminal)
         assert (terminal.result.signal, terminal.read()) == ("SIGINT", b"")
     with sb.terminal(shell.id, offset=3) as again:
