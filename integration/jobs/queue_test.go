@@ -19,7 +19,7 @@ import (
 func TestJobsStartOldestFirstAndAFullQuotaHoldsUpNobodyElse(t *testing.T) {
 	t.Parallel()
 	d, own := start(t, rig.Options{Config: `
-quotas: {sandboxes_per_tenant: 1, memory_per_tenant: 1GiB}
+quotas: {sandboxes_per_tenant: 1, memory_per_tenant: 1536MiB}
 profiles: {default: {pool: 0}, big: {pool: 0, limits: {memory: 2GiB}}}
 kinds: {a: {command: [true]}, b: {command: [true]}, big: {command: [true], profile: big}}`})
 	ann, ben := queue{d.WithTenant("ann"), t}, queue{d.WithTenant("ben"), t}

@@ -29,7 +29,7 @@ func (c *Config) warnOfSlips(doc document.Place) {
 
 // warnOfMisfit names the widest quota that has no room for one sandbox of a profile.
 func (q Quotas) warnOfMisfit(profile *policy.Profile, doc document.Place) {
-	need := profile.Limits.MemoryBytes
+	need := profile.Reserves(profile.Limits)
 	var key string
 	switch {
 	case need > q.All.MemoryBytes:

@@ -65,7 +65,7 @@ func (f *findings) buffers(quotas config.Quotas, most fair.Limits) {
 func unfairShares(current *config.Config) (keys []string) {
 	var largestBytes int64
 	for _, profile := range current.Profiles {
-		largestBytes = max(largestBytes, profile.MaxLimits.MemoryBytes)
+		largestBytes = max(largestBytes, profile.Reserves(profile.MaxLimits))
 	}
 	// A number of sandboxes bounds their memory too.
 	takesMemory := func(part, whole config.Quota) bool {

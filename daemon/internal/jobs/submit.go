@@ -79,7 +79,7 @@ func (w *work) prepare(current *config.Config) error {
 
 // checkFit refuses a job that would wait for ever. It is not quota_exceeded, which says to retry.
 func checkFit(quotas config.Quotas, caller policy.Principal, kind *kinds.Kind) error {
-	need := kind.Profile.Limits.MemoryBytes
+	need := kind.Profile.Reserves(kind.Profile.Limits)
 	for _, quota := range []struct {
 		key   string
 		bytes int64

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
 )
 
 // DefaultProfile is the profile of a request that names none.
@@ -74,4 +75,9 @@ func (p *Profile) Describe() api.Profile {
 		described.Reuse = api.ReuseOwner
 	}
 	return described
+}
+
+// Reserves returns what a sandbox with those limits takes of the memory quotas, which is all that the host lets it have.
+func (p *Profile) Reserves(limits api.Limits) (memoryBytes int64) {
+	return containers.HostLimits(p.Runtime, limits).MemoryBytes
 }

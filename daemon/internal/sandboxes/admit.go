@@ -61,6 +61,7 @@ func (m *Manager) newSandbox(id string, request Request) *Sandbox {
 		Template: origin.Name, Persist: plan.Persist,
 	}})
 	s.origin = origin
+	s.memoryBytes = plan.Profile.Reserves(plan.Limits)
 	s.save.hold = request.hold
 	s.request = Request{Plan: plan, Brief: request.Brief, Cold: request.Cold, Python: request.Python, origin: request.origin}
 	s.spec = request.Spec

@@ -238,7 +238,7 @@ func (m *Manager) roomFor(count, memoryBytes int64) bool {
 	used := m.counted.used[everybody]
 	for _, s := range m.pool.ready {
 		used.Sandboxes++
-		used.MemoryBytes += s.plan.Limits.MemoryBytes
+		used.MemoryBytes += s.shape.reserves()
 	}
 	quota := m.Config().Quotas.All
 	return used.Sandboxes+count <= quota.Sandboxes && used.MemoryBytes+memoryBytes <= quota.MemoryBytes

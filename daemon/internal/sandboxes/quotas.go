@@ -64,15 +64,17 @@ func (m *Manager) stopLingering(s *Sandbox) {
 func (m *Manager) checkQuotas(plan *policy.Plan, others tally) error {
 	owner := plan.Caller.Owner()
 	quotas := m.Config().Quotas
+	more := plan.Limits
+	more.MemoryBytes = plan.Profile.Reserves(plan.Limits)
 	if owner.Tenant != "" {
-		if err := others.used[scope{owner: owner}].check("_per_tenant", quotas.Tenant, quotas.Disk.Tenant, plan.Limits); err != nil {
+		if err := others.used[scope{owner: owner}].check("_per_tenant", quotas.Tenant, quotas.Disk.Tenant, more); err != nil {
 			return err
 		}
 	}
-	if err := others.used[scope{owner: owner.User()}].check("_per_user", quotas.User, quotas.Disk.User, plan.Limits); err != nil {
+	if err := others.used[scope{owner: owner.User()}].check("_per_user", quotas.User, quotas.Disk.User, more); err != nil {
 		return err
 	}
-	return others.used[everybody].check("", quotas.All, quotas.Disk.All, plan.Limits)
+	return others.used[everybody].check("", quotas.All, quotas.Disk.All, more)
 }
 
 // check takes a diskQuota of zero for no cap.

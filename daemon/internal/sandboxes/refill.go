@@ -121,7 +121,7 @@ func (m *Manager) needOf(profile *policy.Profile) *need {
 			}
 			next.evict = surplus[0]
 			count--
-			memoryBytes -= next.evict.shape.limits.MemoryBytes
+			memoryBytes -= next.evict.shape.reserves()
 		}
 		if m.roomFor(count, memoryBytes) {
 			return next
@@ -130,11 +130,13 @@ func (m *Manager) needOf(profile *policy.Profile) *need {
 	return nil
 }
 
+func (s shape) reserves() (memoryBytes int64) { return s.profile.Reserves(s.limits) }
+
 // startingBeside is what the spares that are starting, and one more of a shape, take of the quotas.
 func (p *pool) startingBeside(wanted shape) (count, memoryBytes int64) {
-	memoryBytes = wanted.limits.MemoryBytes
+	memoryBytes = wanted.reserves()
 	for s := range p.starting {
-		memoryBytes += s.shape.limits.MemoryBytes
+		memoryBytes += s.shape.reserves()
 	}
 	return int64(len(p.starting)) + 1, memoryBytes
 }
