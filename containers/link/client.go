@@ -25,6 +25,7 @@ type Client struct {
 	Session
 	operations chan struct{}
 	archives   chan struct{}
+	starts     chan struct{} // see awaitTurn
 	room       atomic.Pointer[room]
 	// bypassing is held by the upload that has the bypass.
 	bypassing sync.Mutex
@@ -48,6 +49,7 @@ func NewClient(conn io.ReadWriteCloser, terms Terms) (*Client, error) {
 		Session:    Session{transport: under, maxFrame: maxAgentFrame, slow: terms.Slow},
 		operations: make(chan struct{}, MaxOperations),
 		archives:   make(chan struct{}, ArchiveWorkers),
+		starts:     make(chan struct{}, slowStarts),
 	}
 	c.room.Store(newRoom(SizesFor(0)))
 	// The failed read ends the link.
@@ -77,10 +79,11 @@ func (c *Client) open(ctx context.Context, request Request) (*Operation, error) 
 	if err != nil {
 		return nil, err
 	}
-	return c.openEncoded(ctx, encoded, c.room.Load().needOf(request))
+	return c.openEncoded(ctx, encoded, c.room.Load().needOf(request), func() {})
 }
 
-func (c *Client) openEncoded(ctx context.Context, request []byte, need need) (*Operation, error) {
+// openEncoded calls admitted once nothing can refuse the request, and before it is sent.
+func (c *Client) openEncoded(ctx context.Context, request []byte, need need, admitted func()) (*Operation, error) {
 	free, err := c.takePlace()
 	if err != nil {
 		return nil, err
@@ -90,6 +93,7 @@ func (c *Client) openEncoded(ctx context.Context, request []byte, need need) (*O
 		free()
 		return nil, err
 	}
+	admitted()
 	op, err := c.start(ctx, request, free)
 	if err != nil {
 		giveBack()

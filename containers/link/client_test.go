@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 	"testing"
 	"time"
 
@@ -88,6 +89,29 @@ func TestAgentThatMisbehavesLosesItsLink(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASlowAgentIsNotBlamedForACrowdOfCommands(t *testing.T) {
+	linktest.InBubble(t, func(t *testing.T) {
+		busy := make(chan struct{}, 1)
+		client := connect(t, func(_ *Session, stream *Stream) {
+			busy <- struct{}{}
+			time.Sleep(stall / 10)
+			<-busy
+			started(stream)
+		})
+		client.slow = true
+
+		var callers sync.WaitGroup
+		for range 30 {
+			callers.Go(func() {
+				if _, err := client.Start(Exec{}); err != nil {
+					t.Errorf("Start() = %v", err)
+				}
+			})
+		}
+		callers.Wait()
+	})
 }
 
 func TestQuietCommandAndSlowReaderAreNoFault(t *testing.T) {

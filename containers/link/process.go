@@ -39,7 +39,9 @@ func (c *Client) Start(command Exec) (*Process, error) {
 		return nil, err
 	}
 	defer arrived()
-	op, err := c.openEncoded(context.Background(), encoded, room.needOf(request))
+	leave := func() {}
+	op, err := c.openEncoded(context.Background(), encoded, room.needOf(request), func() { leave = c.awaitTurn() })
+	defer leave()
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +56,19 @@ func (c *Client) Start(command Exec) (*Process, error) {
 		p.expectEnd(command.Timeout)
 	}
 	return p, nil
+}
+
+// slowStarts is how many commands a slow agent is asked to start at a time.
+const slowStarts = 4
+
+// awaitTurn keeps a crowd of commands waiting here, where no deadline runs. A slow agent takes
+// so long over each that it would miss that of the last. Each turn ends by its own deadline.
+func (c *Client) awaitTurn() (leave func()) {
+	if !c.slow {
+		return func() {}
+	}
+	c.starts <- struct{}{}
+	return func() { <-c.starts }
 }
 
 // Wait passes the command's output to sink until it ends. The bytes are valid

@@ -58,10 +58,10 @@ func TestPoolServesEachContainerOnceToRequestsThatFit(t *testing.T) {
 
 	awaitPool(t, d, 1, 1)
 	result, err := d.Run(t.Context(), api.Run{
-		Command: api.Command{Shell: `echo "[$A$http_proxy]" $(ls . /tmp)`},
+		Command: api.Command{Shell: `echo "[$A$http_proxy]" $(find . /tmp -mindepth 1 | sort)`},
 		Sandbox: api.Spec{Snapshot: "local-snapshot://s"}, Files: []api.File{{Path: "g"}},
 	})
-	if rig.Check(t, err); !wasWarm(t, d) || result.Stdout != "[] .: f g /tmp:\n" {
+	if rig.Check(t, err); !wasWarm(t, d) || result.Stdout != "[] ./f ./g\n" {
 		t.Errorf("the next sandbox printed %q, want a warm one with nothing of the first but its snapshot", result.Stdout)
 	}
 }
