@@ -11,7 +11,7 @@ FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-hosts test-vm clean
+.PHONY: build lint test bench bench-scale soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -26,6 +26,9 @@ test:
 bench:
 	exports=$$(scripts/dev-env base data toolchains) && eval "$$exports" && { scripts/dev-runsc runsc runsc-13 || true; } && \
 		cd integration/bench && go test -tags bench -bench "$(BENCH)" -benchtime 1x -timeout 60m
+
+bench-scale:
+	cd daemon && go test -tags bench -run '^$$' -bench Scale -benchtime 1x -timeout 20m
 
 soak:
 	exports=$$(scripts/dev-env base data $$SANDBOXD_TEST_RUNTIME) && eval "$$exports" && \

@@ -47,7 +47,7 @@ func newContainer(e *Engine, id string, spec containers.Spec) *Container {
 }
 
 func (c *Container) start() error {
-	client, agent, err := link.Pipe(c.engine.Bypass, 0)
+	client, agent, err := link.Pipe(c.engine.Bypass, c.engine.Heartbeat)
 	if err != nil {
 		return err
 	}

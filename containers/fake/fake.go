@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -49,6 +50,8 @@ func Refusal(reason string) error {
 type Engine struct {
 	// Bypass gives each link one.
 	Bypass bool
+	// Heartbeat is that of each link, or zero for none.
+	Heartbeat time.Duration
 	// Programs are what commands can run.
 	Programs map[string]Program
 	// Tamper, if set, may change what an agent reports.
