@@ -32,7 +32,7 @@ func inEachKindOfKernel(t *testing.T, spec api.Spec, test func(*testing.T, kerne
 // awaitFile waits without a cell, so that the kernel is idle meanwhile.
 func (k kernel) awaitFile(name string) {
 	k.t.Helper()
-	rig.Eventually(k.t, name+" exists", func() bool { return k.Out("ls "+name+" || true") != "" })
+	rig.Eventually(k.t, name+" exists", func() bool { return k.Out("find "+name+" || true") != "" })
 }
 
 // runNotebook returns the cells as they are saved, and what was said on stderr.

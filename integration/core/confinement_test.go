@@ -37,7 +37,7 @@ func TestEmptySpecIsLockedDown(t *testing.T) {
 	wantConfined(box)
 	box.Want(`find /usr -type s -o -type f -perm /6000`, "")
 	box.Want(`{ env; cat /proc/*/environ; } 2>/dev/null | grep -ac -e marker-of-the-daemon -e DOCKER_HOST; true`, "0")
-	box.Want(`ls /proc/self/fd | xargs`, "0 1 2 3") // the last is the listing's own
+	box.Want(`python3 -c 'import os; print(*sorted(os.listdir("/proc/self/fd")))'`, "0 1 2 3") // the last is the listing's own
 	box.Want(rig.ByRuntime("ls /proc/1/fd", "cat /proc/1/mem")+` 2>&1 | grep -c denied; ulimit -c; ulimit -v`, "1\n0\nunlimited")
 	if !rig.GVisor() { // which does not show them
 		box.Want(`grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -f2 | sort -u`, "0000000000000000")

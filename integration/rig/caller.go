@@ -129,7 +129,7 @@ func (b Box) Exec(command api.Command) api.Result {
 	command.User = cmp.Or(command.User, b.as)
 	result, err := b.caller.Exec(ctx, b.ID, command)
 	Check(b.caller.t, err)
-	skipIfLsIsTooNew(b.caller.t, command.Shell)
+	skipIfLsIsTooNew(b.caller.t, result)
 	return result
 }
 

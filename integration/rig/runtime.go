@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/cgroup"
 	"github.com/sandboxd/sandboxd/containers/link"
@@ -98,12 +99,12 @@ func SkipUnlessItApplies(t testing.TB) {
 	}
 }
 
-var callsLs = regexp.MustCompile(`(^|[\s;|&(])(ls|stat)(\s|$|;|\))`)
+var lsFailed = regexp.MustCompile(`\b(ls|stat): cannot .*: Invalid argument`)
 
 // skipIfLsIsTooNew ends a test that needs what the gVisor of 2022 cannot run.
-func skipIfLsIsTooNew(t testing.TB, script string) {
+func skipIfLsIsTooNew(t testing.TB, result api.Result) {
 	t.Helper()
-	if GVisor() && callsLs.MatchString(script) && gvisorOf2022() {
+	if GVisor() && lsFailed.MatchString(result.Stdout+result.Stderr) && gvisorOf2022() {
 		t.Skip("does not apply under gVisor: the release of 2022 cannot run the image's ls and stat")
 	}
 }

@@ -14,7 +14,7 @@ func runOnADisk(ctx context.Context, u *user) error {
 	name := []string{api.UserRoot, api.UserSandbox}[u.random.IntN(2)] // warm or cold
 	// The listing shows that nobody has used this disk before.
 	result, err := u.Run(ctx, api.Run{
-		Command: api.Command{Shell: `ls /var/tmp; cat >/var/tmp/f; echo $(id -un) $(cat /var/tmp/f)`, Stdin: token},
+		Command: api.Command{Shell: `find /var/tmp -mindepth 1; cat >/var/tmp/f; echo $(id -un) $(cat /var/tmp/f)`, Stdin: token},
 		Sandbox: api.Spec{Profile: "machine", User: name},
 	})
 	return same("result", summary(result), fmt.Sprintln(0, name, token), err)

@@ -101,10 +101,10 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	}
 	f.landlock(engine.Host.LandlockABI, profiles)
 	if trial && f.healthy() {
-		c.trial(ctx, &f, caller)
 		for _, profile := range toTry {
 			c.tryRuntime(ctx, &f, caller, profile)
 		}
+		c.trial(ctx, &f, caller)
 	}
 	return api.Health{Healthy: f.healthy(), Checks: f.Findings}
 }
