@@ -28,6 +28,7 @@ func forkCopy(plan *childPlan) (int, syscall.Errno) {
 	plan.add(phaseOptional, unix.SYS_CLOSE, scoreFD)
 	plan.add(phasePrepare, unix.SYS_OPENAT, uintptr(cwd), pointerTo(unsafe.StringData(scorePath+"\x00")), unix.O_WRONLY|unix.O_CLOEXEC)
 	plan.addWrite(phasePrepare, scoreFD, commandScore)
+	plan.cloneFlags = unix.CLONE_VFORK
 	plan.addCommand()
 	return fork(plan.steps)
 }
@@ -46,9 +47,12 @@ func fork(steps []step) (int, syscall.Errno) {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&saved)), 0, 8, 0, 0)
 		return int(pid), errno
 	}
-	for i := range steps {
+	for i := 0; i < len(steps); i++ {
 		s := &steps[i]
-		_, _, errno = syscall.RawSyscall6(s.trap, s.args[0], s.args[1], s.args[2], s.args[3], 0, 0)
+		result, _, errno := syscall.RawSyscall6(s.trap, s.args[0], s.args[1], s.args[2], s.args[3], 0, 0)
+		if result != 0 {
+			i += int(s.skip)
+		}
 		if errno != 0 && s.phase != phaseOptional {
 			s.errno = uint32(errno)
 			_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, failureFD, uintptr(unsafe.Pointer(&s.phase)), 8)

@@ -130,6 +130,12 @@ func (*gvisor) killPatience() time.Duration { return 3 * link.Patience }
 
 func (*gvisor) hangsUpOrphans() bool { return true }
 
+// signalsToReset is only those that scripts send to every process, since all 64 calls take a tenth of a command's time.
+// Another that comes just before the exec runs Go's handler as if it had reached the agent's waiting thread, and is dropped.
+func (*gvisor) signalsToReset() []unix.Signal {
+	return []unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM}
+}
+
 func (g *gvisor) noteStart() {
 	select {
 	case g.spawned <- struct{}{}:

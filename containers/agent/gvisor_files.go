@@ -7,12 +7,14 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandboxd/sandboxd/client/tree"
+	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 func (*gvisor) unpack(archive io.Reader, root *os.Root) (int64, []string, error) {
@@ -26,6 +28,17 @@ func (*gvisor) openTerminal(master int) (int, error) {
 		return 0, err
 	}
 	return unix.Open(fmt.Sprint("/dev/pts/", number), unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+}
+
+// pipeFor makes it as that user, since the release of 2022 changes no pipe's owner.
+func (*gvisor) pipeFor(user *link.User, ends []int) error {
+	makePipe := func() error { return unix.Pipe2(ends, unix.O_CLOEXEC) }
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if user != nil && asUser(user, makePipe) == nil {
+		return nil
+	}
+	return makePipe() // an id that is not valid fails in the child
 }
 
 // terminalsEnd tries it on a new one, since the release of 2022 knows no special keys. In doubt it is true.

@@ -39,6 +39,10 @@ type kernel interface {
 	killPatience() time.Duration
 	// hangsUpOrphans says that a group which leads its session gets SIGHUP whenever one member ends while another is stopped.
 	hangsUpOrphans() bool
+	// signalsToReset has those whose handlers a new process drops before it lets them in, if it shares the agent's memory.
+	signalsToReset() []unix.Signal
+	// pipeFor makes a pipe that can be given to a user, which is nil for the agent's own.
+	pipeFor(user *link.User, ends []int) error
 	// noteStart is told of each process that the agent has started.
 	noteStart()
 	// markLimit is the resource whose soft limit holds a command's number.
@@ -118,6 +122,15 @@ func (l *linux) addEvidence(evidence link.Evidence) {
 func (*linux) killPatience() time.Duration { return link.Patience / 2 }
 
 func (*linux) hangsUpOrphans() bool { return false }
+
+func (*linux) signalsToReset() (all []unix.Signal) {
+	for signal := range unix.Signal(64) {
+		all = append(all, signal+1)
+	}
+	return all
+}
+
+func (*linux) pipeFor(_ *link.User, ends []int) error { return unix.Pipe2(ends, unix.O_CLOEXEC) }
 
 func (*linux) noteStart() {}
 

@@ -43,7 +43,7 @@ func (a *agent) spawn(command *link.Exec) (_ *child, err error) {
 		defer s.closeChildSide()
 		s.null = a.null
 		s.kernel = a.kernel
-		s.plan.groupOnly = a.kernel.hangsUpOrphans()
+		s.plan.anchored = a.kernel.hangsUpOrphans()
 		s.plan.as = command.As
 		s.plan.traceable = a.debug.Load()
 		if err = s.prepare(command, int(a.ruleset.Load())); err == nil {
@@ -194,7 +194,7 @@ func lookPath(command *link.Exec) (string, error) {
 // pipe gives the child one end as its descriptor number, and returns the other.
 func (s *spawner) pipe(number int) (*os.File, error) {
 	var ends [2]int
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+	if err := s.kernel.pipeFor(s.plan.as, ends[:]); err != nil {
 		return nil, err
 	}
 	ours, theirs := ends[0], ends[1]

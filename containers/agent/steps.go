@@ -36,21 +36,24 @@ const (
 // does is laid out beforehand. If a step fails, the process writes the step's
 // last two fields to failureFD, and exits.
 type step struct {
-	trap  uintptr
-	args  [4]uintptr
+	trap uintptr
+	args [4]uintptr
+	// skip is for a clone: that many of the next steps are for the new process alone.
+	skip  uintptr
 	phase phase
 	errno uint32
 }
 
 // childPlan is what a new process is to become. Its steps point into it, so it must be kept alive until they are done.
 type childPlan struct {
-	groupOnly bool          // without a terminal, it gets no session of its own
-	fds       [childFDs]int // what to put at each number; 0 for nothing
-	tty       bool
-	path, cwd *byte
-	argv, env []*byte
-	as        *link.User // nil to stay the agent's user
-	traceable bool
+	anchored   bool          // see addAnchor
+	cloneFlags uintptr       // for a process that only takes steps
+	fds        [childFDs]int // what to put at each number; 0 for nothing
+	tty        bool
+	path, cwd  *byte
+	argv, env  []*byte
+	as         *link.User // nil to stay the agent's user
+	traceable  bool
 
 	steps []step
 	// zeros is both an empty set of signals and the kernel's struct sigaction for a default action.
@@ -89,10 +92,9 @@ func (p *childPlan) addDescriptors() {
 func (p *childPlan) addCommand() {
 	// This fails only if Docker already runs at a lower priority.
 	p.add(phaseOptional, unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, commandNice)
-	if p.tty || !p.groupOnly {
-		p.add(phasePrepare, unix.SYS_SETSID)
-	} else {
-		p.add(phasePrepare, unix.SYS_SETPGID)
+	p.add(phasePrepare, unix.SYS_SETSID)
+	if p.anchored {
+		p.addAnchor()
 	}
 	if p.tty {
 		p.add(phasePrepare, unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
@@ -112,4 +114,27 @@ func (p *childPlan) addCommand() {
 	p.add(phaseChdir, unix.SYS_CHDIR, pointerTo(p.cwd))
 	p.add(phaseOptional, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointerTo(p.zeros), 0, 8)
 	p.add(phaseExec, unix.SYS_EXECVE, pointerTo(p.path), pointerTo(unsafe.SliceData(p.argv)), pointerTo(unsafe.SliceData(p.env)))
+}
+
+// addAnchor keeps gVisor from taking the new group for one that has just been orphaned, which it would
+// do at each death in it. If another member were stopped then, all would get SIGHUP.
+//
+// It counts the members whose parent is in another group of the session, and does not count anew when a parent
+// dies. So a child has a child, moves to a group of its own, and ends. The count then stays at one.
+func (p *childPlan) addAnchor() {
+	p.addProcess(func() {
+		p.addProcess(func() {})
+		p.add(phaseOptional, unix.SYS_SETPGID)
+	})
+	anyChild := -1
+	p.add(phaseOptional, unix.SYS_WAIT4, uintptr(anyChild), 0, unix.WALL)
+}
+
+// addProcess has a child take the steps that addSteps adds, and exit. If there is no room for one, they are passed over.
+func (p *childPlan) addProcess(addSteps func()) {
+	clone := len(p.steps)
+	p.add(phaseOptional, unix.SYS_CLONE, p.cloneFlags)
+	addSteps()
+	p.add(phaseOptional, unix.SYS_EXIT_GROUP)
+	p.steps[clone].skip = uintptr(len(p.steps) - clone - 1)
 }

@@ -42,9 +42,10 @@ func (f *forker) start(plan *childPlan) (int, syscall.Errno) {
 	plan.addWrite(phaseOptional, f.scoreFD, f.ownScore)
 	plan.addDescriptors()
 	// Go's handlers would act on the agent's memory.
-	for signal := uintptr(1); signal <= 64; signal++ {
-		plan.add(phaseOptional, unix.SYS_RT_SIGACTION, signal, pointerTo(plan.zeros), 0, 8)
+	for _, signal := range f.kernel.signalsToReset() {
+		plan.add(phaseOptional, unix.SYS_RT_SIGACTION, uintptr(signal), pointerTo(plan.zeros), 0, 8)
 	}
+	plan.cloneFlags = unix.CLONE_VM | unix.CLONE_VFORK
 	plan.addCommand()
 	pid, errno := vfork(&plan.steps[0])
 	return int(pid), syscall.Errno(errno)

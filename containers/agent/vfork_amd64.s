@@ -65,6 +65,16 @@ take:
 	MOVQ (step_args+24)(BX), R10
 	SYSCALL
 	TESTQ AX, AX
+	JEQ  next
+	MOVQ step_skip(BX), CX
+	TESTQ CX, CX
+	JEQ  judge
+	IMULQ $step__size, CX
+	ADDQ CX, BX
+	JMP  next
+
+judge:
+	TESTQ AX, AX
 	JGE  next
 	CMPL step_phase(BX), $const_phaseOptional
 	JEQ  next

@@ -13,11 +13,11 @@ const selinuxAdvice = "Docker labels containers for SELinux, whose usual policy 
 
 // agentAdvice says what to look at when an agent does not come up. Its own words are lost with its container.
 func (h host) agentAdvice(runtime string) string {
-	if containers.IsGVisor(runtime) {
-		return "check the runtime: " + h.runtimeAdvice(runtime)
-	}
 	if h.selinux {
 		return selinuxAdvice
+	}
+	if containers.IsGVisor(runtime) {
+		return "check the runtime: " + h.runtimeAdvice(runtime)
 	}
 	return "check that the state directory allows execution and that Docker can read it"
 }

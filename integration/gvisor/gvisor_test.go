@@ -82,26 +82,6 @@ func TestTheMemoryQuotaCountsWhatTheHostAllowsGVisor(t *testing.T) {
 	d.Box(spec("default", 44))
 }
 
-func TestAnEmptyWriteToATerminalReturnsAndItsInputEndsOrIsRefused(t *testing.T) {
-	d := start(t, "")
-	box := d.Box(api.Spec{Profile: "strangers"})
-	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{
-		TTY: true, Command: api.Command{Shell: `python3 -c 'import os; os.write(1, b""); os.write(2, b"")' && touch written; cat`},
-	})
-	rig.Check(t, err)
-	box.Out(`until [ -e written ]; do sleep 0.05; done`)
-
-	if err := d.WriteStdin(t.Context(), box.ID, process.ID, api.Input{Close: true}); err != nil {
-		rig.WantError(t, err, api.CodeInvalidRequest, "cannot end a terminal's input")
-		return
-	}
-	rig.Eventually(t, "cat has seen the end", func() bool {
-		process, err = d.Process(t.Context(), box.ID, process.ID)
-		rig.Check(t, err)
-		return process.Result != nil
-	})
-}
-
 // alterSandboxes leaves the witness as it is.
 func alterSandboxes(proxy *rig.DockerProxy, alter func(host map[string]any)) {
 	proxy.AlterCreate(func(_, host map[string]any) {

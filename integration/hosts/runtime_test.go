@@ -31,6 +31,9 @@ func TestAnImagesVariablesReachCommandsAndNotTheRuntime(t *testing.T) {
 		box.Want("echo $NVIDIA_VISIBLE_DEVICES $AMD_VISIBLE_DEVICES $CUDA_VERSION $GOGC", "all all 12 off")
 		environ, err := os.ReadFile(fmt.Sprintf("/proc/%s/environ", rig.Docker(t, "inspect", "--format", "{{.State.Pid}}", box.ContainerID)))
 		rig.Check(t, err)
+		if rig.GVisor() { // where that process is the kernel
+			environ = []byte(box.Out("cat /proc/1/environ"))
+		}
 		got := strings.Split(strings.TrimSuffix(string(environ), "\x00"), "\x00")
 		got = slices.DeleteFunc(got, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
 		slices.Sort(got)

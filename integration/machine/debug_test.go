@@ -128,10 +128,15 @@ func TestNoDebuggerReachesTheAgent(t *testing.T) {
 		t.Fatal(reply)
 	}
 
+	unmapped, refused := "EFAULT EFAULT", "EPERM EPERM"
+	if rig.GVisorOf2022() { // which lacks both calls that copy memory
+		unmapped, refused = "ENOSYS ENOSYS", "ENOSYS ENOSYS"
+	}
+
 	for _, box := range []rig.Box{d.Box(withTools(api.Spec{}, true)), d.Box(withTools(onDisk(256<<20), true)), root, root.As("sandbox")} {
 		// The same calls reach a command, where address 0 is not mapped.
-		rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 &\n"+rig.ByRuntime("", "exec ")+fmt.Sprintf(reach, "$!")), "allowed EFAULT EFAULT allowed allowed")
-		box.Want(fmt.Sprintf(reach, "1"), "EPERM EPERM EPERM EACCES "+rig.ByRuntime("EACCES", "allowed"))
+		rig.WantText(t, box.Out("sleep 600 >/dev/null 2>&1 &\n"+rig.ByRuntime("", "exec ")+fmt.Sprintf(reach, "$!")), "allowed "+unmapped+" allowed allowed")
+		box.Want(fmt.Sprintf(reach, "1"), "EPERM "+refused+" EACCES "+rig.ByRuntime("EACCES", "allowed"))
 		rig.WantText(t, said(box, "strace -p 1"), "Operation not permitted")
 	}
 	rig.WantText(t, said(root, gdb+"-p 1"), "Operation not permitted")

@@ -65,7 +65,7 @@ func TestKernelsJobsSnapshotsAndTerminalsWorkAsRoot(t *testing.T) {
 		t.Parallel()
 		box := d.In(t).Box(api.Spec{})
 		for _, user := range []string{"root", "nobody"} {
-			command := api.Command{User: user, Shell: `read word <` + rig.ByRuntime("/dev/tty", "$(tty)") + `; echo $word $(stat -c %U $(tty)) $(stty size) >$(tty)`}
+			command := api.Command{User: user, Shell: `read word <` + rig.ByRuntime("/dev/tty", "$(tty)") + `; echo $word $(find $(tty) -printf %u) $(stty size) >$(tty)`}
 			process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{TTY: true, Rows: 30, Cols: 100, Command: command})
 			rig.Check(t, err)
 			terminal, err := d.Attach(t.Context(), box.ID, process.ID, 0)

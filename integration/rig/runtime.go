@@ -63,8 +63,10 @@ func section(parent map[string]any, key string) map[string]any {
 	return found
 }
 
-// gvisorOf2022 says whether the runtime is Debian 12's.
-var gvisorOf2022 = sync.OnceValue(func() bool {
+// GVisorOf2022 says whether the runtime is Debian 12's runsc.
+func GVisorOf2022() bool { return GVisor() && isOf2022() }
+
+var isOf2022 = sync.OnceValue(func() bool {
 	program, _ := DockerCommand("info", "--format", `{{(index .Runtimes "`+Runtime()+`").Path}}`).Output()
 	version, _ := exec.Command(strings.TrimSpace(string(program)), "--version").Output()
 	return strings.Contains(string(version), "~2022")
@@ -73,7 +75,7 @@ var gvisorOf2022 = sync.OnceValue(func() bool {
 // RuntimeVariables tell a suite in another language what it runs under.
 func RuntimeVariables() []string {
 	variables := []string{"SANDBOXD_TEST_RUNTIME=" + Runtime()}
-	if GVisor() && gvisorOf2022() {
+	if GVisorOf2022() {
 		variables = append(variables, "SANDBOXD_TEST_NO_CTRL_C=1")
 	}
 	return variables
@@ -93,7 +95,7 @@ func SkipUnlessItApplies(t testing.TB) {
 	isThis := func(name string) bool { return strings.HasSuffix("/"+t.Name(), "/"+name) }
 	for line := range strings.Lines(string(page)) {
 		cells := strings.Split(line, " | ")
-		if len(cells) == 3 && slices.ContainsFunc(strings.Split(cells[0], "`"), isThis) && (cells[1] != "2022" || gvisorOf2022()) {
+		if len(cells) == 3 && slices.ContainsFunc(strings.Split(cells[0], "`"), isThis) && (cells[1] != "2022" || GVisorOf2022()) {
 			t.Skip("does not apply under gVisor: ", strings.TrimSuffix(cells[2], " |\n"))
 		}
 	}
@@ -104,7 +106,7 @@ var lsFailed = regexp.MustCompile(`\b(ls|stat): cannot .*: Invalid argument`)
 // skipIfLsIsTooNew ends a test that needs what the gVisor of 2022 cannot run.
 func skipIfLsIsTooNew(t testing.TB, result api.Result) {
 	t.Helper()
-	if GVisor() && lsFailed.MatchString(result.Stdout+result.Stderr) && gvisorOf2022() {
+	if GVisorOf2022() && lsFailed.MatchString(result.Stdout+result.Stderr) {
 		t.Skip("does not apply under gVisor: the release of 2022 cannot run the image's ls and stat")
 	}
 }
