@@ -33,6 +33,7 @@ func TestDoctorTriesASandboxAndGivesTheFixForEachFailure(t *testing.T) {
 	rig.Check(t, err)
 	wantRows(t, ctl(t, d.Caller, "doctor").wants(0).stdout, "socket +ok +"+regexp.QuoteMeta(place), "daemon +ok", "docker +ok", "seccomp +ok", "trial +ok")
 
+	d.AwaitNoWitness()
 	proxy.Down()
 	defer proxy.Up()
 	wantRows(t, ctl(t, d.Caller, "doctor").wants(1).stdout, "socket +ok", "docker +failed .*\n +fix: install and start Docker")

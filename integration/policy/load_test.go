@@ -38,7 +38,7 @@ func TestNpmInstallsManyPackagesFromASlowMirror(t *testing.T) {
 	w.put(t, box, "package-lock.json", `{"lockfileVersion": 3, "packages": {"": `+manifest+","+strings.Join(locked, ",")+`}}`)
 
 	result := box.Exec(api.Command{
-		Shell:          `npm install --no-audit --no-update-notifier --fetch-retries 0 --registry https://pkg.test >&2 && ls node_modules/@demo | wc -l`,
+		Shell:          `npm install --no-audit --no-update-notifier --fetch-retries 0 --registry https://pkg.test >&2 && find node_modules/@demo -mindepth 1 -maxdepth 1 | wc -l`,
 		TimeoutSeconds: 120,
 	})
 

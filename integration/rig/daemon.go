@@ -207,6 +207,12 @@ func (d *Daemon) AwaitNoContainers() {
 	Eventually(d.t, "no container is left", func() bool { return len(d.Containers()) == 0 })
 }
 
+// AwaitNoWitness is for before an outage of Docker's, during which the daemon could not wait for that container's removal.
+func (d *Daemon) AwaitNoWitness() {
+	d.t.Helper()
+	Eventually(d.t, "the witness is gone", func() bool { return len(d.containers(true)) == len(d.Containers()) })
+}
+
 // Memory returns a size from the daemon's /proc status, in bytes: VmRSS is now, and VmHWM the peak.
 func (d *Daemon) Memory(field string) int64 {
 	d.t.Helper()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
 const reuseName = "runs and cells, with reuse"
@@ -15,7 +16,8 @@ const reuseName = "runs and cells, with reuse"
 func reuse(ctx context.Context, u *user) error {
 	const script = `find ~ /tmp /dev/shm . -mindepth 1; pgrep -a sleep; cat | tee f ~/f /tmp/f /dev/shm/f; setsid -f sleep 600 >&- 2>&-; chmod 0 .`
 	spec := api.Spec{Profile: "reusing", WaitSeconds: 60}
-	for range 2 + u.random.IntN(200) {
+	longest := rig.ByRuntime(200, 20) // for about the same time
+	for range 2 + u.random.IntN(longest) {
 		token := u.token()
 		result, err := u.Run(ctx, api.Run{Command: api.Command{Shell: script, Stdin: token}, Sandbox: spec})
 		if err := same("result", summary(result), "0 "+token, err); err != nil {
