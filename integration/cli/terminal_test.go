@@ -75,7 +75,7 @@ func TestOnATerminal(t *testing.T) {
 		w.enter("sh -c 'echo sleeping; exec sleep 600'")
 		w.await(`^sleeping$`)
 		w.tmux("send-keys", "C-c")
-		w.await(`\^C\n.*` + prompt)
+		w.await(rig.ByRuntime(`\^C`, `^sleeping\s*`) + `\n.*` + prompt) // gVisor does not echo that key
 		w.enter("echo interrupted=$?")
 		w.await(`^interrupted=130$`)
 

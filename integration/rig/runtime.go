@@ -92,7 +92,7 @@ func SkipUnlessItApplies(t testing.TB) {
 	_, here, _, _ := runtime.Caller(0)
 	page, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../docs/gvisor.md"))
 	Check(t, err)
-	isThis := func(name string) bool { return strings.HasSuffix("/"+t.Name(), "/"+name) }
+	isThis := func(name string) bool { return strings.Contains("/"+t.Name()+"/", "/"+name+"/") }
 	for line := range strings.Lines(string(page)) {
 		cells := strings.Split(line, " | ")
 		if len(cells) == 3 && slices.ContainsFunc(strings.Split(cells[0], "`"), isThis) && (cells[1] != "2022" || GVisorOf2022()) {
