@@ -38,6 +38,8 @@ type Transport struct {
 	guests directory
 	// turns lets one change at a time be made to each sandbox, live or saved.
 	turns *fair.Slots[ownedID]
+	// walks lets each owner read through its templates once at a time.
+	walks *fair.Slots[policy.Owner]
 }
 
 type ownedID struct {
@@ -47,7 +49,7 @@ type ownedID struct {
 
 // New builds the transport from its route table.
 func New(options Options) *Transport {
-	t := &Transport{Options: options, mux: http.NewServeMux(), turns: fair.NewSlots[ownedID](1)}
+	t := &Transport{Options: options, mux: http.NewServeMux(), turns: fair.NewSlots[ownedID](1), walks: fair.NewSlots[policy.Owner](1)}
 	for _, route := range routes() {
 		t.mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { t.serve(w, r, route) })
 	}

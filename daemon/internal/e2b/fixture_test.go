@@ -23,8 +23,9 @@ const settings = servicetest.NoPool + "listen: {domain: sbx.test}\ne2b: {templat
 // fixture is the transport on loopback, over the fake engine.
 type fixture struct {
 	*servicetest.Daemon
-	t       *testing.T
-	address string
+	t         *testing.T
+	transport *Transport
+	address   string
 }
 
 func start(t *testing.T, config string) fixture {
@@ -32,7 +33,7 @@ func start(t *testing.T, config string) fixture {
 	door := gate.New(d.Config, d.Budget)
 	own := server.New(d.Service, door, telemetry.New(d.Log), d.Log)
 	transport := New(Options{Service: d.Service, Server: own, Gate: door, Ports: proxy.Proxy{Service: d.Service, Gate: door}, Config: d.Config})
-	return fixture{d, t, gatetest.Serve(t, door, transport, own)}
+	return fixture{d, t, transport, gatetest.Serve(t, door, transport, own)}
 }
 
 func (f fixture) check(err error) {

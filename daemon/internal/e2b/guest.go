@@ -73,6 +73,8 @@ type guest struct {
 	root, rootByDefault bool
 	// lastMoment is where its profile's max_ttl ends it, paused or not.
 	lastMoment time.Time
+	// saveTime is the end of that lifetime, which AutoPause sets aside for the save.
+	saveTime time.Duration
 	// idempotencyKey is that of the request that made it, if that had one.
 	idempotencyKey string
 	memory         *fair.Account
@@ -83,6 +85,7 @@ type guest struct {
 	timer    *time.Timer       // for AutoPause
 	contexts map[string]string // each one's directory
 	watchers map[string]*watcher
+	pausing  bool
 	detached bool
 }
 
@@ -109,7 +112,7 @@ func (c *call) adopt(made api.Sandbox, known facts, idempotencyKey string) (*gue
 		transport: c.Transport, id: known.ID, sandboxID: made.ID, owner: c.owner, idempotencyKey: idempotencyKey,
 		root: attestation.Policy.UID == 0, rootByDefault: profile.Root, lastMoment: made.CreatedAt.Add(profile.MaxTTL),
 		facts: known, tokens: tokensFor(c.key, known.ID), contexts: map[string]string{}, watchers: map[string]*watcher{},
-		memory: c.Service.Account(c.owner),
+		memory: c.Service.Account(c.owner), saveTime: min(saveMargin, profile.MaxTTL/2),
 	}
 	g.memory.Overdraw(guestBytes + fair.SizeOf(known.Egress)) // never refused, since the quotas bound the sandboxes
 	c.guests.add(g)
@@ -147,6 +150,12 @@ func (g *guest) currentTokens() tokens {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.tokens
+}
+
+func (g *guest) isPausing() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.pausing
 }
 
 func (g *guest) change(apply func()) {

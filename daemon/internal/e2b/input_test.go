@@ -44,6 +44,8 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 		{"POST " + at + "/fork", `{"count": 4000000000}`, 400, "count"},
 		{"POST " + at + "/snapshots", `{"name": "../x"}`, 400, "name"},
 		{"POST " + at + "/snapshots", `{"memory": true}`, 501, "only files"},
+		{"PUT " + at + "/network", `{"allowPublicTraffic": false}`, 501, "cannot be changed"},
+		{"PUT " + at + "/network", `{"allowPublicTraffic": true}`, 204, ""},
 		{"GET " + at + "/metrics?start=x", "", 400, "Unix seconds"},
 		{"GET " + at + "/logs", "", 501, "not supported"},
 		{begin, "", 200, "no message"},

@@ -42,6 +42,9 @@ func onLive(handle func(*call, live) error) func(*call) error {
 // left is how much longer the profile lets the sandbox live, less a moment for the request to get there.
 func (g *guest) left() time.Duration { return time.Until(g.lastMoment) - time.Second }
 
+// spent says that a sandbox with AutoPause must not run again, since too little time would be left to save it.
+func (g *guest) spent() bool { return g.known().AutoPause && g.left() <= g.saveTime }
+
 func setLifetime(ctx context.Context, sandbox service.Sandbox, lifetime time.Duration) error {
 	_, err := sandbox.Patch(ctx, api.Patch{TTLSeconds: lifetime.Seconds()}) // which changes nothing unless it is positive
 	return err
@@ -53,7 +56,7 @@ func (g *guest) endIn(ctx context.Context, sandbox service.Sandbox, timeout time
 	lifetime := timeout
 	if autoPause {
 		lifetime = g.left()
-		timeout = min(timeout, lifetime-min(saveMargin, lifetime/2))
+		timeout = min(timeout, lifetime-g.saveTime)
 	}
 	if err := setLifetime(ctx, sandbox, lifetime); err != nil {
 		return err

@@ -74,6 +74,9 @@ func updateNetwork(c *call, found live) error {
 	if err := c.decode(&request); err != nil {
 		return err
 	}
+	if public := request.AllowPublicTraffic; public != nil && *public == found.known().Private {
+		return unsupported("allowPublicTraffic: cannot be changed; set it when you create the sandbox")
+	}
 	asked, err := request.egress(request.AllowInternet)
 	if err != nil {
 		return err

@@ -111,6 +111,8 @@ func pause(c *call, id string) error {
 // pause needs the sandbox's turn. Once it has begun it goes on without its caller, so that a sandbox is never left half paused.
 func (l live) pause(ctx context.Context, keepProcesses bool) error {
 	ctx = context.WithoutCancel(ctx)
+	l.change(func() { l.pausing = true })
+	defer l.change(func() { l.pausing = false })
 	known := l.known()
 	endAt := known.EndAt
 	known.EndAt = time.Now().UTC()
@@ -149,14 +151,12 @@ func (l live) resume(ctx context.Context, calls *service.Call, timeout time.Dura
 }
 
 // awake returns the guest's sandbox, having resumed it if it asked for that.
+// It waits for a pause that is under way, or the request would be frozen with the sandbox, and its work not saved.
 func (g *guest) awake(ctx context.Context, calls *service.Call) (live, error) {
+	pausing := g.isPausing()
 	found, err := open(calls, g.owner, g)
-	if err != nil || !found.paused {
+	if err != nil || !found.paused && !pausing {
 		return found, err
-	}
-	known := g.known()
-	if !known.AutoResume {
-		return live{}, errPaused
 	}
 	release, err := g.transport.turns.Take(ctx, ownedID{g.owner, g.id})
 	if err != nil {
@@ -166,6 +166,10 @@ func (g *guest) awake(ctx context.Context, calls *service.Call) (live, error) {
 	found, err = open(calls, g.owner, g)
 	if err != nil || !found.paused {
 		return found, err
+	}
+	known := g.known()
+	if !known.AutoResume || g.spent() {
+		return live{}, errPaused
 	}
 	return found, found.resume(ctx, calls, max(known.Timeout, defaultTimeout))
 }
@@ -206,7 +210,7 @@ func connect(c *call, id string) error {
 // max_ttl would soon end it for good, when a start from its files has a whole lifetime.
 func (c *call) startsAnew(found live, timeout time.Duration, asked bool) bool {
 	lifetime := found.lastMoment.Sub(found.sandbox.Summary().CreatedAt)
-	if !asked && found.left() >= min(timeout, lifetime/2) {
+	if !asked && !found.spent() && found.left() >= min(timeout, lifetime/2) {
 		return false
 	}
 	_, err := c.findSaved(found.id)

@@ -68,7 +68,13 @@ func snapshot(c *call, found live) error {
 }
 
 // eachTemplate visits those of the caller's templates whose names are wanted.
+// An owner's walks take turns, since one note can take megabytes to read, and that is not counted.
 func (c *call) eachTemplate(wanted func(name string) bool, visit func(name string, content note) error) error {
+	release, err := c.walks.Take(c.Context(), c.owner)
+	if err != nil {
+		return err
+	}
+	defer release()
 	templates, err := c.Templates(nil)
 	if err != nil {
 		return err
