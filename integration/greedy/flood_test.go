@@ -33,14 +33,14 @@ type flood struct {
 }
 
 // send returns once each request has been answered, or if they wait, sent. hangUp ends them all.
-func (f flood) send(t *testing.T, socket, method, target string) (statuses map[int]int, hangUp func()) {
+func (f flood) send(t *testing.T, dial func() (net.Conn, error), method, target string) (statuses map[int]int, hangUp func()) {
 	head := fmt.Sprintf("%s %s HTTP/1.1\r\nHost: sandboxd\r\n%s: %s\r\nContent-Length: %d\r\n%s\r\n",
 		method, target, api.TenantHeader, tenant, len(f.body)+f.owed, f.header)
 	var conns []net.Conn
 	var writers, readers sync.WaitGroup
 	answers := make(chan int, f.count)
 	for range f.count {
-		conn, err := net.Dial("unix", socket)
+		conn, err := dial()
 		rig.Check(t, err)
 		conns = append(conns, conn)
 		_ = conn.SetDeadline(time.Now().Add(3 * rig.Patience))

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -56,6 +57,8 @@ type scene struct {
 	greedy    *rig.Caller
 	box       rig.Box
 	bystander rig.Box
+	// dial connects a flood.
+	dial func() (net.Conn, error)
 	// id and processID fill a route's path.
 	id, processID string
 	budgetBytes   int64
@@ -64,6 +67,7 @@ type scene struct {
 func newScene(t *testing.T, budgetBytes int64) *scene {
 	s := &scene{T: t, docker: rig.NewDockerProxy(t), processID: "1", budgetBytes: budgetBytes}
 	s.daemon = rig.Start(t, rig.Options{Config: fmt.Sprintf(config, budgetBytes), DockerHost: s.docker.Host, Listen: true})
+	s.dial = func() (net.Conn, error) { return net.Dial("unix", s.daemon.SocketPath) }
 	s.bystander = s.daemon.As(1234, 1234).Box(api.Spec{})
 	s.greedy = s.daemon.In(t)
 	s.greedy.Client = s.daemon.WithTenant(tenant)
@@ -85,7 +89,7 @@ func (s *scene) bufferedBytes() float64 {
 func (s *scene) hit(route operation, query string, f flood) {
 	s.Helper()
 	target := strings.NewReplacer("{id}", s.id, "{process_id}", s.processID, "{port}", "8000", "{name}", "big", "{preview_id}", "none").Replace(route.path) + query
-	statuses, hangUp := f.send(s.T, s.daemon.SocketPath, route.method, target)
+	statuses, hangUp := f.send(s.T, s.dial, route.method, target)
 	s.bystander.Want("echo served", "served")
 	hangUp()
 	if !f.waits && statuses[f.answer] == 0 || statuses[http.StatusInternalServerError] > 0 {
