@@ -156,7 +156,8 @@ func TestMetricsAndListingsFollowWhatHappens(t *testing.T) {
 	d.Raw("GET", "/v1/sandboxes/missing", "")
 
 	for _, line := range []string{
-		`sandboxes{state="live"} 1`, `sandboxes{state="stopping"} 0`, `sandboxes{state="pooled"} 0`, `memory_reserved_bytes 1.073741824e+09`,
+		`sandboxes{state="live"} 1`, `sandboxes{state="stopping"} 0`, `sandboxes{state="pooled"} 0`,
+		"memory_reserved_bytes " + rig.ByRuntime("1.073741824e+09", "1.207959552e+09"),
 		`commands_total{outcome="exited"} 1`, `commands_total{outcome="signaled"} 1`, `attestations_total{passed="true"} 2`,
 		`cleanups_total{end_reason="deleted",status="succeeded"} 1`, `sandbox_start_seconds_count{profile="default",warm="false"} 2`,
 		`requests_total{route="get_sandbox",status="404"} 1`, `request_seconds_count{route="exec"} 2`, `events_dropped_total 0`,

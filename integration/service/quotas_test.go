@@ -27,7 +27,8 @@ func TestEachQuotaRefusesItsOwnScopeWithoutAskingDocker(t *testing.T) {
 	probe := small
 	probe.ExpectPolicy = "sha256:none"
 
-	for key, limit := range map[string]string{"sandboxes": "1", "memory": "127MiB"} {
+	// Each is just too little for two. Under gVisor a sandbox counts 128 MiB more.
+	for key, limit := range map[string]string{"sandboxes": "1", "memory": rig.ByRuntime("127MiB", "383MiB")} {
 		for widest, scope := range []string{"_per_tenant", "_per_user", ""} {
 			quotas := map[string]string{"memory_per_user": "1GiB", "memory_per_tenant": "1GiB"}
 			quotas[key+scope] = limit

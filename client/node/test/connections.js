@@ -32,7 +32,7 @@ test("a terminal is typed on, resized and interrupted", async () => {
   terminal.write("é\n");
   await eventually(() => screen.includes("50 132\r\ngot é"));
   const closed = once(terminal, "close");
-  if (process.env.SANDBOXD_TEST_NO_CTRL_C) await shell.signal("SIGINT"); // under the gVisor of 2022
+  if (process.env.SANDBOXD_TEST_NO_CTRL_C) await shell.kill("SIGINT"); // under the gVisor of 2022
   else terminal.write("\x03");
   await closed;
   assert.equal(terminal.result.signal, "SIGINT");

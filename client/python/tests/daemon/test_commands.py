@@ -73,13 +73,13 @@ def test_cancelling_a_task_cancels_its_command(sb, eventually):
 
 
 def test_fifty_async_commands_run_at_once():
-    # None can end before all have begun.
-    barrier = "touch in/$N; until set -- in/*; [ $# = 50 ]; do sleep 0.3; done; echo $N"
+    # None can end before all have begun. They wait without starting a process, which costs gVisor too much.
+    barrier = "touch in/$N; until set -- in/*; [ $# = 50 ]; do read -t 0.3 <>quiet; done; echo $N"
 
     async def main():
         async with AsyncSandbox() as sb:
             assert inspect.iscoroutinefunction(sb.exec)
-            await sb.exec("mkdir in")
+            await sb.exec("mkdir in; mkfifo quiet")
             return await asyncio.gather(*(sb.exec(barrier, env={"N": str(n)}, timeout_seconds=60) for n in range(50)))
 
     assert [result.stdout for result in asyncio.run(main())] == [f"{n}\n" for n in range(50)]
