@@ -43,7 +43,7 @@ func (a *agent) spawn(command *link.Exec) (_ *child, err error) {
 		defer s.closeChildSide()
 		s.null = a.null
 		s.kernel = a.kernel
-		s.plan.anchored = a.kernel.hangsUpOrphans()
+		s.plan.hangsUpOrphans = a.kernel.hangsUpOrphans()
 		s.plan.as = command.As
 		s.plan.traceable = a.debug.Load()
 		if err = s.prepare(command, int(a.ruleset.Load())); err == nil {

@@ -46,14 +46,14 @@ type step struct {
 
 // childPlan is what a new process is to become. Its steps point into it, so it must be kept alive until they are done.
 type childPlan struct {
-	anchored   bool          // see addAnchor
-	cloneFlags uintptr       // for a process that only takes steps
-	fds        [childFDs]int // what to put at each number; 0 for nothing
-	tty        bool
-	path, cwd  *byte
-	argv, env  []*byte
-	as         *link.User // nil to stay the agent's user
-	traceable  bool
+	hangsUpOrphans bool          // as the kernel says
+	cloneFlags     uintptr       // for a process that only takes steps
+	fds            [childFDs]int // what to put at each number; 0 for nothing
+	tty            bool
+	path, cwd      *byte
+	argv, env      []*byte
+	as             *link.User // nil to stay the agent's user
+	traceable      bool
 
 	steps []step
 	// zeros is both an empty set of signals and the kernel's struct sigaction for a default action.
@@ -92,10 +92,7 @@ func (p *childPlan) addDescriptors() {
 func (p *childPlan) addCommand() {
 	// This fails only if Docker already runs at a lower priority.
 	p.add(phaseOptional, unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, commandNice)
-	p.add(phasePrepare, unix.SYS_SETSID)
-	if p.anchored {
-		p.addAnchor()
-	}
+	p.addGroup()
 	if p.tty {
 		p.add(phasePrepare, unix.SYS_IOCTL, 0, unix.TIOCSCTTY)
 	}
@@ -114,6 +111,20 @@ func (p *childPlan) addCommand() {
 	p.add(phaseChdir, unix.SYS_CHDIR, pointerTo(p.cwd))
 	p.add(phaseOptional, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointerTo(p.zeros), 0, 8)
 	p.add(phaseExec, unix.SYS_EXECVE, pointerTo(p.path), pointerTo(unsafe.SliceData(p.argv)), pointerTo(unsafe.SliceData(p.env)))
+}
+
+// addGroup gives the process a group of its own, and where that is harmless or needed a session.
+func (p *childPlan) addGroup() {
+	switch {
+	case !p.hangsUpOrphans:
+		p.add(phasePrepare, unix.SYS_SETSID)
+	case p.tty:
+		p.add(phasePrepare, unix.SYS_SETSID)
+		p.addAnchor()
+	default:
+		// An anchor would add half to a short command's time. The agent's session holds this group until an orphan in it ends.
+		p.add(phasePrepare, unix.SYS_SETPGID)
+	}
 }
 
 // addAnchor keeps gVisor from taking the new group for one that has just been orphaned, which it would
