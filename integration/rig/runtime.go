@@ -106,7 +106,7 @@ var lsFailed = regexp.MustCompile(`\b(ls|stat): cannot .*: Invalid argument`)
 // skipIfLsIsTooNew ends a test that needs what the gVisor of 2022 cannot run.
 func skipIfLsIsTooNew(t testing.TB, result api.Result) {
 	t.Helper()
-	if GVisorOf2022() && lsFailed.MatchString(result.Stdout+result.Stderr) {
+	if GVisorOf2022() && lsFailed.MatchString(result.Stdout+"\n"+result.Stderr) {
 		t.Skip("does not apply under gVisor: the release of 2022 cannot run the image's ls and stat")
 	}
 }
