@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, vm, bench, heavy]
+  build-tags: [integration, vm, bench, heavy, kube]
   # Every clone shares one lock, and a second run should wait for it.
   allow-serial-runners: true
 

@@ -7,6 +7,7 @@ CALM ?= 5s
 ROWS ?= 0
 HOSTS ?=
 RUNTIMES ?=
+TAGS ?=
 FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -14,7 +15,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 .PHONY: build lint test bench bench-scale soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-hosts test-vm clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
+	CGO_ENABLED=0 go build -tags "$(TAGS)" -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
 		./cmd/sandboxd ./cmd/sandboxctl ./cmd/sandbox-agent
 
 lint:

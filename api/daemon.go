@@ -12,7 +12,28 @@ type Info struct {
 	Draining bool      `json:"draining"`
 	Profiles []Profile `json:"profiles"`
 	Host     Host      `json:"host"`
+	Engine   Engine    `json:"engine" doc:"What runs the sandboxes: docker or kubernetes."`
+	// Unenforceable names what is refused on this engine, whatever a profile permits.
+	Unenforceable []string `json:"unenforceable,omitempty" doc:"What this engine cannot do, and so refuses: pause, project, save_disk."`
 }
+
+// Engine names what runs a daemon's sandboxes.
+type Engine string
+
+// The engines.
+const (
+	EngineDocker     Engine = "docker"
+	EngineKubernetes Engine = "kubernetes"
+)
+
+// What an engine may be unable to do.
+const (
+	FeaturePause = "pause"
+	// FeatureProject is a directory of the host in a job's sandbox.
+	FeatureProject = "project"
+	// FeatureSaveDisk is a template, a fork or a persist of a sandbox that has a disk.
+	FeatureSaveDisk = "save_disk"
+)
 
 // Profile gives a sandbox's defaults and the most that a request may ask for.
 type Profile struct {
@@ -33,7 +54,8 @@ type Profile struct {
 }
 
 // Host says what this machine can enforce. All but LandlockABI come from
-// Docker, and are zero while it does not answer.
+// the engine, and are zero while it does not answer. On Kubernetes, APIVersion
+// is the cluster's release, and what differs between nodes is left zero.
 type Host struct {
 	DockerVersion  string    `json:"docker_version"`
 	APIVersion     string    `json:"api_version"`

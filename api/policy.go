@@ -21,6 +21,8 @@ type Policy struct {
 	Reuse        Reuse       `json:"reuse,omitempty" doc:"With owner, its container may have served, and may serve, other sandboxes of the same user, tenant and policy."`
 	Runtime      string      `json:"runtime,omitempty" doc:"The runtime that its profile names, such as runsc."`
 	Account      string      `json:"account,omitempty" doc:"With user, as for a sandbox of E2B's protocol: the uid 65532 has that name too, and a home at /home/user."`
+	Engine       Engine      `json:"engine,omitempty" doc:"kubernetes for a pod. Absent on Docker."`
+	Unverified   []string    `json:"unverified,omitempty" doc:"The checks that the cluster cannot show, and that its operator takes on trust."`
 }
 
 // Reuse says who may get a container after the sandbox that had it.
@@ -96,8 +98,10 @@ type Attestation struct {
 
 // Check is one comparison in an Attestation.
 type Check struct {
-	Name     string `json:"name"`
-	Expected string `json:"expected"`
-	Observed string `json:"observed"`
-	Passed   bool   `json:"passed"`
+	Name       string `json:"name"`
+	Expected   string `json:"expected"`
+	Observed   string `json:"observed"`
+	Passed     bool   `json:"passed"`
+	Unverified bool   `json:"unverified,omitempty" doc:"Nothing showed it. It passes only because the operator takes it on trust."`
+	Fix        string `json:"fix,omitempty" doc:"What an admin can do about a failure, if that is known."`
 }

@@ -21,6 +21,13 @@ func (c *Checks) Same(name string, expected, observed any) {
 	c.Add(name, expected, observed, fmt.Sprint(expected) == fmt.Sprint(observed))
 }
 
+// Advise gives the last check its fix, if that has failed.
+func (c *Checks) Advise(fix string) {
+	if last := &(*c)[len(*c)-1]; !last.Passed {
+		last.Fix = fix
+	}
+}
+
 // List prints items for a check.
 func List(items []string) string { return cmp.Or(strings.Join(items, ", "), "none") }
 

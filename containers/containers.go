@@ -5,6 +5,7 @@ package containers
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
@@ -58,7 +59,14 @@ type Instance interface {
 	// It is nil if the engine can tell that only by removing the container.
 	Exited() <-chan struct{}
 	// Ending says why the link closed, when the daemon did not close it. In doubt that is [api.EndLost].
-	Ending(ctx context.Context) api.EndReason
+	Ending(ctx context.Context) Ending
+}
+
+// Ending is why a container ended by itself.
+type Ending struct {
+	Reason api.EndReason
+	// Detail is a clause for a person, or empty.
+	Detail string
 }
 
 // Spec is all that varies between containers. It holds nothing of the caller's
@@ -66,6 +74,8 @@ type Instance interface {
 type Spec struct {
 	SandboxID string
 	ImageID   string
+	// ImageName, if set, is the name that the id was found by.
+	ImageName string
 	Limits    api.Limits
 	Writable  []api.Tmpfs
 	UID, GID  uint32
@@ -81,6 +91,8 @@ type Spec struct {
 	Reuse bool
 	// Guest gives the usual user the name [link.Guest] too.
 	Guest bool
+	// Lifetime is longer than any sandbox will need it. An engine may end it then.
+	Lifetime time.Duration
 }
 
 // Kept says whether a policy's container must outlast its processes, for the sake of its files.
@@ -102,6 +114,9 @@ type Listed struct{ ContainerID, SandboxID string }
 
 // Description is what never changes about an engine.
 type Description struct {
+	Kind api.Engine
+	// Lacks names the features that it refuses.
+	Lacks []string
 	// Name starts a sentence for a person, as in "Docker has yet to confirm the removal".
 	Name string
 	// ListCommand shows an admin the containers, and PullCommand fetches the image that follows it.
@@ -109,6 +124,9 @@ type Description struct {
 	// Width is how many starts are worth running at once. With more, the engine only misses deadlines.
 	Width int
 }
+
+// InCluster says that the containers are on other hosts, and end at their [Spec.Lifetime].
+func (d Description) InCluster() bool { return d.Kind == api.EngineKubernetes }
 
 // Health is what an engine says of itself and its machine.
 type Health struct {

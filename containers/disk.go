@@ -12,7 +12,11 @@ import (
 type Disks interface {
 	// DiskQuota is the strongest that the engine can hold a disk to, or "" if it has no way.
 	DiskQuota(ctx context.Context) (api.DiskQuota, error)
-	// Space describes the filesystem that holds every disk. It is cheap enough to ask many times a second.
+}
+
+// Storage is an [Engine] that keeps every disk and image on one filesystem, which the daemon can see.
+type Storage interface {
+	// Space is cheap enough to ask many times a second.
 	Space() (Space, error)
 }
 
@@ -30,7 +34,7 @@ type OnDisk interface {
 	OpenDisk(ctx context.Context, report link.Report) (Disk, error)
 }
 
-// Disk measures one container's writable root from outside, and trusts nothing in the container.
+// Disk measures one container's writable root. It trusts nothing in the container, unless the engine also has a limit of its own.
 type Disk interface {
 	// CPU is the time that the container has used. While it stands still, so does the disk. It is cheap.
 	CPU(ctx context.Context) (time.Duration, error)

@@ -10,7 +10,8 @@ var ErrImageInUse = errors.New("the image is in use")
 
 // ImageStore is the part of an [Engine] that keeps images. They are the host's, and not one daemon's.
 type ImageStore interface {
-	// FindImage looks an image up by a name or its id, without pulling it. One that is not there is [ErrNoImage].
+	// FindImage looks an image up by a name or its id. One that is not there is [ErrNoImage].
+	// It does not pull, except in a cluster, where each node pulls what it lacks.
 	FindImage(ctx context.Context, name string) (Image, error)
 	// PullImage fetches an image whole, or leaves nothing. One that was all but there when ctx ended
 	// may still be returned. If its registry does not have it, the error's code is image_not_found.

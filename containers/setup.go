@@ -1,6 +1,9 @@
 package containers
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers/link"
 	"github.com/sandboxd/sandboxd/seccomp"
@@ -19,6 +22,7 @@ func SyscallList(policy api.Policy) seccomp.List {
 		Debug:        policy.Debug,
 		Policed:      policy.Disk != nil && policy.Disk.Quota == api.QuotaPoliced,
 		GVisor:       IsGVisor(policy.Runtime),
+		Networked:    InPod(policy),
 	})
 }
 
@@ -36,4 +40,42 @@ func NewSetup(policy api.Policy, image Image) link.Setup {
 		setup.Disk.HardBytes = policy.Disk.SizeBytes + image.SizeBytes
 	}
 	return setup
+}
+
+// AgentEnv returns the variables that a container has whatever its image says.
+func AgentEnv() []string {
+	// The first two keep the agent small. A second processor would cost 0.7 MiB, and wake a thread for each step of a command.
+	return []string{"GOMAXPROCS=1", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none", NoGPUs}
+}
+
+// NoGPUs keeps NVIDIA's runtime from adding the devices that an image asks for.
+const NoGPUs = "NVIDIA_VISIBLE_DEVICES=void"
+
+// StartingUser is who the agent starts as. Only root can ready a disk.
+func StartingUser(disk *api.Disk, uid, gid uint32) (uint32, uint32) {
+	if disk != nil {
+		return 0, 0
+	}
+	return uid, gid
+}
+
+// StartingCapabilities are what the agent starts with. One that becomes another user needs one more, to give up the rest for good.
+func StartingCapabilities(disk *api.Disk, uid uint32) []string {
+	if disk == nil {
+		return nil
+	}
+	capabilities := RootCapabilities()
+	if uid != 0 {
+		capabilities = append(capabilities, "SETPCAP")
+	}
+	slices.Sort(capabilities)
+	return capabilities
+}
+
+// AgentArguments tell an agent under gVisor the limits that it cannot see.
+func AgentArguments(spec Spec) []string {
+	if !IsGVisor(spec.Runtime) {
+		return nil
+	}
+	return []string{"gvisor", fmt.Sprint(spec.Limits.MemoryBytes), fmt.Sprint(spec.Limits.Pids)}
 }

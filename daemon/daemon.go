@@ -72,12 +72,15 @@ func CheckConfig(path string) (warnings []string, err error) {
 
 // Sweep removes what a daemon that is no longer running has left. It first saves the disks of sandboxes that had a persist.
 func Sweep(ctx context.Context, options Options) error {
-	// No configuration is read, so that a bad one cannot keep containers alive.
-	builtIn, err := config.Parse("")
+	// No configuration is read, so that a bad one cannot keep containers alive. But only that says where a cluster is.
+	current, err := config.Parse("")
+	if hasClusterMark(options.StateDir) {
+		current, err = loadConfig(options.Config)
+	}
 	if err != nil {
 		return err
 	}
-	state, err := openState(options, func() *config.Config { return builtIn })
+	state, err := openState(options, func() *config.Config { return current })
 	if err != nil {
 		return err
 	}
@@ -109,12 +112,15 @@ type daemon struct {
 	config  atomic.Pointer[config.Config]
 	// refusedReload is why the last reload was refused, or nil.
 	refusedReload atomic.Pointer[error]
+	// mounted is the version of the configuration's volume that was last read, if it is on one.
+	mounted string
 }
 
 // Run serves until ctx ends, and then removes every sandbox. Each value on
 // reloads makes it read the configuration again.
 func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err error) {
 	d := &daemon{Options: options}
+	d.mounted = mountedVersion(options.Config)
 	if err := errors.Join(checkSocketPath(options.Socket), d.load()); err != nil {
 		return err
 	}
@@ -188,6 +194,7 @@ func (d *daemon) load() error {
 	}
 	if old := d.config.Load(); old != nil {
 		keepListener(old, loaded)
+		keepEngine(old, loaded)
 	}
 	for _, warning := range loaded.Warnings {
 		d.Log.Warn("configuration: " + warning)
@@ -227,7 +234,7 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 	ticker := time.NewTicker(2 * time.Second)
 	defer ticker.Stop()
 	for swept, last := d.sandboxes.Swept(), ""; ; {
-		status := "Waiting for Docker, to remove what the last run left"
+		status := "Waiting for " + d.engine.Describe().Name + ", to remove what the last run left"
 		if swept == nil {
 			status = d.status()
 		}
@@ -239,6 +246,10 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			if now := mountedVersion(d.Config); now != d.mounted {
+				d.mounted = now
+				d.reload()
+			}
 		case <-swept:
 			swept = nil
 			systemd.Ready()
@@ -247,6 +258,15 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 			d.reload()
 		}
 	}
+}
+
+// mountedVersion changes when a kubelet has swapped the files of the volume that a file is in. It sends no signal then.
+func mountedVersion(file string) string {
+	if file == "" {
+		return ""
+	}
+	version, _ := os.Readlink(filepath.Join(filepath.Dir(file), "..data")) // any other directory has none
+	return version
 }
 
 func (d *daemon) reload() {

@@ -1,81 +1,76 @@
 package daemon
 
 import (
-	"context"
-	"sync"
-	"sync/atomic"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/docker"
-	"github.com/sandboxd/sandboxd/daemon/internal/store"
+	"github.com/sandboxd/sandboxd/daemon/internal/config"
 )
 
-// engine is Docker for a daemon that may have started on a full disk. It puts off laying out the files
-// that containers mount until there is room, so that callers can be served, and can make that room.
-type engine struct {
-	*docker.Engine
-	probeDisk func() error
-	log       logrus.FieldLogger
-
-	agentPath string
-	putOff    atomic.Bool
-	// layout keeps removals, which use those files' directory too, apart from a late Prepare.
-	layout sync.RWMutex
+// engine is one that a daemon readies as it starts, and tidies up after.
+type engine interface {
+	containers.Engine
+	// Prepare is given the agent that is beside the daemon.
+	Prepare(agentPath string) error
+	// catchUp does what Prepare has put off, if anything.
+	catchUp() error
+	// Clear is for when no sandbox is left.
+	Clear() error
 }
 
-// Prepare is [docker.Engine.Prepare], but for taking a full disk as no error.
-func (e *engine) Prepare(agentPath string) error {
-	e.agentPath = agentPath
-	err := e.layOut()
-	if !store.IsFull(err) {
-		return err
+// clusterMark is an empty file in a state directory whose sandboxes are pods.
+const clusterMark = "kubernetes"
+
+func hasClusterMark(stateDir string) bool {
+	_, err := os.Stat(filepath.Join(stateDir, clusterMark))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// openEngine keeps a state directory to one engine, since no other could confirm that what its records name is gone.
+func (s *state) openEngine(cluster *config.Kubernetes, log logrus.FieldLogger) (engine, error) {
+	marked := hasClusterMark(s.dir)
+	if cluster == nil && marked {
+		return nil, errors.New("its sandboxes were on Kubernetes, and the configuration has no kubernetes; add that, or use another directory")
 	}
-	e.log.WithError(err).Error("the state directory's disk is full; no sandbox can start until it has room")
-	return nil
+	if cluster == nil {
+		inner, err := docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts"))
+		return &dockerEngine{Engine: inner, probeDisk: s.probeDisk, log: log}, err
+	}
+	opened, err := openCluster(s.registry.Instance(), cluster.Cluster)
+	if err != nil || marked {
+		return opened, err
+	}
+	return opened, s.markForCluster()
 }
 
-func (e *engine) layOut() error {
-	err := e.Engine.Prepare(e.agentPath)
+func (s *state) markForCluster() error {
+	left, err := s.registry.Unfinished()
 	if err != nil {
-		_ = e.Clear() // half of the agent would take the last of the room
-	}
-	e.putOff.Store(err != nil)
-	return err
-}
-
-// catchUp does what Prepare has put off, if anything.
-func (e *engine) catchUp() error {
-	if !e.putOff.Load() {
-		return nil
-	}
-	if err := e.probeDisk(); err != nil {
 		return err
 	}
-	e.layout.Lock()
-	defer e.layout.Unlock()
-	if !e.putOff.Load() {
-		return nil
+	if len(left) > 0 {
+		return fmt.Errorf("%d of its sandboxes may still be on Docker; run `sandboxd sweep` first", len(left))
 	}
-	if err := e.layOut(); err != nil {
-		return err
-	}
-	e.log.Info("the state directory's disk has room again")
-	return nil
+	return os.WriteFile(filepath.Join(s.dir, clusterMark), nil, 0o600)
 }
 
-// Start is part of [containers.Engine].
-func (e *engine) Start(ctx context.Context, spec containers.Spec) (containers.Instance, error) {
-	if err := e.catchUp(); err != nil {
-		return nil, store.Unavailable(err)
+// keepEngine leaves the old cluster in force, but for what is taken on trust there. As with the listener, the reload is not refused.
+func keepEngine(old, loaded *config.Config) {
+	was, now := old.Kubernetes, loaded.Kubernetes
+	if was == nil && now == nil || was != nil && now != nil && reflect.DeepEqual(was.Cluster, now.Cluster) {
+		return
 	}
-	return e.Engine.Start(ctx, spec)
-}
-
-// Remove is part of [containers.Engine].
-func (e *engine) Remove(ctx context.Context, sandboxID string) error {
-	e.layout.RLock()
-	defer e.layout.RUnlock()
-	return e.Engine.Remove(ctx, sandboxID)
+	if was != nil && now != nil {
+		was = &config.Kubernetes{Cluster: was.Cluster, Unverified: now.Unverified}
+	}
+	loaded.UseEngine(was)
+	loaded.Warnings = append(loaded.Warnings, "kubernetes stays as it was: a change to any of its keys but accept_unverified takes a restart")
 }

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandboxd/sandboxd/containers/docker"
 	"github.com/sandboxd/sandboxd/daemon/internal/cells"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/egress"
@@ -30,7 +29,7 @@ type state struct {
 	registry  *registry.Registry
 	events    *events.Log
 	telemetry *telemetry.Telemetry
-	engine    *engine
+	engine    engine
 	templates *templates.Store
 	images    *images.Store
 	sandboxes *sandboxes.Manager
@@ -78,8 +77,7 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	if s.events, err = events.Open(filepath.Join(s.dir, "events.db"), s.telemetry.Observe); err != nil {
 		return nil, err
 	}
-	s.engine = &engine{probeDisk: s.probeDisk, log: options.Log}
-	if s.engine.Engine, err = docker.New(s.registry.Instance(), filepath.Join(s.dir, "mounts")); err != nil {
+	if s.engine, err = s.openEngine(current().Kubernetes, options.Log); err != nil {
 		return nil, err
 	}
 	s.templates, err = templates.Open(s.dir, templates.Options{Engine: s.engine, Budget: s.budget, Log: options.Log})

@@ -29,9 +29,9 @@ var layers = [][]string{
 	{"daemon/internal/registry", "daemon/internal/events", "daemon/internal/snapshots", "daemon/internal/templates", "daemon/internal/egress", "daemon/internal/images", "daemon/internal/disks"},
 	{"daemon/internal/config", "daemon/internal/openshell"},
 	{"daemon/internal/store", "daemon/internal/document", "daemon/internal/policy", "daemon/internal/fair", "daemon/internal/attest", "daemon/internal/kinds"},
-	{"containers/docker", "containers/fake", "containers/enginetest"},
+	{"containers/docker", "containers/kube", "containers/fake", "containers/enginetest"},
 	{"containers"},
-	{"containers/link", "containers/cgroup", "containers/agent", "containers/meter"},
+	{"containers/link", "containers/cgroup", "containers/pod", "containers/meter", "containers/agent"},
 	{"seccomp", "systemd"},
 	{"client/places", "client/tree", "client"},
 	{"api"},
@@ -46,7 +46,7 @@ func list(t *testing.T, field string) map[string][]string {
 	imports := map[string][]string{}
 	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
 		names := strings.Fields(line)
-		if name := strings.TrimPrefix(names[0], "./"); !strings.HasPrefix(name, "integration") && !strings.Contains(name, "/example") && !strings.Contains(name, "node_modules") {
+		if name := strings.TrimPrefix(names[0], "./"); !hasAnyPrefix(name, []string{"integration", "scripts"}) && !strings.Contains(name, "/example") && !strings.Contains(name, "node_modules") {
 			imports[name] = names[1:]
 		}
 	}
@@ -85,6 +85,7 @@ func TestImportsPointDown(t *testing.T) {
 // engines are the packages that each drive one engine, with the libraries that are theirs alone.
 var engines = map[string][]string{
 	"containers/docker": {"github.com/docker/docker", "github.com/docker/go-connections", "github.com/moby/moby", "github.com/containerd/"},
+	"containers/kube":   {"k8s.io/", "sigs.k8s.io/"},
 	"containers/fake":   {},
 }
 
@@ -126,7 +127,8 @@ func TestTheServiceKnowsNoTransport(t *testing.T) {
 func TestAgentAndClientsStaySmall(t *testing.T) {
 	deps := list(t, "Deps")
 	for name, banned := range map[string][]string{
-		"cmd/sandbox-agent": {"./daemon", "github.com/docker/docker", "net/http"},
+		"cmd/sandbox-agent": {"./daemon", "github.com/docker/docker", "net/http", "crypto/tls"},
+		"cmd/sandboxd":      {"k8s.io/"},
 		"cmd/sandboxctl":    {"./daemon", "./containers", "github.com/docker/docker"},
 		"containers":        {"./daemon", "github.com/docker/docker"},
 		"client":            {"./daemon", "./containers", "github.com/docker"},

@@ -16,6 +16,8 @@ type Variant struct {
 	// Policed says that nothing but the daemon's watch bounds its disk.
 	Policed bool
 	GVisor  bool
+	// Networked says that it has an interface beside loopback, which a firewall keeps it from.
+	Networked bool
 }
 
 // ProfileFor returns the policy that a sandbox gets.
@@ -38,6 +40,9 @@ func ProfileFor(goarch string, variant Variant) (*specs.LinuxSeccomp, error) {
 	}
 	if variant.GVisor {
 		profile.Syscalls = append(profile.Syscalls, forGVisor()...)
+	}
+	if variant.Networked {
+		profile.Syscalls = append(profile.Syscalls, withoutIPv6())
 	}
 	return profile, nil
 }

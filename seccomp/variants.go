@@ -75,3 +75,9 @@ func withoutPreallocation() []specs.LinuxSyscall {
 	}
 	return rules
 }
+
+// withoutIPv6 answers as a kernel that has none. Every interface gets a link-local address, at which its
+// host can be reached, and a firewall for a network of IPv4 does not look at that.
+func withoutIPv6() specs.LinuxSyscall {
+	return except("socket", unix.EAFNOSUPPORT, equals(0, unix.AF_INET6))
+}

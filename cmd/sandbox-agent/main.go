@@ -19,13 +19,20 @@ func main() {
 		err = agent.Sudo(os.Args[1:])
 	case len(os.Args) == 2 && os.Args[1] == "meter":
 		err = meter.Run()
-	case len(os.Args) > 1 && os.Args[1] == "gvisor":
-		err = agent.RunInGVisor(os.Args[2:])
+	case len(os.Args) > 1 && os.Args[1] == "pod":
+		err = runInPod(os.Args[2:])
 	default:
-		err = agent.Run()
+		err = run(agent.InDocker(), os.Args[1:])
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(1)
 	}
+}
+
+func run(site agent.Site, args []string) error {
+	if len(args) > 0 && args[0] == "gvisor" {
+		return agent.RunInGVisor(site, args[1:])
+	}
+	return agent.Run(site)
 }

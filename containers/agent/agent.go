@@ -8,12 +8,11 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/signal"
-	"path"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
@@ -23,6 +22,9 @@ import (
 )
 
 type agent struct {
+	site Site
+	// began is before anything was written to its disk.
+	began   time.Time
 	session *link.Session
 	threads *threads
 	kernel  kernel
@@ -55,9 +57,9 @@ type agent struct {
 
 // Run serves the daemon until the link closes. When the process then exits,
 // the kernel kills everything else in the sandbox.
-func Run() error { return run(newLinux()) }
+func Run(site Site) error { return run(site, newLinux()) }
 
-func run(k kernel) error {
+func run(site Site, k kernel) error {
 	// Anywhere else, ending a command would kill unrelated processes of this user.
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as PID 1 of a sandbox; sandboxd starts it")
@@ -70,18 +72,17 @@ func run(k kernel) error {
 	if err := harden(); err != nil {
 		return err
 	}
-	a := &agent{null: null, kernel: k, children: startReaper(k, forker)}
+	a := &agent{site: site, began: time.Now(), null: null, kernel: k, children: startReaper(k, forker)}
 	a.sizes = link.SizesFor(k.memoryLimit())
 	a.outputBuffers.New = func() any { return new(make([]byte, link.HeaderBytes+a.sizes.Output)) }
 	a.unsized = semaphore.NewWeighted(max(a.sizes.Memory/16, maxUnsizedBytes+unsizedPiece))
 	a.threads = startThreads()
 
-	dial := func() (net.Conn, error) { return net.Dial("unix", path.Join(link.Dir, link.SocketName)) }
-	conn, err := dial()
+	conn, err := site.Connect()
 	if err != nil {
 		return fmt.Errorf("reach the daemon: %w", err)
 	}
-	a.session, err = link.NewAgentSession(conn, dial, a.sizes)
+	a.session, err = link.NewAgentSession(conn, site.Bypass, a.sizes)
 	if err != nil {
 		return fmt.Errorf("open the link: %w", err)
 	}
@@ -188,6 +189,12 @@ func (a *agent) perform(request link.Request, stream *link.Stream) (any, error) 
 		return nil, a.dial(request.Port, stream)
 	case link.OpScrub:
 		return a.scrub()
+	case link.OpReach:
+		return a.reach(request.Targets)
+	case link.OpImage:
+		return describeImage()
+	case link.OpMeasure:
+		return a.measure(request.Metered)
 	case link.OpEgress:
 		return done{}, a.enableEgress()
 	}

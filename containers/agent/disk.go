@@ -20,8 +20,7 @@ import (
 func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 	err := errors.Join(
 		os.MkdirAll("/etc", 0o755),
-		replaceFile("/etc/hosts", link.HostsFile),
-		replaceFile("/etc/resolv.conf", link.ResolverFile),
+		a.writeNetworkFiles(),
 		addEntries(passwdFile, "root:*:0:0:root:/root:/bin/sh", fmt.Sprintf("sandbox:*:%d:%[1]d:sandbox:%s:/bin/sh", link.UID, link.Home)),
 		addEntries(groupFile, "root:x:0:", fmt.Sprintf("sandbox:x:%d:", link.UID)),
 		os.MkdirAll("/tmp", 0o755),
@@ -41,7 +40,7 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 	case disk.Root && disk.Readied:
 		return nil
 	case disk.Root:
-		return readyForRoot()
+		return readyForRoot(a.site.Program)
 	case !disk.Readied:
 		if err := errors.Join(giveAway(link.Home), giveAway(link.Workspace)); err != nil {
 			return err
@@ -51,6 +50,13 @@ func (a *agent) readyDisk(disk link.Disk, report *link.Report) error {
 		_ = giveAway(disk.Workdir) // a failure shows if commands are to start there
 	}
 	return shedRoot(link.UID, link.UID)
+}
+
+func (a *agent) writeNetworkFiles() error {
+	if a.site.MountsNetworkFiles {
+		return nil
+	}
+	return errors.Join(replaceFile("/etc/hosts", link.HostsFile), replaceFile("/etc/resolv.conf", link.ResolverFile))
 }
 
 // replaceFile writes through no link.
@@ -128,7 +134,7 @@ func giveAway(dir string) error {
 	})
 }
 
-func readyForRoot() error {
+func readyForRoot(agentPath string) error {
 	if err := errors.Join(os.MkdirAll("/root", 0o700), os.MkdirAll(link.Workspace, 0o755)); err != nil {
 		return err
 	}
@@ -146,7 +152,7 @@ func readyForRoot() error {
 	}
 	// An image that has something else there keeps it.
 	_ = os.MkdirAll(filepath.Dir(sudoPath), 0o755)
-	_ = os.Symlink(link.AgentPath, sudoPath)
+	_ = os.Symlink(agentPath, sudoPath)
 	return nil
 }
 

@@ -30,7 +30,7 @@ type gvisor struct {
 }
 
 // RunInGVisor is [Run] under gVisor, which does not show the limits. They are its arguments: bytes of memory, and pids.
-func RunInGVisor(args []string) error {
+func RunInGVisor(site Site, args []string) error {
 	g := &gvisor{spawned: make(chan struct{}, 1)}
 	_, err := fmt.Sscan(strings.Join(args, " "), &g.limitBytes, &g.pids)
 	if err != nil {
@@ -40,7 +40,7 @@ func RunInGVisor(args []string) error {
 		return fmt.Errorf("enter the root: %w", err)
 	}
 	_ = unix.Rmdir(link.TmpFiller) // only a disk has it
-	return run(g)
+	return run(site, g)
 }
 
 func (g *gvisor) memoryLimit() int64 { return g.limitBytes }

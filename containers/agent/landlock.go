@@ -35,7 +35,7 @@ func (a *agent) confine(filesystem *api.Filesystem) (state link.Landlock) {
 	}
 	add(filesystem.ReadOnly, landlock.RODirs, landlock.ROFiles)
 	if os.Geteuid() == 0 {
-		rules = append(rules, landlock.ROFiles(link.AgentPath)) // which is root's sudo
+		rules = append(rules, landlock.ROFiles(a.site.Program)) // which is root's sudo
 	}
 	add(filesystem.ReadWrite, func(paths ...string) landlock.FSRule {
 		if abi < 2 {
@@ -55,9 +55,9 @@ func (a *agent) confine(filesystem *api.Filesystem) (state link.Landlock) {
 	}
 	a.ruleset.Store(int32(fd))
 
-	// The link's directory is readable by this user, and only a rule on / can cover it.
+	// The agent's own directory is readable by this user, and only a rule on / can cover it.
 	state.Probe = errnoName(a.threads.quick.do(func() error {
-		fd, err := unix.Open(link.Dir, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		fd, err := unix.Open(a.site.Dir, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err == nil {
 			_ = unix.Close(fd)
 		}

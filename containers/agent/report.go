@@ -28,6 +28,7 @@ func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	}
 	// These come first, since the list would answer for the engine's filter.
 	report.Ptrace = tryPtrace()
+	report.Userfaultfd = try(unix.SYS_USERFAULTFD, math.MaxUint32, 0, 0)
 	if setup.Debug {
 		a.debug.Store(true)
 		report.Debug = tryDebuggers()
@@ -35,6 +36,7 @@ func (a *agent) setup(setup link.Setup) (link.Report, error) {
 	report.Filter = a.filter(setup.Filter)
 	report.Fallocate = errnoName(unix.Fallocate(-1, 0, 0, 1))
 	report.SetID = trySetID()
+	report.IPv6 = try(unix.SYS_SOCKET, unix.AF_INET6, math.MaxUint32, 0) // EINVAL, if it gets through
 	for _, place := range setup.Writable {
 		report.RealPaths[place.Path], _ = filepath.EvalSymlinks(place.Path) // a missing one fails its check
 	}
@@ -84,10 +86,9 @@ func tryPtrace() string {
 	return errnoName(errno)
 }
 
-// tryDebuggers shows the engine's filter by another call than ptrace, and that a debugger gets no hold on the agent.
+// tryDebuggers shows that a debugger gets no hold on the agent.
 func tryDebuggers() link.Debug {
-	_, _, errno := unix.RawSyscall(unix.SYS_USERFAULTFD, math.MaxUint32, 0, 0)
-	found := link.Debug{Userfaultfd: errnoName(errno), Agent: link.AgentClosed}
+	found := link.Debug{Agent: link.AgentClosed}
 	if dumpable, err := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0); err != nil || dumpable != 0 {
 		found.Agent = "dumpable"
 	}

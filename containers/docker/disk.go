@@ -19,25 +19,9 @@ import (
 	"github.com/sandboxd/sandboxd/containers/link"
 )
 
-// startingUser is who the agent starts as. Only root can ready a disk.
 func startingUser(disk *api.Disk, uid, gid uint32) string {
-	if disk != nil {
-		return "0:0"
-	}
+	uid, gid = containers.StartingUser(disk, uid, gid)
 	return fmt.Sprintf("%d:%d", uid, gid)
-}
-
-// startingCapabilities are what the agent starts with. One that becomes another user needs one more, to give up the rest for good.
-func startingCapabilities(disk *api.Disk, uid uint32) []string {
-	if disk == nil {
-		return nil
-	}
-	capabilities := containers.RootCapabilities()
-	if uid != 0 {
-		capabilities = append(capabilities, "SETPCAP")
-	}
-	slices.Sort(capabilities)
-	return capabilities
 }
 
 // diskQuotaOf knows the storage drivers that take a size, and those whose layers the meter can find.

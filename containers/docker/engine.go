@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/seccomp"
 )
@@ -61,6 +62,7 @@ func New(instance, dir string) (*Engine, error) {
 // Describe is part of [containers.Engine].
 func (e *Engine) Describe() containers.Description {
 	return containers.Description{
+		Kind:        api.EngineDocker,
 		Name:        "Docker",
 		ListCommand: "docker ps --all --filter label=" + labelInstance,
 		PullCommand: "docker pull",

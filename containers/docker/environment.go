@@ -13,8 +13,7 @@ import (
 // A runtime reads it too, and NVIDIA's and others add the host's devices for an image that asks
 // by a variable. So each of the image's variables is unset, which to Docker is a name with no "=".
 func agentEnv(imageEnv []string) []string {
-	// Both keep the agent small. A second processor would cost 0.7 MiB, and wake a thread for each step of a command.
-	env := []string{"GOMAXPROCS=1", "GOGC=25", "GOMEMLIMIT=off", "GODEBUG=", "GOTRACEBACK=none", "NVIDIA_VISIBLE_DEVICES=void"}
+	env := containers.AgentEnv()
 	for _, variable := range imageEnv {
 		name, _, _ := strings.Cut(variable, "=")
 		ours := slices.ContainsFunc(env, func(own string) bool { return strings.HasPrefix(own, name+"=") })

@@ -31,7 +31,7 @@ func forRuntime(spec containers.Spec, config *container.Config) {
 	if !containers.IsGVisor(spec.Runtime) {
 		return
 	}
-	config.Entrypoint = append(config.Entrypoint, "gvisor", fmt.Sprint(spec.Limits.MemoryBytes), fmt.Sprint(spec.Limits.Pids))
+	config.Entrypoint = append(config.Entrypoint, containers.AgentArguments(spec)...)
 	// gVisor covers an empty /tmp with a tmpfs of no size. Docker makes a working directory, and the agent removes this one.
 	if !slices.ContainsFunc(spec.Writable, func(place api.Tmpfs) bool { return place.Path == "/tmp" }) {
 		config.WorkingDir = link.TmpFiller

@@ -42,11 +42,11 @@ func (i *instance) Usage(ctx context.Context) (link.Usage, error) { return i.lin
 // onHost names the container to a meter.
 func (i *instance) onHost() link.Metered { return link.Metered{PID: i.record.PID} }
 
-func (i *instance) Ending(ctx context.Context) api.EndReason {
+func (i *instance) Ending(ctx context.Context) containers.Ending {
 	if i.engine.outOfMemory(ctx, i.id, i.spec.Keep) {
-		return api.EndOOMKilled
+		return containers.Ending{Reason: api.EndOOMKilled}
 	}
-	return api.EndLost
+	return containers.Ending{Reason: api.EndLost}
 }
 
 // outOfMemory says whether a container that has just ended was ended by the

@@ -82,8 +82,8 @@ func newRecord(inspected container.InspectResponse) record {
 	extra(host.CgroupnsMode.IsHost(), "a shared cgroup namespace")
 
 	ours := []string{agentTarget, link.Dir}
-	for _, file := range etcFiles(containers.UID, containers.UID) {
-		ours = append(ours, "/etc/"+file.name)
+	for name := range containers.EtcFiles(containers.Spec{}) {
+		ours = append(ours, "/etc/"+name)
 	}
 	for _, point := range inspected.Mounts {
 		if point.Type == mount.TypeBind && point.Destination == api.ProjectDir {
@@ -102,7 +102,7 @@ func (r record) checks(want api.Policy, denials string) containers.Checks {
 	c.Same("docker_user", startingUser(want.Disk, want.UID, want.GID), r.User)
 	c.Same("docker_read_only_root", want.Disk == nil, r.ReadOnlyRoot)
 	added := strings.ReplaceAll(containers.List(r.CapAdd), "CAP_", "") // as later releases of Docker write them
-	c.Same("docker_capabilities", "drop ALL, add "+containers.List(startingCapabilities(want.Disk, want.UID)), "drop "+containers.List(r.CapDrop)+", add "+added)
+	c.Same("docker_capabilities", "drop ALL, add "+containers.List(containers.StartingCapabilities(want.Disk, want.UID)), "drop "+containers.List(r.CapDrop)+", add "+added)
 	c.Same("docker_no_new_privileges", true, r.NoNewPrivileges)
 	c.Same("docker_seccomp", denials, cmp.Or(r.Seccomp, "Docker's default"))
 	c.Same("docker_network_mode", "none", r.NetworkMode)

@@ -18,7 +18,6 @@ const (
 	// An image has labels of its own, since a container inherits them and must not then be swept.
 	labelMaker  = "sandboxd.made-by"
 	labelLayer  = "sandboxd.layer"
-	hostname    = "sandbox"
 	agentTarget = link.AgentPath
 	cpuPeriod   = 100_000 // microseconds
 )
@@ -44,10 +43,8 @@ func bind(source, target string) mount.Mount {
 func (s site) settings(spec containers.Spec, on host, image containers.Image) (*container.Config, *container.HostConfig) {
 	mounts := []mount.Mount{bind(s.agent, agentTarget), bind(s.linkDir(spec.SandboxID), link.Dir)}
 	etc, _ := s.etcDir(spec)
-	for _, file := range etcFiles(spec.UID, spec.GID) {
-		if file.onDisk == (spec.Disk != nil) {
-			mounts = append(mounts, bind(filepath.Join(etc, file.name), "/etc/"+file.name))
-		}
+	for _, name := range mountedInEtc(spec.Disk != nil) {
+		mounts = append(mounts, bind(filepath.Join(etc, name), "/etc/"+name))
 	}
 	if spec.Project != nil {
 		mounts = append(mounts, projectMount(*spec.Project))
@@ -74,7 +71,7 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 		Env:         agentEnv(image.Env),
 		User:        startingUser(spec.Disk, spec.UID, spec.GID),
 		WorkingDir:  "/",
-		Hostname:    hostname,
+		Hostname:    containers.Hostname,
 		Labels:      map[string]string{labelInstance: s.instance, labelSandbox: spec.SandboxID},
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// Beyond NetworkMode none, this skips Docker's network set-up, which is most of a cold start.
@@ -92,7 +89,7 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 		IpcMode:        container.IPCModePrivate,
 		CgroupnsMode:   container.CgroupnsModePrivate,
 		CapDrop:        []string{"ALL"},
-		CapAdd:         startingCapabilities(spec.Disk, spec.UID),
+		CapAdd:         containers.StartingCapabilities(spec.Disk, spec.UID),
 		SecurityOpt:    []string{"no-new-privileges", "seccomp=" + s.denials[spec.Debug]},
 		ReadonlyRootfs: spec.Disk == nil,
 		StorageOpt:     on.storageOptions(spec.Disk, image),
@@ -118,22 +115,13 @@ func (s site) settings(spec containers.Spec, on host, image containers.Image) (*
 	return config, host
 }
 
-type etcFile struct {
-	name, content string
-	// onDisk says which containers mount it: those with a disk, or those without.
-	onDisk bool
-}
-
-// etcFiles replace the image's: it has no entry for our user, and with the
+// mountedInEtc names those of [containers.EtcFiles] that a container mounts. With the
 // network disabled Docker writes no hosts file. A mounted file cannot be replaced,
 // as useradd would, so on a disk the agent writes them. There Docker would mount
 // a hostname that can be written, which is on the host and outside the quota.
-func etcFiles(uid, gid uint32) []etcFile {
-	return []etcFile{
-		{"hosts", link.HostsFile, false},
-		{"resolv.conf", link.ResolverFile, false},
-		{"passwd", fmt.Sprintf("root:x:0:0:root:/root:/bin/sh\n%s:x:%d:%d:%[1]s:%[4]s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n", containers.User, uid, gid, containers.Home), false},
-		{"group", fmt.Sprintf("root:x:0:\ntty:x:5:\n%s:x:%d:\nnogroup:x:65534:\n", containers.User, gid), false},
-		{"hostname", hostname + "\n", true},
+func mountedInEtc(onDisk bool) []string {
+	if onDisk {
+		return []string{"hostname"}
 	}
+	return []string{"hosts", "resolv.conf", "passwd", "group"}
 }

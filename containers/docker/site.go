@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"github.com/sandboxd/sandboxd/containers"
-	"github.com/sandboxd/sandboxd/containers/link"
 )
 
 // Prepare lays out the files that containers mount, afresh. The caller must
@@ -37,14 +36,8 @@ func (e *Engine) Prepare(agentPath string) error {
 }
 
 func writeEtc(dir string, spec containers.Spec) (err error) {
-	// Of two names for one id, programs show the first.
-	first := map[string]string{}
-	if spec.Guest {
-		first["passwd"] = fmt.Sprintf("%s:x:%d:%d:%[1]s:%[4]s:/bin/bash\n", link.Guest, spec.UID, spec.GID, link.GuestHome)
-		first["group"] = fmt.Sprintf("%s:x:%d:\n", link.Guest, spec.GID)
-	}
-	for _, file := range etcFiles(spec.UID, spec.GID) {
-		err = errors.Join(err, writeExactly(filepath.Join(dir, file.name), []byte(first[file.name]+file.content), 0o444))
+	for name, content := range containers.EtcFiles(spec) {
+		err = errors.Join(err, writeExactly(filepath.Join(dir, name), []byte(content), 0o444))
 	}
 	return err
 }

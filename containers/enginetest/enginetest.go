@@ -213,7 +213,7 @@ func (s *suite) death() {
 	s.engine.Kill(instance)
 
 	s.await(instance.Link().Done(), "the link has ended")
-	if reason := instance.Ending(s.Context()); reason != api.EndLost || instance.Link().Fault() != nil {
+	if reason := instance.Ending(s.Context()).Reason; reason != api.EndLost || instance.Link().Fault() != nil {
 		s.Errorf("it ended as %s, with the fault %v", reason, instance.Link().Fault())
 	}
 }

@@ -30,7 +30,7 @@ type Container struct {
 
 	mu        sync.Mutex
 	agent     *link.Session
-	ending    api.EndReason
+	ending    containers.Ending
 	lingers   bool
 	files     map[string][]byte
 	processes map[uint64]*Process
@@ -38,7 +38,7 @@ type Container struct {
 
 func newContainer(e *Engine, id string, spec containers.Spec) *Container {
 	c := &Container{
-		Spec: spec, engine: e, id: id, exited: make(chan struct{}), ending: api.EndLost,
+		Spec: spec, engine: e, id: id, exited: make(chan struct{}), ending: containers.Ending{Reason: api.EndLost},
 		processes: map[uint64]*Process{},
 	}
 	c.alive, c.die = context.WithCancel(context.Background())
@@ -90,7 +90,7 @@ func (c *Container) Usage(ctx context.Context) (link.Usage, error) { return c.cl
 func (c *Container) Exited() <-chan struct{} { return c.exited }
 
 // Ending is part of [containers.Instance].
-func (c *Container) Ending(context.Context) api.EndReason {
+func (c *Container) Ending(context.Context) containers.Ending {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.ending
@@ -104,9 +104,12 @@ func (c *Container) Session() *link.Session {
 }
 
 // Kill ends the container from outside.
-func (c *Container) Kill(reason api.EndReason) {
+func (c *Container) Kill(reason api.EndReason) { c.KillAs(containers.Ending{Reason: reason}) }
+
+// KillAs is Kill with a detail.
+func (c *Container) KillAs(ending containers.Ending) {
 	c.mu.Lock()
-	c.ending = reason
+	c.ending = ending
 	c.mu.Unlock()
 	c.die()
 }

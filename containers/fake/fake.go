@@ -4,6 +4,7 @@
 package fake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -48,6 +49,9 @@ func Refusal(reason string) error {
 
 // Engine is a [containers.Engine]. Set its fields before it is used.
 type Engine struct {
+	// Kind and Lacks are for its description. The default is Docker, which lacks nothing.
+	Kind  api.Engine
+	Lacks []string
 	// Bypass gives each link one.
 	Bypass bool
 	// Heartbeat is that of each link, or zero for none.
@@ -157,7 +161,7 @@ func (e *Engine) create(spec containers.Spec) *Container {
 
 // Describe is part of [containers.Engine].
 func (e *Engine) Describe() containers.Description {
-	return containers.Description{Name: "The fake engine", ListCommand: "fake list", PullCommand: "fake pull", Width: 4}
+	return containers.Description{Kind: cmp.Or(e.Kind, api.EngineDocker), Lacks: e.Lacks, Name: "The fake engine", ListCommand: "fake list", PullCommand: "fake pull", Width: 4}
 }
 
 // Health is part of [containers.Engine].

@@ -42,7 +42,8 @@ func (c *Container) report(request link.Request) link.Report {
 	}
 	if spec.Debug {
 		report.Ptrace = "ESRCH"
-		report.Debug = link.Debug{Userfaultfd: "EPERM", Agent: link.AgentClosed}
+		report.Userfaultfd = "EPERM"
+		report.Debug = link.Debug{Agent: link.AgentClosed}
 	}
 	if request.Setup.Reuse {
 		report.Evidence = c.evidence()

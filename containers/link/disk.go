@@ -49,10 +49,7 @@ const (
 )
 
 // Debug is the evidence from a sandbox whose commands may trace each other.
-type Debug struct {
-	Userfaultfd string // the errno under the engine's filter alone
-	Agent       string
-}
+type Debug struct{ Agent string }
 
 // User is a user of the image.
 type User struct {

@@ -30,6 +30,8 @@ type DiskUse struct {
 	// FilledBytes is what its named files would take with their holes filled, and LargeHoles says that one may have [LargeHoleBytes].
 	FilledBytes int64
 	LargeHoles  bool
+	// Took is the CPU time that the count cost the container, if that counted its own disk.
+	Took time.Duration
 }
 
 // CPU asks a meter for the time that a container has used.

@@ -9,6 +9,7 @@
 package link
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -60,6 +61,12 @@ const (
 	OpRestore   Op = "restore"    // data in; reply the number of entries
 )
 
+// The operations that only an engine starts, on the agent of a pod. That agent also answers [OpMeasure].
+const (
+	OpReach Op = "reach" // reply whether each of Targets took a connection
+	OpImage Op = "image" // reply Image
+)
+
 // The operations that the daemon starts on a meter.
 const (
 	OpCPU         Op = "cpu"         // reply a time.Duration
@@ -105,6 +112,8 @@ type Request struct {
 
 	Host string `json:"host,omitempty"`
 	Port uint16 `json:"port,omitempty"`
+
+	Targets []netip.AddrPort `json:"targets,omitempty"`
 }
 
 // Exec describes a command. A zero Timeout or CPU sets no limit.

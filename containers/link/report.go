@@ -51,6 +51,8 @@ type Report struct {
 	Routes      []string // the interfaces of routes, loopback aside
 	RootWrite   string   // the errno of a write to the root
 	Ptrace      string   // the errno of ptrace under the engine's filter alone
+	Userfaultfd string   // likewise; a pod's filter allows ptrace
+	IPv6        string   // the errno of opening such a socket
 	SetID       string   // the errno of making no file setuid
 	Fallocate   string   // the errno of taking space in no file
 	Quota       string   // what came of trying a hard quota

@@ -68,7 +68,7 @@ func (t *tally) deleted(proc string) error {
 func (t *tally) descriptor(name string) error {
 	var stat unix.Stat_t
 	if err := unix.Stat(name, &stat); err != nil {
-		return err
+		return t.unlessHidden(err)
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
 		t.Hidden = t.Hidden || queuesDescriptors(name)

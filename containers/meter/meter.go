@@ -1,6 +1,6 @@
 // Package meter measures and compares sandboxes' disks for the daemon, which may not read them.
 // It runs in a container of its own that sees the host's processes and the engine's
-// layers, and all that it looks at is hostile. It is not a public API.
+// layers, and all that it looks at is hostile. In a pod, the agent runs it. It is not a public API.
 package meter
 
 import (
@@ -63,15 +63,20 @@ func perform(ctx context.Context, request link.Request, stream *link.Stream) (an
 		return sendDifferences(*request.Metered, request.Sparse, untilDone{ctx, stream})
 	}
 	count := tally{ctx: ctx, enough: request.Metered.EnoughBytes}
-	// What is open comes second. A file that is deleted in between is then counted twice, and never missed.
-	err := count.tree(request.Metered.Layer)
+	err := count.all(request.Metered.Layer, root+"/proc", request.Metered.Holders)
+	return count.DiskUse, err
+}
+
+// all counts a directory, and then what is open. A file that is deleted in between is counted twice, and never missed.
+func (t *tally) all(dir, proc string, holders []int) error {
+	err := t.tree(dir)
 	if err == nil {
-		err = count.held(root+"/proc", request.Metered.Holders)
+		err = t.held(proc, holders)
 	}
 	if errors.Is(err, errEnough) {
-		err = nil
+		return nil
 	}
-	return count.DiskUse, err
+	return err
 }
 
 // cpuTime reads a container's own view of its cgroup. Under v1 that is a tmpfs in which

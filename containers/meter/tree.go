@@ -29,6 +29,8 @@ type tally struct {
 	enough int64
 	// unnamed holds the deleted files that have been counted.
 	unnamed map[[2]uint64]bool
+	// inside is set for a count by the container itself, which sees its image too and may not read everything.
+	inside *inside
 }
 
 // add counts blocks and not sizes, so that holes are free and space past a file's end is not.
@@ -84,14 +86,17 @@ func (t *tally) walk(parent int, name string, depth int) error {
 	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return err
+		return t.unlessHidden(err)
 	}
 	dir := os.NewFile(uintptr(fd), "a directory")
 	defer dir.Close()
 	var stat unix.Stat_t
 	return eachName(dir, func(name string) error {
 		if err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			return err
+			return t.unlessHidden(err)
+		}
+		if t.inside != nil && !t.inside.wasWritten(&stat) {
+			return nil
 		}
 		if err := t.add(&stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 			return err

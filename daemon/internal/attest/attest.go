@@ -43,8 +43,13 @@ func Attest(want api.Policy, seen link.Report, engine Engine) api.Attestation {
 	} else {
 		c.linux(want, seen)
 	}
-	c.Same("network_interfaces", "lo", containers.List(seen.Interfaces))
-	c.Same("network_routes", "none", containers.List(seen.Routes))
+	if containers.InPod(want) {
+		required = append(required, containers.CheckCanary, containers.CheckNode)
+		c.Same("seccomp_denies_ipv6", "EAFNOSUPPORT", seen.IPv6)
+	} else {
+		c.Same("network_interfaces", "lo", containers.List(seen.Interfaces))
+		c.Same("network_routes", "none", containers.List(seen.Routes))
+	}
 	c.writable(want, seen)
 	c.devices(seen.Devices)
 	c.landlock(want.Filesystem, seen.Landlock)
@@ -54,11 +59,14 @@ func Attest(want api.Policy, seen link.Report, engine Engine) api.Attestation {
 	}
 	for _, name := range required {
 		if !slices.ContainsFunc(own, func(check api.Check) bool { return check.Name == name }) {
-			c.Add(name, want.Runtime, "not checked by the engine", false)
+			c.Add(name, cmp.Or(want.Runtime, "checked"), "not checked by the engine", false)
 		}
 	}
 	c.Checks = append(c.Checks, own...)
 	c.project(want.Project, seen)
+	if containers.InPod(want) {
+		c.takeOnTrust(want.Unverified)
+	}
 
 	failed := slices.ContainsFunc(c.Checks, func(check api.Check) bool { return !check.Passed })
 	return api.Attestation{Passed: !failed, PolicyHash: policy.Hash(want), Policy: want, Checks: c.Checks}
@@ -66,17 +74,24 @@ func Attest(want api.Policy, seen link.Report, engine Engine) api.Attestation {
 
 // Failure returns the error for an attestation that did not pass, or nil.
 func Failure(attestation api.Attestation) error {
-	var failed []string
+	var failed, fixes []string
 	for _, check := range attestation.Checks {
-		if !check.Passed {
-			failed = append(failed, fmt.Sprintf("%s (expected %s, observed %s)", check.Name, check.Expected, check.Observed))
+		if check.Passed {
+			continue
+		}
+		failed = append(failed, fmt.Sprintf("%s (expected %s, observed %s)", check.Name, check.Expected, check.Observed))
+		if check.Fix != "" && !slices.Contains(fixes, check.Fix) {
+			fixes = append(fixes, check.Fix)
 		}
 	}
 	if failed == nil {
 		return nil
 	}
-	return api.Errorf(api.CodeAttestationFailed,
-		"the sandbox was not confined as its policy says, so nothing ran in it; tell an admin. Failed: %s", strings.Join(failed, "; "))
+	detail := "the sandbox was not confined as its policy says, so nothing ran in it; tell an admin. Failed: " + strings.Join(failed, "; ")
+	if fixes != nil {
+		detail += ". Fix: " + strings.Join(fixes, "; ")
+	}
+	return api.Errorf(api.CodeAttestationFailed, "%s", detail)
 }
 
 func limit[T int64 | float64](value T) string {

@@ -20,7 +20,8 @@ func soundMachine(quota api.DiskQuota) (api.Policy, link.Report) {
 	}
 	seen.Mounts[0].Writable = true
 	seen.RootWrite, seen.Ptrace = "allowed", "ESRCH"
-	seen.Debug = link.Debug{Userfaultfd: "EPERM", Agent: link.AgentClosed}
+	seen.Userfaultfd = "EPERM"
+	seen.Debug = link.Debug{Agent: link.AgentClosed}
 	if quota == api.QuotaHard {
 		seen.Quota = link.QuotaHolds
 	} else {
@@ -45,7 +46,7 @@ func TestEachCheckOfAMachineFailsOnItsOwnFaultAlone(t *testing.T) {
 		"disk_quota":                 {func(a *link.Report) { a.Quota = "" }, func(a *link.Report) { a.Quota = "a file past the quota: ENOSPC" }},
 		"disk_has_layer":             {func(a *link.Report) { a.RootLayer = "" }},
 		"seccomp_denies_fallocate":   {func(a *link.Report) { a.Fallocate = "EBADF" }},
-		"seccomp_denies_userfaultfd": {func(a *link.Report) { a.Debug.Userfaultfd = "EINVAL" }},
+		"seccomp_denies_userfaultfd": {func(a *link.Report) { a.Userfaultfd = "EINVAL" }},
 		"agent_closed_to_debuggers":  {func(a *link.Report) { a.Debug.Agent = "" }, func(a *link.Report) { a.Debug.Agent = "dumpable" }},
 	}
 	usual, tried := judge(sound()).Checks, map[string]bool{}

@@ -12,11 +12,13 @@ import (
 // syscalls proves each of the two filters by a call that the other did not answer.
 func (c *checks) syscalls(want api.Policy, seen link.Report) {
 	c.Same("seccomp_mode", "2", seen.Status["Seccomp"])
-	if want.Debug {
-		c.Same("seccomp_denies_userfaultfd", "EPERM", seen.Debug.Userfaultfd)
-		c.closedToDebuggers(seen.Debug)
+	if want.Debug || containers.InPod(want) {
+		c.Same("seccomp_denies_userfaultfd", "EPERM", seen.Userfaultfd)
 	} else {
 		c.Same("seccomp_denies_ptrace", "EPERM", seen.Ptrace)
+	}
+	if want.Debug {
+		c.closedToDebuggers(seen.Debug)
 	}
 	c.list(seen.Filter, link.ProbeUnlisted, link.ProbeSocket, link.ProbeOnAgent)
 }

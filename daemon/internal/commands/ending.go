@@ -63,7 +63,7 @@ func (r *Running) memoryLimit() string {
 func (r *Running) lost() api.Result {
 	result := api.Result{Outcome: api.OutcomeSandboxLost, LimitsHit: []string{}, Usage: api.Usage{WallSeconds: time.Since(r.began).Seconds()}}
 	gone, _ := errors.AsType[*api.Error](r.lease.Explain(link.ErrClosed))
-	result.Message = "the sandbox " + sandboxes.Fate(gone.EndReason)
+	result.Message = "the sandbox " + sandboxes.Fate(gone.EndReason, gone.EndDetail)
 	if gone.EndReason == api.EndOOMKilled {
 		result.Outcome = api.OutcomeOOMKilled
 		result.LimitsHit = []string{api.LimitMemory}

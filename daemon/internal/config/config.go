@@ -28,6 +28,8 @@ type Config struct {
 	Keys   Keys
 	// E2B is nil unless that protocol is on.
 	E2B *E2B
+	// Kubernetes is nil if the sandboxes are Docker's.
+	Kubernetes *Kubernetes
 	// Warnings are about what is valid, and probably a slip.
 	Warnings []string
 }
@@ -51,6 +53,8 @@ type file struct {
 	} `yaml:"snapshots"`
 	Listen        *listen            `yaml:"listen"`
 	Keys          keys               `yaml:"keys"`
+	KeysFile      string             `yaml:"keys_file"`
+	Kubernetes    *kubernetes        `yaml:"kubernetes"`
 	E2B           *E2B               `yaml:"e2b"`
 	Registries    registries         `yaml:"registries"`
 	UpstreamProxy *upstreamProxy     `yaml:"upstream_proxy"`
@@ -109,6 +113,9 @@ func Parse(text string) (*Config, error) {
 	config.Registries = written.Registries.resolve(doc.At("registries"))
 	config.Listen = written.Listen.resolve(doc.At("listen"))
 	config.Keys = written.Keys.resolve(doc.At("keys"))
+	config.Keys.addFile(doc.At("keys_file"), written.KeysFile)
+	config.UseEngine(written.Kubernetes.resolve(doc.At("kubernetes")))
+	config.checkAgainstCluster(doc)
 	config.E2B = written.E2B
 	config.checkE2B(doc)
 	config.warnOfKeys(doc)

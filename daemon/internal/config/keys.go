@@ -91,6 +91,42 @@ func (k keys) resolve(at document.Place) Keys {
 	return all
 }
 
+// addFile takes in the keys of another file, which has nothing but that section.
+func (k Keys) addFile(at document.Place, path string) {
+	if path == "" {
+		return
+	}
+	more, err := readKeys(path)
+	if err != nil {
+		at.Fail("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+		return
+	}
+	for digest, key := range more {
+		_, nameTaken := k.Named(key.Name)
+		_, keyTaken := k[digest]
+		if nameTaken || keyTaken {
+			at.Fail("its key %q is also in keys, by its name or its sha256; keep one of the two", key.Name)
+		}
+		k[digest] = key
+	}
+}
+
+func readKeys(path string) (Keys, error) {
+	text, err := readNamed(path, document.MaxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	var written struct {
+		Keys keys `yaml:"keys"`
+	}
+	doc, err := document.Decode(text, &written)
+	if err != nil {
+		return nil, err
+	}
+	found := written.Keys.resolve(doc.At("keys"))
+	return found, doc.Err()
+}
+
 // warnOfKeys only warns of a name that is no key's, so that removing a key takes one edit.
 func (c *Config) warnOfKeys(doc document.Place) {
 	check := func(at document.Place, names []string) {

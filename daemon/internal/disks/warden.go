@@ -21,7 +21,8 @@ const tick = 50 * time.Millisecond
 
 // Warden is safe for concurrent use.
 type Warden struct {
-	engine     containers.Disks
+	// engine is nil if the disks are on other hosts. There is then no floor, and a disk is walked whenever its sandbox has worked.
+	engine     containers.Storage
 	floorBytes func() int64
 	log        logrus.FieldLogger
 	began      time.Time
@@ -36,7 +37,7 @@ type Warden struct {
 }
 
 // New returns a warden that does nothing until it has a disk to watch.
-func New(engine containers.Disks, floorBytes func() int64, log logrus.FieldLogger) *Warden {
+func New(engine containers.Storage, floorBytes func() int64, log logrus.FieldLogger) *Warden {
 	return &Warden{engine: engine, floorBytes: floorBytes, log: log, began: time.Now(), watches: map[*Watch]bool{}}
 }
 
@@ -62,6 +63,9 @@ func (w *Warden) Unreserve(bytes int64) {
 }
 
 func (w *Warden) checkRoom(bytes, floor int64) error {
+	if w.engine == nil {
+		return nil
+	}
 	space, err := w.engine.Space()
 	if err != nil {
 		return api.Errorf(api.CodeUnenforceable, "limits.disk_bytes: the free space on this host is not known: %v", err)
@@ -80,7 +84,7 @@ func (w *Warden) Watch(ctx context.Context, id string, disk containers.Disk, lim
 	if !w.patrolling {
 		w.patrolling = true
 		w.floor = floor{}
-		space, _ := w.engine.Space() // after a failure, the first look finds a rise
+		space, _ := w.space() // after a failure, the first look finds a rise
 		w.lastUsed = space.UsedBytes
 		go w.patrol()
 	}
@@ -96,11 +100,18 @@ func (w *Warden) Watch(ctx context.Context, id string, disk containers.Disk, lim
 func (w *Warden) patrol() {
 	for {
 		time.Sleep(tick)
-		space, err := w.engine.Space()
-		if !w.round(space, err == nil) {
+		if !w.round(w.space()) {
 			return
 		}
 	}
+}
+
+func (w *Warden) space() (space containers.Space, known bool) {
+	if w.engine == nil {
+		return space, false
+	}
+	space, err := w.engine.Space()
+	return space, err == nil
 }
 
 // round says whether there is still anything to watch. Without the space, only the routine looks are made.

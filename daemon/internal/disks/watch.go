@@ -25,6 +25,8 @@ const (
 	blindPatience = 15 * time.Second
 	retryPause    = time.Second
 	longestRest   = 3 * time.Second
+	// remoteRest is the least time between two looks at a disk on another host.
+	remoteRest = 250 * time.Millisecond
 )
 
 // Watch is one sandbox's disk under a warden.
@@ -59,6 +61,9 @@ type reading struct {
 func (x *Watch) due(now time.Time) (needed time.Duration, due bool) {
 	if x.looking != nil || now.Before(x.restAt) {
 		return 0, false
+	}
+	if x.warden.engine == nil {
+		return busyCPU, true
 	}
 	if x.limit.Quota == api.QuotaPoliced && x.warden.grown-x.grownAt > x.limit.SizeBytes-x.Bytes {
 		return 1, true
@@ -121,6 +126,9 @@ func (x *Watch) note(found reading, current bool, err error, grown int64, took t
 	x.blindSince = time.Time{}
 	// So a sandbox that works at the very edge of its disk does not keep a core of the host busy with walks.
 	x.restAt = now.Add(min(took, longestRest))
+	if x.warden.engine == nil {
+		x.restAt = x.restAt.Add(remoteRest)
+	}
 	x.refreshAt = now.Add(restFactor * took)
 	// All disks' routine looks fall together, since waking the daemon and the meter costs more than a look does.
 	untilTheNext := routine - now.Sub(x.warden.began)%routine

@@ -24,6 +24,7 @@ type Created struct {
 type Cleanup struct {
 	api.Cleanup
 	EndReason api.EndReason `json:"end_reason"`
+	EndDetail string        `json:"end_detail,omitempty"`
 }
 
 // TemplateSaved is the data of template.saved.

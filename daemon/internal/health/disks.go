@@ -34,7 +34,7 @@ func (c *Checker) disks(f *findings, host api.Host, profiles map[string]*policy.
 			f.Add("disk "+name, status, "this host has no hard quotas", "set disk_quota: policed in the profile, or "+policy.HardQuotaFix)
 		}
 	}
-	if withDisk != nil && host.DiskQuota != "" {
+	if withDisk != nil && host.DiskQuota != "" && !c.inCluster() {
 		if err := c.Sandboxes.CheckFloor(); err != nil {
 			f.Warn("disk_floor", containers.Reason(err), "free space where "+c.Engine.Describe().Name+" keeps its data")
 		} else {
@@ -42,7 +42,10 @@ func (c *Checker) disks(f *findings, host api.Host, profiles map[string]*policy.
 		}
 	}
 	if withRoot != nil && !host.UserNamespaces {
-		f.Warn("root", "root in a sandbox is uid 0 to the host's kernel, short of capabilities; it is allowed in: "+strings.Join(withRoot, ", "),
-			"give those profiles runtime: runsc; or run Docker with userns-remap, which makes that an ordinary user of the host")
+		fix := "give those profiles runtime: runsc; or run Docker with userns-remap, which makes that an ordinary user of the host"
+		if c.inCluster() {
+			fix = "keep those profiles for callers whom you trust, and their pods on nodes of their own"
+		}
+		f.Warn("root", "root in a sandbox is uid 0 to the host's kernel, short of capabilities; it is allowed in: "+strings.Join(withRoot, ", "), fix)
 	}
 }

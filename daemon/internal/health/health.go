@@ -19,8 +19,12 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
-// enginePatience keeps a health check quick while the engine hangs.
-const enginePatience = 4 * time.Second
+const (
+	// enginePatience keeps a health check quick while the engine hangs.
+	enginePatience = 4 * time.Second
+	// podPatience is for a cluster, where the first look at an image takes a pod.
+	podPatience = time.Minute
+)
 
 // Options are a Checker's collaborators.
 type Options struct {
@@ -47,11 +51,14 @@ func (c *Checker) engine(ctx context.Context) containers.Health {
 	ctx, cancel := context.WithTimeout(ctx, enginePatience)
 	defer cancel()
 	health := c.Engine.Health(ctx)
-	if abi, err := landlock.LandlockGetABIVersion(); err == nil {
+	if abi, err := landlock.LandlockGetABIVersion(); err == nil && !c.inCluster() {
 		health.Host.LandlockABI = abi
 	}
 	return health
 }
+
+// inCluster says that this host's kernel and memory are not the sandboxes'.
+func (c *Checker) inCluster() bool { return c.Engine.Describe().InCluster() }
 
 // Host says what this machine can enforce, which without its engine is nothing.
 func (c *Checker) Host(ctx context.Context) api.Host { return c.engine(ctx).Host }
@@ -88,7 +95,12 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 	f.try("state", c.ProbeState(), "the state directory can be written", "free space on the state directory's disk, or mount it read-write")
 	f.try("draining", unless(!c.Sandboxes.Stats().Draining, "the daemon takes no new sandboxes"), "the daemon takes new sandboxes", "sandboxctl drain --cancel")
 	c.configuration(&f, caller)
-	f.quotas(c.Sandboxes.Config(), c.HostMemoryBytes)
+	if c.inCluster() {
+		f.unverified(c.Sandboxes.Config())
+	} else {
+		f.memoryQuota(c.Sandboxes.Config(), c.HostMemoryBytes)
+	}
+	f.shares(c.Sandboxes.Config())
 	f.buffers(c.Sandboxes.Config().Quotas, c.Sandboxes.Budget.Most())
 	engine := c.engine(ctx)
 	f.Findings = append(f.Findings, engine.Checks...)
@@ -99,7 +111,9 @@ func (c *Checker) Check(ctx context.Context, caller policy.Principal, trial bool
 		c.images(ctx, &f, caller, profiles)
 		c.disks(&f, engine.Host, profiles)
 	}
-	f.landlock(engine.Host.LandlockABI, profiles)
+	if !c.inCluster() {
+		f.landlock(engine.Host.LandlockABI, profiles)
+	}
 	if trial && f.healthy() {
 		for _, profile := range toTry {
 			c.tryRuntime(ctx, &f, caller, profile)
@@ -162,7 +176,11 @@ func (c *Checker) images(ctx context.Context, f *findings, caller policy.Princip
 		return // the caller has gone
 	}
 	defer leave()
-	ctx, cancel := context.WithTimeout(ctx, enginePatience)
+	patience := enginePatience
+	if c.inCluster() {
+		patience = podPatience
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var names []string
 	for _, profile := range profiles {
@@ -179,6 +197,8 @@ func (c *Checker) images(ctx context.Context, f *findings, caller policy.Princip
 		}
 		if image, err := c.Engine.FindImage(ctx, name); err == nil {
 			f.Add("image "+name, api.HealthOK, image.ID, "")
+		} else if c.inCluster() {
+			f.Add("image "+name, status, containers.Reason(err), "push it to a registry that the nodes can pull from, or load it on every node")
 		} else if errors.Is(err, containers.ErrNoImage) {
 			f.Add("image "+name, status, "not on this host", fix)
 		} else {

@@ -12,8 +12,8 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/sandboxes"
 )
 
-// quotas only warns: a host with one caller, or whose sandboxes use little of their limits, is well as it is.
-func (f *findings) quotas(current *config.Config, hostMemoryBytes int64) {
+// memoryQuota only warns: a host whose sandboxes use little of their limits is well as it is.
+func (f *findings) memoryQuota(current *config.Config, hostMemoryBytes int64) {
 	quota := units.BytesSize(float64(current.Quotas.All.MemoryBytes))
 	host := units.BytesSize(float64(hostMemoryBytes))
 	if current.Quotas.All.MemoryBytes > hostMemoryBytes {
@@ -22,6 +22,10 @@ func (f *findings) quotas(current *config.Config, hostMemoryBytes int64) {
 	} else {
 		f.Pass("memory quota", fmt.Sprintf("%s of the host's %s", quota, host))
 	}
+}
+
+// shares only warns too, since there may be only one caller.
+func (f *findings) shares(current *config.Config) {
 	if keys := unfairShares(current); len(keys) > 0 {
 		f.Warn("fair shares", "one user or tenant can take a whole quota, and the others are then refused",
 			"unless there is only one caller, lower "+strings.Join(keys, ", "))

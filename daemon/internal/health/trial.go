@@ -18,7 +18,11 @@ func (c *Checker) trial(ctx context.Context, f *findings, caller policy.Principa
 		f.Add("trial", api.HealthWarning, "not run: "+err.Error(), "run it as a user who may create a sandbox of the default profile")
 		return
 	}
-	f.try("trial", err, "a new sandbox passed attestation, ran a command and was removed", "see the daemon's log: journalctl -u sandboxd")
+	fix := "see the daemon's log: journalctl -u sandboxd"
+	if c.inCluster() {
+		fix = "see the daemon's log, and the events of its namespace"
+	}
+	f.try("trial", err, "a new sandbox passed attestation, ran a command and was removed", fix)
 }
 
 func (c *Checker) runTrial(ctx context.Context, caller policy.Principal, profile, script string) error {

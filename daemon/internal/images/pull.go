@@ -242,11 +242,11 @@ func (s *Store) watch(ctx context.Context, p *pull) {
 
 // checkRoom refuses while the engine's disk is under its floor. An engine whose disk is not the daemon's to see has none.
 func (s *Store) checkRoom(p *pull) error {
-	disks, ok := s.Engine.(containers.Disks)
+	storage, ok := s.Engine.(containers.Storage)
 	if !ok {
 		return nil
 	}
-	space, err := disks.Space()
+	space, err := storage.Space()
 	if err != nil {
 		return api.Errorf(api.CodeEngineUnavailable, "the image %s cannot be pulled, since the free space on this host is not known: %v", p.spelled, err)
 	}

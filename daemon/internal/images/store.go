@@ -76,7 +76,8 @@ func (s *Store) Close() error {
 // Get returns a plan's image, and pulls it if it is missing. The image is not removed until release is called.
 func (s *Store) Get(ctx context.Context, plan *policy.Plan) (image containers.Image, release func(), err error) {
 	image, release, err = s.Find(ctx, plan.Image)
-	if !errors.Is(err, containers.ErrNoImage) {
+	// With a code, the engine has given its last word.
+	if !errors.Is(err, containers.ErrNoImage) || api.CodeOf(err) != "" {
 		return image, release, err
 	}
 	if recipe, ours := containers.BuiltLocally(plan.Image); ours {

@@ -22,6 +22,9 @@ func (q *Queue) checkProject(kind *kinds.Kind) error {
 	if kind.Project == nil {
 		return nil
 	}
+	if err := q.Sandboxes.Supports(api.FeatureProject); err != nil {
+		return err
+	}
 	project := config.RealPath(kind.Project.Path)
 	for _, private := range slices.Concat(q.Private, q.Sandboxes.Engine.PrivatePaths()) {
 		absolute, err := filepath.Abs(private)

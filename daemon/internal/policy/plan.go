@@ -130,7 +130,7 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 	policy := api.Policy{
 		Version: 1, ImageID: image.ID, UID: containers.UID, GID: containers.UID,
 		Limits: p.Limits, Network: p.Network(), Egress: p.Reach.describe(), Filesystem: p.Profile.Filesystem, Debug: p.Debug,
-		Persist: p.Persist != "", Runtime: p.Profile.Runtime,
+		Persist: p.Persist != "", Runtime: p.Profile.Runtime, Engine: p.Profile.Engine, Unverified: p.Profile.Unverified,
 	}
 	if p.Limits.DiskBytes > 0 {
 		policy.Disk = &api.Disk{SizeBytes: p.Limits.DiskBytes, Quota: p.Quota}

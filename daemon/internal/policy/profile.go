@@ -27,6 +27,9 @@ type Profile struct {
 	Tmpfs             []api.Tmpfs
 	Filesystem        *api.Filesystem
 	Runtime           string // empty for the engine's default
+	// Engine and Unverified are the daemon's, and as in a policy.
+	Engine     api.Engine
+	Unverified []string
 
 	// Root makes root the user of a request that names none. Policed accepts disks that have no hard quota.
 	Root, AllowRoot, AllowDebug, Policed bool

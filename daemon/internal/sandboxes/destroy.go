@@ -30,7 +30,7 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 		case <-s.ctx.Done():
 		case <-s.machine.link.Done():
 			if s.ctx.Err() == nil {
-				s.End(s.diagnose())
+				s.endAs(s.diagnose())
 			}
 		}
 	}
@@ -62,13 +62,23 @@ func (s *Sandbox) removeContainer() bool {
 }
 
 // diagnose finds why a link closed that we did not close.
-func (s *Sandbox) diagnose() api.EndReason {
+func (s *Sandbox) diagnose() containers.Ending {
 	fault := s.machine.link.Fault()
 	if fault == nil || errors.Is(fault, link.ErrSilent) {
 		return s.machine.instance.Ending(s.ctx)
 	}
 	s.manager.LogFor(s.Owner()).WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
-	return api.EndFailed
+	return containers.Ending{Reason: api.EndFailed}
+}
+
+// endAs is End with the engine's words, which stand only if its reason does.
+func (s *Sandbox) endAs(ending containers.Ending) {
+	s.endIf(func() api.EndReason {
+		if s.record.EndReason == "" {
+			s.record.EndDetail = ending.Detail
+		}
+		return ending.Reason
+	})
 }
 
 // End begins to destroy the sandbox, and needs nothing from the engine to kill its
@@ -209,7 +219,7 @@ func (s *Sandbox) noteFailure(err error) {
 		cleanup.ProcessesEnded = s.machine.dead()
 		cleanup.Saved = s.save.status
 		if cleanup.Status == api.CleanupFailed && s.record.Cleanup.Status != api.CleanupFailed {
-			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: cleanup, EndReason: s.record.EndReason})
+			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: cleanup, EndReason: s.record.EndReason, EndDetail: s.record.EndDetail})
 		}
 		s.record.Cleanup = s.cleanup(cleanup)
 	})
@@ -223,7 +233,7 @@ func (s *Sandbox) finish(cleanup api.Cleanup) {
 		s.advance(api.StateGone)
 		s.record.Cleanup = s.cleanup(cleanup)
 		if s.recorded {
-			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: *s.record.Cleanup, EndReason: s.record.EndReason})
+			s.Emit(api.EventSandboxCleanup, events.Cleanup{Cleanup: *s.record.Cleanup, EndReason: s.record.EndReason, EndDetail: s.record.EndDetail})
 		}
 	})
 	s.manager.mu.Lock()

@@ -51,7 +51,7 @@ func (s *Sandbox) launch(request Request, box *machine) (made bool, err error) {
 		return warm, err
 	}
 	if !warm {
-		box, err = s.manager.startCold(s.ctx, s.Owner(), s.ID, image, want)
+		box, err = s.manager.startCold(s.ctx, request.Plan, s.ID, image, want)
 		if err != nil {
 			return true, err
 		}

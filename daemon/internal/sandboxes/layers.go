@@ -44,9 +44,6 @@ func worthRebuilding(under templates.Root, addedBytes int64) bool {
 
 func (s *Sandbox) captureDisk(ctx context.Context, draft *templates.Draft) error {
 	box := s.machine
-	if _, can := s.manager.Engine.(containers.Layers); !can {
-		return api.Errorf(api.CodeUnenforceable, "this engine cannot save a disk")
-	}
 	if err := box.freeze(ctx); err != nil {
 		return err
 	}

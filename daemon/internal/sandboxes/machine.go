@@ -3,6 +3,7 @@ package sandboxes
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -12,12 +13,20 @@ import (
 	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
+const (
+	// pooledAge is the age at which a pod leaves the pool. Its deadline cannot be put off, and its last sandbox may live for max_ttl.
+	pooledAge = time.Hour
+	// lifetimeSlack is for a last save.
+	lifetimeSlack = 15 * time.Minute
+)
+
 // machine is a started container with its link. It serves one sandbox at a time, and unless its policy has reuse, only one.
 type machine struct {
 	id       string
 	image    containers.Image
 	instance containers.Instance
 	link     *link.Client
+	started  time.Time
 	// report is what the agent saw before any other code ran.
 	report link.Report
 	// gate is nil until the machine has an owner, and until then nothing gets out.
@@ -39,26 +48,30 @@ type machine struct {
 }
 
 // startCold is start for a caller who waits, to whom the pool yields meanwhile.
-func (m *Manager) startCold(ctx context.Context, owner policy.Owner, id string, image containers.Image, want api.Policy) (*machine, error) {
+func (m *Manager) startCold(ctx context.Context, plan *policy.Plan, id string, image containers.Image, want api.Policy) (*machine, error) {
 	m.coldStarts.Add(1)
 	defer m.pool.wake()
 	defer m.coldStarts.Add(-1)
-	return m.start(ctx, owner, id, image, want)
+	return m.start(ctx, plan, id, image, want)
 }
 
 // start launches a container and gathers the evidence on it. After an error
 // the link is closed, and the caller must have the container removed.
-func (m *Manager) start(ctx context.Context, owner policy.Owner, id string, image containers.Image, want api.Policy) (*machine, error) {
-	leave, err := m.starts.Enter(ctx, owner)
+func (m *Manager) start(ctx context.Context, plan *policy.Plan, id string, image containers.Image, want api.Policy) (*machine, error) {
+	leave, err := m.starts.Enter(ctx, plan.Caller.Owner())
 	if err != nil {
 		return nil, err
 	}
-	instance, err := m.Engine.Start(ctx, containers.NewSpec(id, want))
+	started := time.Now()
+	spec := containers.NewSpec(id, want)
+	spec.ImageName = plan.Image
+	spec.Lifetime = pooledAge + plan.Profile.MaxTTL + lifetimeSlack
+	instance, err := m.Engine.Start(ctx, spec)
 	leave()
 	if err != nil {
 		return nil, err
 	}
-	box := &machine{id: id, image: image, instance: instance, link: instance.Link()}
+	box := &machine{id: id, image: image, instance: instance, link: instance.Link(), started: started}
 	go box.link.Serve(func(request link.Request, stream *link.Stream) { // ends with the link
 		if gate := box.gate.Load(); gate != nil {
 			gate.Handle(request, stream)

@@ -109,8 +109,9 @@ func New(options Options) (*Manager, error) {
 		lingering: map[*Sandbox]bool{}, counted: newTally(), holds: map[templates.Key]*hold{},
 		live: newRoster(), admitted: map[*Sandbox]bool{}, inherited: map[string]*Sandbox{}, failing: map[string]Stuck{}, pool: newPool(),
 	}
-	if engine, hasDisks := options.Engine.(containers.Disks); hasDisks {
-		m.warden = disks.New(engine, func() int64 { return m.Config().Quotas.DiskFloorBytes }, m.Log)
+	if _, hasDisks := options.Engine.(containers.Disks); hasDisks {
+		storage, _ := options.Engine.(containers.Storage)
+		m.warden = disks.New(storage, func() int64 { return m.Config().Quotas.DiskFloorBytes }, m.Log)
 	}
 	m.ctx, m.abandon = context.WithCancel(context.Background())
 	for _, record := range left {

@@ -55,6 +55,9 @@ func (m *Manager) prepare(ctx context.Context, caller policy.Principal, request 
 	forkedDisk := request.origin != nil && request.origin.Root != nil && request.origin.Name == ""
 	keptDisk := spec.Persist != "" && request.Plan.Limits.DiskBytes > 0
 	request.Cold = forkedDisk || keptDisk
+	if keptDisk {
+		return m.Supports(api.FeatureSaveDisk)
+	}
 	return nil
 }
 

@@ -54,6 +54,9 @@ func (s *Sandbox) Pause(ctx context.Context) error {
 		return err
 	}
 	defer leave()
+	if err := s.manager.Supports(api.FeaturePause); err != nil {
+		return err
+	}
 	box := s.machine
 	if s.Describe().Paused {
 		return s.Explain(box.freeze(ctx)) // a resume that failed may have thawed it

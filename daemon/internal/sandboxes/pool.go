@@ -133,7 +133,10 @@ func (m *Manager) shelve(s *spare) {
 
 // awaitTaker says whether a sandbox took the spare before its link or its time ended.
 func (m *Manager) awaitTaker(s *spare) bool {
-	var expired <-chan time.Time
+	var expired, aged <-chan time.Time
+	if m.Engine.Describe().InCluster() {
+		aged = time.After(time.Until(s.started.Add(pooledAge)))
+	}
 	if !s.expires.IsZero() {
 		expired = time.After(time.Until(s.expires))
 	}
@@ -142,6 +145,7 @@ func (m *Manager) awaitTaker(s *spare) bool {
 		return true
 	case <-s.link.Done():
 	case <-expired:
+	case <-aged:
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

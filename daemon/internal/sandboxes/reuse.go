@@ -44,6 +44,8 @@ func (s *Sandbox) mayScrub(reason api.EndReason) bool {
 		return false
 	case s.leases > s.pins || s.record.Paused: // whoever holds a lease could reach the next sandbox through it
 		return false
+	case s.manager.Engine.Describe().InCluster() && time.Since(box.started) > pooledAge:
+		return false
 	case box.history.policyHash != s.record.PolicyHash: // its network was changed
 		return false
 	}

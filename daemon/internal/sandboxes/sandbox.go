@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -174,13 +175,14 @@ func (s *Sandbox) unusable() error {
 	case api.StateCreating:
 		return api.Errorf(api.CodeConflict, "the sandbox %s is still being created; try again when its state is running", s.ID)
 	}
-	err := api.Errorf(api.CodeSandboxGone, "the sandbox %s %s; create a new one", s.ID, Fate(s.record.EndReason))
+	err := api.Errorf(api.CodeSandboxGone, "the sandbox %s %s; create a new one", s.ID, Fate(s.record.EndReason, s.record.EndDetail))
+	err.EndDetail = s.record.EndDetail
 	err.EndReason = s.record.EndReason
 	return err
 }
 
 // Fate completes the sentence "The sandbox ...".
-func Fate(reason api.EndReason) string {
+func Fate(reason api.EndReason, detail string) string {
 	switch reason {
 	case api.EndFinished:
 		return "has finished its work"
@@ -199,7 +201,7 @@ func Fate(reason api.EndReason) string {
 	case api.EndDiskExceeded:
 		return "wrote more than its disk, or the host's, had room for"
 	case api.EndLost:
-		return "was lost: its container ended"
+		return "was lost: " + cmp.Or(detail, "its container ended")
 	}
 	return "failed, and was destroyed"
 }

@@ -50,6 +50,11 @@ func (s *Sandbox) copyInto(ctx context.Context, key templates.Key, keep func(*te
 		return err
 	}
 	defer leave()
+	if s.machine.disk != nil {
+		if err := s.manager.Supports(api.FeatureSaveDisk); err != nil {
+			return err
+		}
+	}
 	lease, err := s.Use()
 	if err != nil {
 		return err

@@ -63,9 +63,8 @@ func (m *Manager) makeSpare(s *spare, order order) (made bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	nobody := s.plan.Caller.Owner()
 	want := s.plan.Policy(image)
-	s.machine, err = m.start(ctx, nobody, order.id, image, want)
+	s.machine, err = m.start(ctx, s.plan, order.id, image, want)
 	if err != nil {
 		return true, err
 	}

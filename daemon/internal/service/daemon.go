@@ -18,6 +18,9 @@ func (c *Call) Info(ctx context.Context) api.Info {
 		Version: options.Version, Instance: options.Instance, Draining: options.Sandboxes.Stats().Draining,
 		Profiles: []api.Profile{}, Host: options.Health.Host(ctx),
 	}
+	engine := options.Sandboxes.Engine.Describe()
+	info.Engine = engine.Kind
+	info.Unenforceable = engine.Lacks
 	profiles := options.Config().Profiles
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
 		profile := profiles[name]

@@ -1,0 +1,62 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/containers"
+)
+
+// Health is part of [containers.Engine]. Whether the nodes enforce a limit or a policy shows only in a pod's attestation.
+func (e *Engine) Health(ctx context.Context) containers.Health {
+	var findings containers.Findings
+	release, err := e.release(ctx)
+	if err == nil {
+		err = e.watch.ready(ctx)
+	}
+	if err != nil {
+		findings.Fail("kubernetes", containers.Reason(err), "check the API server, and that the daemon has the rights of the chart's Role in "+e.site.Namespace)
+		return containers.Health{Checks: findings}
+	}
+	findings.Pass("kubernetes", "Kubernetes "+release+", namespace "+e.site.Namespace)
+	if guard, fault := findGuard(e.watch.networkPolicies(), e.site.labels("")); fault != "" {
+		findings.Fail("network policy", fault, policyFix)
+	} else {
+		findings.Pass("network policy", guard.Name+" denies sandboxes the network, and no other gives it back")
+	}
+	host := api.Host{APIVersion: release, MemoryLimit: true, CPULimit: true, Seccomp: true, DiskQuota: api.QuotaPoliced}
+	return containers.Health{Reachable: true, Host: host, Checks: findings}
+}
+
+func (e *Engine) release(ctx context.Context) (string, error) {
+	var info version.Info
+	body, err := do(ctx, e.server.core.Get().AbsPath("/version")).Raw()
+	if err == nil {
+		err = json.Unmarshal(body, &info)
+	}
+	if err != nil {
+		return "", e.server.failed("give its version", err)
+	}
+	return info.GitVersion, nil
+}
+
+// CheckRuntime is part of [containers.Runtimes]. It rehearses a pod, since reading a RuntimeClass takes a right over the whole cluster.
+func (e *Engine) CheckRuntime(ctx context.Context, name string) api.HealthCheck {
+	o := order{image: e.site.AgentImage, Spec: containers.Spec{
+		SandboxID: "rehearsal", UID: containers.UID, GID: containers.UID, Runtime: name, Limits: api.Limits{MemoryBytes: 128 << 20, CPUs: 0.5},
+	}}
+	err := e.complete(ctx, &o)
+	if err == nil {
+		if err = do(ctx, e.server.pods(http.MethodPost).Param("dryRun", "All").Body(e.site.settings(o))).Error(); err != nil {
+			err = e.server.failed("admit such a pod", err)
+		}
+	}
+	if err != nil {
+		return api.HealthCheck{Status: api.HealthFailed, Detail: containers.Reason(err), Fix: "add a RuntimeClass named " + name + ", for a handler that the nodes have"}
+	}
+	return api.HealthCheck{Status: api.HealthOK, Detail: "the cluster has that RuntimeClass"}
+}
