@@ -207,7 +207,7 @@ func TestContainerRemovedFromOutsideIsALostSandbox(t *testing.T) {
 	box := d.Box(api.Spec{})
 	wait := begin(t.Context(), t, d.Caller, box, "echo ready; sleep 600")
 
-	rig.Docker(t, "kill", box.ContainerID)
+	rig.RemoveFromOutside(t, box.ContainerID)
 
 	result, err := wait()
 	rig.Check(t, err)

@@ -75,8 +75,7 @@ func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
 		box.Out(busyScript(d.Instance))
 	}
 	rig.Eventually(t, "every workload runs", func() bool { return workloads(d.Instance, boxes...) == len(boxes) })
-	// What a kill between create and start leaves, and AutoRemove never takes.
-	rig.Docker(t, "create", "--rm", "--label", "sandboxd.instance="+d.Instance, "--label", "sandboxd.sandbox=sb-unrecorded", "sandboxd/base")
+	d.PlantStray("sb-unrecorded")
 
 	d.Kill()
 
@@ -101,7 +100,7 @@ func sweepAfterAKill(t *testing.T, d *rig.Daemon, k kind) {
 	if out, err := d.Command("sweep").CombinedOutput(); err == nil || !slices.Contains(d.Containers(), box.ContainerID) {
 		t.Fatalf("a sweep beside a live daemon gave %q, %v; want it refused", out, err)
 	}
-	rig.Docker(t, "create", "--label", "sandboxd.instance="+d.Instance, "sandboxd/base")
+	d.PlantStray("")
 	d.Kill()
 
 	rig.Output(t, d.Command("sweep"))

@@ -88,7 +88,7 @@ func TestPoolIsReplacedAfterAReloadAChangedImageOrADeath(t *testing.T) {
 		rig.Check(t, err)
 	}
 	replacedAfter(func(string) { d.Reload(strings.Replace(config, "pool: 1", "pool: 1, limits: {pids: 100}", 1)) })
-	replacedAfter(func(pooled string) { rig.Docker(t, "kill", pooled) })
+	replacedAfter(func(pooled string) { rig.RemoveFromOutside(t, pooled) })
 	replacedAfter(func(string) { rig.ImportBusyBox(t, image, "", "ENV BUILD=new") })
 
 	awaitPool(t, d, 1, 0)

@@ -149,7 +149,7 @@ func (d *Daemon) Stop() {
 // Configure replaces the configuration's file.
 func (d *Daemon) Configure(config string) {
 	d.t.Helper()
-	config = WithRuntime(config)
+	config = withCluster(WithRuntime(config))
 	if d.Listener != nil {
 		config = inBlocks(config) + d.Listener.config()
 	}
@@ -186,6 +186,10 @@ func (d *Daemon) Containers() []string {
 
 func (d *Daemon) containers(withWitness bool) (ids []string) {
 	d.t.Helper()
+	if Kube() {
+		// Those that look at an image come and go too.
+		return slices.DeleteFunc(Pods(d.t, Namespace, d.Instance), func(name string) bool { return !withWitness && strings.Contains(name, "-look-") })
+	}
 	listing := Docker(d.t, "ps", "--all", "--no-trunc", "--format", "{{.ID}} {{.Names}}", "--filter", "label=sandboxd.instance="+d.Instance)
 	for line := range strings.Lines(listing) {
 		if withWitness || !strings.Contains(line, "-witness-") {
@@ -246,7 +250,8 @@ func (d *Daemon) finish() {
 		if stopped {
 			d.t.Errorf("containers left after the daemon stopped: %v", left)
 		}
-		_ = exec.Command("docker", append([]string{"rm", "--force"}, left...)...).Run()
+		remove := ByEngine([]string{"docker", "rm", "--force"}, []string{"kubectl", "delete", "pods", "--wait=false", "--namespace", Namespace})
+		_ = exec.Command(remove[0], append(remove[1:], left...)...).Run()
 	}
 	for try := 0; try < 10 && d.madeLayers(); try++ { // those of one second come in any order
 		layers := d.Layers()

@@ -81,24 +81,38 @@ func RuntimeVariables() []string {
 	return variables
 }
 
-// SkipUnlessItApplies skips a test that the table in docs/gvisor.md leaves out under gVisor, so
-// that none is left out without a reason there. A subtest goes by its own name.
-// [Start] and [Caller.In] call it.
+// SkipUnlessItApplies skips a test that the table in docs/gvisor.md leaves out under gVisor, or that in
+// docs/kubernetes.md on a cluster, so that none is left out without a reason there. [Start] and [Caller.In] call it.
 func SkipUnlessItApplies(t testing.TB) {
 	t.Helper()
+	if Kube() {
+		for _, row := range rowsNaming(t, "kubernetes.md") {
+			t.Skip("does not apply on Kubernetes: ", row[1])
+		}
+	}
 	if !GVisor() {
 		return
 	}
+	for _, row := range rowsNaming(t, "gvisor.md") {
+		if len(row) == 3 && (row[1] != "2022" || GVisorOf2022()) {
+			t.Skip("does not apply under gVisor: ", row[2])
+		}
+	}
+}
+
+// rowsNaming returns the rows of a page of the manual whose first cell names the test. A subtest goes by its own name.
+func rowsNaming(t testing.TB, name string) (rows [][]string) {
 	_, here, _, _ := runtime.Caller(0)
-	page, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../docs/gvisor.md"))
+	page, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../docs", name))
 	Check(t, err)
 	isThis := func(name string) bool { return strings.Contains("/"+t.Name()+"/", "/"+name+"/") }
 	for line := range strings.Lines(string(page)) {
-		cells := strings.Split(line, " | ")
-		if len(cells) == 3 && slices.ContainsFunc(strings.Split(cells[0], "`"), isThis) && (cells[1] != "2022" || GVisorOf2022()) {
-			t.Skip("does not apply under gVisor: ", strings.TrimSuffix(cells[2], " |\n"))
+		cells := strings.Split(strings.TrimSuffix(line, " |\n"), " | ")
+		if len(cells) > 1 && slices.ContainsFunc(strings.Split(cells[0], "`"), isThis) {
+			rows = append(rows, cells)
 		}
 	}
+	return rows
 }
 
 var lsFailed = regexp.MustCompile(`\b(ls|stat): cannot .*: Invalid argument`)
@@ -115,6 +129,10 @@ func skipIfLsIsTooNew(t testing.TB, result api.Result) {
 func (b Box) ConfirmLimits() {
 	t := b.caller.t
 	t.Helper()
+	if Kube() {
+		b.confirmPodLimits()
+		return
+	}
 	membership, err := os.ReadFile("/proc/" + Docker(t, "inspect", "--format", "{{.State.Pid}}", b.ContainerID) + "/cgroup")
 	Check(t, err)
 	var got link.Report

@@ -47,7 +47,7 @@ func TestAKeyGoesToItsHostAndNowhereElse(t *testing.T) {
 	inside := box.Exec(api.Command{MaxOutputBytes: 16 << 20, Shell: `env; cat /proc/[0-9]*/{environ,cmdline} 2>/dev/null
 		find /workspace /tmp /home /dev/shm /.sandboxd/link /run /etc/{hosts,passwd,group,resolv.conf} -type f -exec cat {} +`})
 	rig.WantText(t, inside.Stdout, "SSL_CERT_FILE=", "BEGIN CERTIFICATE")
-	shown := map[string]string{"the sandbox": inside.Stdout, "the log": w.Log(), "Docker": rig.Docker(t, "inspect", box.ContainerID)}
+	shown := map[string]string{"the sandbox": inside.Stdout, "the log": w.Log(), "the engine": rig.Record(t, box.ContainerID)}
 	for _, route := range []string{"/v1/events", "/v1/info", "/metrics", "/v1/sandboxes/" + box.ID, "/v1/sandboxes/" + box.ID + "/attestation"} {
 		_, shown[route] = w.Raw("GET", route, "")
 	}

@@ -79,7 +79,7 @@ func RemoveFromOutside(t testing.TB, containerID string) {
 		Kubectl(t, Namespace, "delete", "pod", "--wait=false", containerID)
 		return
 	}
-	Docker(t, "rm", "--force", containerID)
+	Docker(t, "kill", containerID)
 }
 
 // PodCgroup returns a file of a pod's cgroup, as its node has it.
@@ -101,4 +101,24 @@ func (b Box) confirmPodLimits() {
 	if err != nil || memoryBytes > b.Limits.MemoryBytes+16<<20 || pids != PodPids {
 		t.Fatalf("the pod's cgroup allows %d bytes and %d pids, want about %d and %d: %v", memoryBytes, pids, b.Limits.MemoryBytes, PodPids, err)
 	}
+}
+
+// PlantStray makes what a kill between create and start leaves, which never ends by itself. sandboxID may be empty.
+func (d *Daemon) PlantStray(sandboxID string) {
+	d.t.Helper()
+	instance, sandbox := "sandboxd.instance="+d.Instance, "sandboxd.sandbox="+sandboxID
+	if Kube() {
+		Kubectl(d.t, Namespace, "run", "stray-"+d.Instance, "--labels", instance+","+sandbox, "--image", "sandboxd/absent", "--image-pull-policy", "Never")
+		return
+	}
+	Docker(d.t, "create", "--rm", "--label", instance, "--label", sandbox, "sandboxd/base")
+}
+
+// Record returns all that the engine keeps of a container or a pod.
+func Record(t testing.TB, containerID string) string {
+	t.Helper()
+	if Kube() {
+		return Kubectl(t, Namespace, "get", "pod", containerID, "--output", "json")
+	}
+	return Docker(t, "inspect", containerID)
 }
