@@ -12,7 +12,7 @@ FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench bench-scale soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-hosts test-vm clean
+.PHONY: build lint test bench bench-scale soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-kube bench-kube test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -tags "$(TAGS)" -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -68,6 +68,12 @@ test-e2b:
 
 test-gvisor:
 	scripts/test-gvisor $(RUNTIMES)
+
+test-kube:
+	scripts/kube/test all
+
+bench-kube:
+	scripts/kube/test bench
 
 test-hosts:
 	scripts/hosts/test $(HOSTS)

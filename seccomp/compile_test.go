@@ -168,8 +168,8 @@ func TestTheSecondLayerRefusesNothingThatAListAllows(t *testing.T) {
 
 func TestEachVariantHasADigestAndAProgramOfItsOwn(t *testing.T) {
 	digests := map[string]bool{}
-	for bits := range 32 {
-		variant := Variant{bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0, bits&16 != 0}
+	for bits := range 64 {
+		variant := Variant{bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0, bits&16 != 0, bits&32 != 0}
 		list := ListFor(variant)
 		if digests[list.Digest] || !slices.Equal(list.Program, must(Compile(must(ProfileFor(runtime.GOARCH, variant))))) {
 			t.Errorf("%+v has another's digest or program", variant)
@@ -182,6 +182,7 @@ func TestOnlyDebugAllowsMoreThanTheUsualList(t *testing.T) {
 	usual := must(Profile("amd64"))
 	for variant, want := range map[Variant][]string{
 		{Root: true, Policed: true}: nil,
+		{Networked: true}: nil,
 		{Debug: true}:               {"personality", "process_vm_readv", "process_vm_writev", "ptrace"},
 	} {
 		list := must(ProfileFor("amd64", variant))

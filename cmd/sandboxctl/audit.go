@@ -42,6 +42,8 @@ func printAttestation(w io.Writer, attestation api.Attestation) error {
 	for _, check := range attestation.Checks {
 		if !check.Passed {
 			rows.row(check.Name, "FAILED", check.Expected, check.Observed)
+		} else if check.Unverified {
+			rows.row(check.Name, "unverified", check.Expected, check.Observed)
 		} else if check.Observed == check.Expected {
 			rows.row(check.Name, "ok", display.Clip(check.Expected, checkWidth), display.Clip(check.Observed, checkWidth))
 		} else { // such as what best effort did not enforce

@@ -94,7 +94,7 @@ func mainFields(eventType api.EventType) []string {
 	case api.EventSandboxAttestation:
 		return []string{"passed"}
 	case api.EventSandboxCleanup:
-		return []string{"end_reason", "status", "saved", "reason"}
+		return []string{"end_reason", "end_detail", "status", "saved", "reason"}
 	case api.EventTemplateSaved:
 		return []string{"name", "size_bytes"}
 	case api.EventCommandEnded:

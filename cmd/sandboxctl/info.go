@@ -31,9 +31,7 @@ func infoCommand(g *globals) *cobra.Command {
 }
 
 func printInfo(w io.Writer, info api.Info) error {
-	host := newTable(w, "VERSION", "DOCKER", "DISK QUOTA", "USER NAMESPACES", "DRAINING")
-	host.row(info.Version, info.Host.DockerVersion, string(info.Host.DiskQuota), yesOrNo(info.Host.UserNamespaces), yesOrNo(info.Draining))
-	if err := host.flush(); err != nil {
+	if err := printHost(w, info); err != nil {
 		return err
 	}
 	for _, profile := range info.Profiles {
@@ -45,6 +43,17 @@ func printInfo(w io.Writer, info api.Info) error {
 		}
 	}
 	return nil
+}
+
+func printHost(w io.Writer, info api.Info) error {
+	if info.Engine == api.EngineKubernetes {
+		cluster := newTable(w, "VERSION", "KUBERNETES", "DISK QUOTA", "UNENFORCEABLE", "DRAINING")
+		cluster.row(info.Version, info.Host.APIVersion, string(info.Host.DiskQuota), strings.Join(info.Unenforceable, ", "), yesOrNo(info.Draining))
+		return cluster.flush()
+	}
+	host := newTable(w, "VERSION", "DOCKER", "DISK QUOTA", "USER NAMESPACES", "DRAINING")
+	host.row(info.Version, info.Host.DockerVersion, string(info.Host.DiskQuota), yesOrNo(info.Host.UserNamespaces), yesOrNo(info.Draining))
+	return host.flush()
 }
 
 // printProfile has a row for each spec flag that the profile rules on.

@@ -25,18 +25,15 @@ type Subject struct {
 	containers.Engine
 	// Kill ends a started container from outside, and not for lack of memory.
 	Kill func(instance containers.Instance)
-	// NewRegistry starts an empty one.
+	// NewRegistry starts an empty one. A cluster needs none: its nodes keep the images, so that part of the contract is not its own.
 	NewRegistry func() Registry
 }
 
 // Run holds an engine to its contract. Each call of open returns one that shares no containers with another.
 func Run(t *testing.T, open func(t *testing.T) Subject) {
-	for name, test := range map[string]func(*suite){
+	tests := map[string]func(*suite){
 		"it says who it is and that it is well":     (*suite).health,
 		"an image is found or known to be missing":  (*suite).images,
-		"a pull says what it brought":               (*suite).pulls,
-		"a failed or cancelled pull leaves nothing": (*suite).failedPulls,
-		"only an image that nobody uses is removed": (*suite).imageRemoval,
 		"a container is as its spec says":           (*suite).evidence,
 		"the link runs commands and moves files":    (*suite).work,
 		"closing the link ends the container":       (*suite).closing,
@@ -45,9 +42,19 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 		"a start that was given up leaves nothing":  (*suite).hangUp,
 		"it neither lists nor removes another's":    (*suite).strangers,
 		"what a dead daemon left is found and goes": (*suite).leftovers,
-		"a kept disk becomes an image, which goes":  (*suite).layers,
-	} {
+	}
+	inCluster := open(t).Describe().InCluster()
+	if !inCluster {
+		tests["a pull says what it brought"] = (*suite).pulls
+		tests["a failed or cancelled pull leaves nothing"] = (*suite).failedPulls
+		tests["only an image that nobody uses is removed"] = (*suite).imageRemoval
+		tests["a kept disk becomes an image, which goes"] = (*suite).layers
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
+			if inCluster {
+				t.Parallel() // a pod is seconds of waiting
+			}
 			s := &suite{T: t, engine: open(t), open: open}
 			test(s)
 		})

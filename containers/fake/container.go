@@ -80,6 +80,10 @@ func (c *Container) Checks(want api.Policy) []api.Check {
 	var checks containers.Checks
 	checks.Same("fake_image", want.ImageID, c.Spec.ImageID)
 	checks.Same("fake_limits", want.Limits, c.Spec.Limits)
+	if c.engine.Kind == api.EngineKubernetes {
+		checks.Same(containers.CheckCanary, "unreachable", "unreachable")
+		checks.Same(containers.CheckNode, "unreachable", "unreachable")
+	}
 	return checks
 }
 

@@ -20,6 +20,11 @@ func (c *Container) report(request link.Request) link.Report {
 		MemoryBytes: spec.Limits.MemoryBytes, CPUs: spec.Limits.CPUs, Pids: spec.Limits.Pids + link.AgentThreads,
 		Interfaces: []string{"lo"}, RootWrite: "EROFS", Ptrace: "EPERM", SetID: "EPERM", Devices: link.UsualDevices(),
 	}
+	if c.engine.Kind == api.EngineKubernetes {
+		report.Pids = -1
+		report.Userfaultfd = "EPERM"
+		report.IPv6 = "EAFNOSUPPORT"
+	}
 	for _, place := range spec.Writable {
 		report.Mounts = append(report.Mounts, link.Mount{Path: place.Path, Type: "tmpfs", Writable: true, SizeBytes: place.SizeBytes})
 	}

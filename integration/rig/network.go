@@ -137,10 +137,17 @@ func (w withKey) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // WithKey returns a caller that comes over TLS, with the key of that name.
 func (d *Daemon) WithKey(name string) *Caller {
-	l, key := d.Listener, KeyOf(name)
+	caller := d.Listener.Caller(d.t, name)
+	caller.SocketPath = d.SocketPath
+	return caller
+}
+
+// Caller is WithKey for whatever daemon has this listener's certificate and address.
+func (l *Listener) Caller(t testing.TB, name string) *Caller {
+	key := KeyOf(name)
 	return &Caller{
-		Client:     client.NewWith(client.Options{URL: l.URL, Key: key, CAFile: l.CAFile}),
-		SocketPath: d.SocketPath, t: d.t, HTTP: &http.Client{Transport: withKey{l.Visitor().Transport, key}},
+		Client: client.NewWith(client.Options{URL: l.URL, Key: key, CAFile: l.CAFile}),
+		t:      t, HTTP: &http.Client{Transport: withKey{l.Visitor().Transport, key}},
 		Variables: []string{"SANDBOXD_URL=" + l.URL, "SANDBOXD_KEY=" + key, "SANDBOXD_CA_FILE=" + l.CAFile},
 	}
 }

@@ -45,6 +45,10 @@ export interface DaemonInfo {
   draining: boolean;
   profiles: Profile[];
   host: Host;
+  /** "docker" or "kubernetes". Absent from daemons of earlier releases. */
+  engine?: string;
+  /** What this engine cannot do, and so refuses: "pause", "project", "save_disk". */
+  unenforceable?: string[];
 }
 
 /** Whether the default profile can run. A check that is not "ok" has its fix. */

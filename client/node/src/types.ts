@@ -85,6 +85,8 @@ export interface SandboxInfo {
   persist?: string;
   usage?: { cpu_seconds: number; memory_bytes: number; pids: number; disk_bytes?: number };
   end_reason?: EndReason;
+  /** What the engine says of its end, such as that its pod was evicted. */
+  end_detail?: string;
   cleanup?: Cleanup;
 }
 
@@ -105,13 +107,18 @@ export interface Policy extends Record<string, unknown> {
   runtime?: string;
   /** "user" for a sandbox of E2B's protocol, which has that name and /home/user. */
   account?: string;
+  /** "kubernetes" for a pod. Absent on Docker. */
+  engine?: string;
+  /** The checks that the cluster cannot show, and that its operator takes on trust. */
+  unverified?: string[];
 }
 
 export interface Attestation {
   passed: boolean;
   policy_hash: string;
   policy: Policy;
-  checks: { name: string; expected: string; observed: string; passed: boolean }[];
+  /** One that is `unverified` passes only because the cluster's operator takes it on trust. */
+  checks: { name: string; expected: string; observed: string; passed: boolean; unverified?: boolean; fix?: string }[];
 }
 
 export type Outcome =
@@ -301,6 +308,7 @@ export interface Problem {
   detail: string;
   retryable: boolean;
   end_reason?: EndReason;
+  end_detail?: string;
   size_bytes?: number;
   limit_bytes?: number;
 }

@@ -98,7 +98,7 @@ func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed, 
 	var mu sync.Mutex
 	failures := map[containers.Listed]error{}
 	var removals errgroup.Group
-	removals.SetLimit(sweepWidth)
+	removals.SetLimit(max(sweepWidth, m.Engine.Describe().Width))
 	for _, container := range listed {
 		if m.accountsFor(container.SandboxID) {
 			continue

@@ -46,6 +46,7 @@ class _Handle(SandboxCalls):
         if info.end_reason:
             error = SandboxGoneError(f"the sandbox {info.id} has ended ({info.end_reason})", "sandbox_gone")
             error.end_reason = info.end_reason
+            error.end_detail = info.end_detail
             raise error
         self._unconfirmed = False
 

@@ -55,6 +55,7 @@ class SandboxGoneError(TerminalError):
     """Make a new sandbox. If this one ended under a command or a cell, `result` has the output so far."""
 
     end_reason: str = ""
+    end_detail: str = ""
     result: Result | CellResult | None = None
 
 
@@ -86,5 +87,6 @@ def from_problem(problem: Mapping[str, Any]) -> SandboxdError:
     """Classify an error reply. A code from a later release goes by its status and retry advice."""
     usual = BusyError if problem.get("retryable") else RequestError if problem["status"] < 500 else TerminalError
     error = _CLASSES.get(problem["code"], usual)(problem["detail"], problem["code"])
-    vars(error).update({key: problem[key] for key in ("size_bytes", "limit_bytes", "end_reason") if key in problem})
+    extras = ("size_bytes", "limit_bytes", "end_reason", "end_detail")
+    vars(error).update({key: problem[key] for key in extras if key in problem})
     return error

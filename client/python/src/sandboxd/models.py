@@ -176,6 +176,8 @@ class SandboxInfo:
     persist: str = ""
     #: The name of the key that it belongs to, if it is no account's.
     key: str = ""
+    #: What the engine says of its end, such as that its pod was evicted.
+    end_detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,10 @@ class Check:
     expected: str
     observed: str
     passed: bool
+    #: Nothing showed it. It passes only because the cluster's operator takes it on trust.
+    unverified: bool = False
+    #: What an admin can do about a failure, if that is known.
+    fix: str = ""
 
 
 @dataclass(frozen=True)
