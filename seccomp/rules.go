@@ -24,7 +24,7 @@ func verdict(action specs.LinuxSeccompAction, errno *uint) (bpf.RetConstant, err
 	return bpf.RetConstant{}, fmt.Errorf("cannot compile the action %q", action)
 }
 
-// decide returns the code for one call. An errno that has conditions is an exception, and is tried before the other rules.
+// decide returns the code for one call. An errno that has conditions is an exception. Those are tried in their order, before the other rules.
 func decide(rules []specs.LinuxSyscall, otherwise bpf.RetConstant) (code, error) {
 	var exceptions, others []specs.LinuxSyscall
 	for _, rule := range rules {
@@ -35,10 +35,13 @@ func decide(rules []specs.LinuxSyscall, otherwise bpf.RetConstant) (code, error)
 		}
 	}
 	rest, err := either(others, code{otherwise})
-	if err != nil {
-		return nil, err
+	for _, exception := range slices.Backward(exceptions) {
+		if err != nil {
+			break
+		}
+		rest, err = either([]specs.LinuxSyscall{exception}, rest)
 	}
-	return either(exceptions, rest)
+	return rest, err
 }
 
 // either returns code that gives the rules' verdict if any of them matches, and else runs otherwise.

@@ -24,6 +24,7 @@ func deriveImage(t *testing.T, script string, changes ...string) string {
 	}
 	id := rig.Docker(t, append(args, builder, name)...)
 	t.Cleanup(func() { _ = exec.Command("docker", "rmi", "--force", id).Run() })
+	rig.LoadOnNodes(t, name)
 	return name
 }
 
@@ -56,6 +57,10 @@ func TestAnImageCannotPutItsOwnProgramInTheAgentsPlace(t *testing.T) {
 	t.Parallel()
 	for _, script := range []string{"mkdir /other; ln -s /other /.sandboxd", "mkdir /.sandboxd; ln -s /usr/bin/true /.sandboxd/sandbox-agent"} {
 		d := rig.Start(t, rig.Options{Config: "profiles: {default: {pool: 0, image: " + deriveImage(t, script) + "}}"})
+		if rig.Kube() { // where the agent's path is one that no image can know
+			d.Box(api.Spec{}).Want("ps -o comm= 1", "sandbox-agent")
+			continue
+		}
 		_, err := d.Create(t.Context(), api.Spec{})
 		rig.WantError(t, err, api.CodeUnenforceable, "a link at /.sandboxd")
 	}

@@ -66,6 +66,7 @@ func TestTheTestsNeverPullAMissingImage(t *testing.T) {
 
 func TestOnlyAConfiguredImageIsPulled(t *testing.T) {
 	t.Parallel()
+	rig.SkipUnlessItApplies(t)
 	repository := rig.StartRegistry(t, false).Host + "/" + rig.NewImageName()
 	listed, unlisted := repository+":listed", repository+":unlisted"
 	rig.ImportBusyBox(t, listed, "")

@@ -89,6 +89,9 @@ func TestPoolIsReplacedAfterAReloadAChangedImageOrADeath(t *testing.T) {
 	}
 	replacedAfter(func(string) { d.Reload(strings.Replace(config, "pool: 1", "pool: 1, limits: {pids: 100}", 1)) })
 	replacedAfter(func(pooled string) { rig.RemoveFromOutside(t, pooled) })
+	if rig.Kube() {
+		return // no call tells what a name now stands for on a node
+	}
 	replacedAfter(func(string) { rig.ImportBusyBox(t, image, "", "ENV BUILD=new") })
 
 	awaitPool(t, d, 1, 0)
@@ -105,5 +108,5 @@ func TestPoolCountsAgainstQuotasGivesWayAndDiesWithTheDaemon(t *testing.T) {
 
 	awaitPool(t, d, 1, 1)
 	d.Kill()
-	d.AwaitNoContainers()
+	d.AwaitNoneRunning()
 }

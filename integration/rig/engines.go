@@ -61,8 +61,8 @@ func NeedPrivateCluster(t testing.TB) {
 	}
 }
 
-// loadOnNodes gives the cluster, if there is one, an image of Docker's.
-func loadOnNodes(t testing.TB, name string) {
+// LoadOnNodes gives the cluster, if there is one, an image of Docker's.
+func LoadOnNodes(t testing.TB, name string) {
 	t.Helper()
 	if !Kube() {
 		return
@@ -91,7 +91,7 @@ func PodCgroup(t testing.TB, namespace, pod, file string) string {
 }
 
 // PodPids is the podPidsLimit of the private cluster, which stands in for every sandbox's own.
-const PodPids = 300
+const PodPids = 512
 
 func (b Box) confirmPodLimits() {
 	t := b.caller.t
@@ -121,4 +121,17 @@ func Record(t testing.TB, containerID string) string {
 		return Kubectl(t, Namespace, "get", "pod", containerID, "--output", "json")
 	}
 	return Docker(t, "inspect", containerID)
+}
+
+// AwaitNoneRunning is for a daemon that was killed. Docker then removes its containers, and a cluster keeps the records of its pods.
+func (d *Daemon) AwaitNoneRunning() {
+	d.t.Helper()
+	if !Kube() {
+		d.AwaitNoContainers()
+		return
+	}
+	Eventually(d.t, "every pod has ended", func() bool {
+		const unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+		return Kubectl(d.t, Namespace, "get", "pods", "--selector", "sandboxd.instance="+d.Instance, "--field-selector", unfinished, "--output", "name") == ""
+	})
 }

@@ -32,5 +32,5 @@ func ImportBusyBox(t testing.TB, name, script string, changes ...string) {
 	}
 	id := Docker(t, append(args, archive, name)...)
 	t.Cleanup(func() { _ = exec.Command("docker", "rmi", "--force", id).Run() })
-	loadOnNodes(t, name)
+	LoadOnNodes(t, name)
 }

@@ -40,7 +40,8 @@ func TestDoctorNamesEachQuotaThatLetsOneCallerOrAllTakeTooMuch(t *testing.T) {
 		}
 		var f findings
 
-		f.quotas(loaded, 64<<30)
+		f.memoryQuota(loaded, 64<<30)
+		f.shares(loaded)
 
 		var named []string
 		for _, check := range f.Findings {
