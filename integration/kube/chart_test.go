@@ -133,7 +133,7 @@ func TestAKeyThatLeavesTheSecretStopsWorkingAndNoSandboxEnds(t *testing.T) {
 		// The kubelet would bring the change within a minute. A change to the pod has it look now.
 		r.kubectl("annotate", "pod", daemonPod, "--overwrite", "nudge="+rig.NewImageName())
 		_, err := ann.Info(t.Context())
-		return api.CodeOf(err) == api.CodeUnauthorized
+		return api.CodeOf(err) == api.CodeUnauthenticated
 	})
 	box.Want("echo alive", "alive")
 }

@@ -61,21 +61,21 @@ quotas:
 #keys:
 #  #web: {sha256: HASH, admin: false}
 # Or a file that has nothing but such a section.
-#keys_file: /etc/sandboxd/keys.yaml
+##keys_file: /etc/sandboxd/keys.yaml
 
 # E2B's protocol on that listener, with a profile for each of its template ids.
 #e2b:
 #  templates: {base: default}
 
 # Pods in place of containers. The chart's image has a daemon that can do this, and the package's cannot.
-#kubernetes:
-#  namespace: sandboxes
-#  kubeconfig: /etc/sandboxd/kubeconfig   # for a daemon outside the cluster
-#  agent_image: sandboxd/daemon
-#  node_selector: {}
-#  tolerations: [{key: sandboxes, operator: Equal, value: only, effect: NoSchedule}]
-#  image_pull_secrets: []
-#  accept_unverified: []                  # such as pids_limit
+##kubernetes:
+##  namespace: sandboxes
+##  kubeconfig: /etc/sandboxd/kubeconfig   # for a daemon outside the cluster
+##  agent_image: sandboxd/daemon
+##  node_selector: {}
+##  tolerations: [{key: sandboxes, operator: Equal, value: only, effect: NoSchedule}]
+##  image_pull_secrets: []
+##  accept_unverified: []                  # such as pids_limit
 
 # A proxy for the sandboxes' connections, if this host has no other way out.
 #upstream_proxy:

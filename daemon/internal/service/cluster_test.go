@@ -17,6 +17,7 @@ func simulateCluster(t *testing.T, profile string, test func(world)) {
 	servicetest.InBubble(t, func(t *testing.T) {
 		engine := fake.New()
 		engine.Kind = api.EngineKubernetes
+		engine.SetQuota(api.QuotaPoliced)
 		engine.Lacks = []string{api.FeaturePause, api.FeatureSaveDisk}
 		config := "{kubernetes: {namespace: a, accept_unverified: [pids_limit]}, profiles: {default: {" + profile + "}}}"
 		test(world{t, servicetest.Start(t, servicetest.Options{Config: config, Engine: engine})})
