@@ -10,7 +10,7 @@ import (
 )
 
 // disk is measured by its own agent, since a pod that could see another's files would pass no level of Pod Security.
-// Against an agent that lies there is the pod's limit on ephemeral storage, which the kubelet is a minute or two late to apply.
+// Against an agent that lies there is the pod's limit on ephemeral storage, which the kubelet may be minutes late to apply.
 type disk struct {
 	link *link.Client
 	// measuring is the CPU time that the walks have taken, which wrote nothing.

@@ -53,7 +53,7 @@ func (e *Engine) removePod(ctx context.Context, name string) error {
 		if err != nil {
 			return e.server.failed("delete the pod", err)
 		}
-		if pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > lostPatience && options.GracePeriodSeconds == nil {
+		if options.GracePeriodSeconds == nil && needsNoWord(&pod) {
 			options.GracePeriodSeconds = new(int64(0))
 			continue
 		}
@@ -66,6 +66,13 @@ func (e *Engine) removePod(ctx context.Context, name string) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// needsNoWord says that a deleted pod can be forgotten without waiting for its node. One whose agent has not been seen to run never had a link.
+func needsNoWord(pod *corev1.Pod) bool {
+	agent := state{pod: pod}.container(mainContainer).State
+	neverRan := agent.Running == nil && agent.Terminated == nil && pod.Status.Phase == corev1.PodPending
+	return neverRan || pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > lostPatience
 }
 
 // awaitGone gives the informer a moment to learn what the server has just said, so that List agrees with it.

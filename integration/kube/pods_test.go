@@ -133,6 +133,7 @@ func TestTheKubeletEndsADiskThatTheAgentCannotSee(t *testing.T) {
 
 	rig.WantOutcome(t, result, api.OutcomeSandboxLost)
 	box.AwaitGone(api.EndDiskExceeded)
+	rig.WantText(t, box.Now().EndDetail, "ephemeral")
 	t.Logf("it took %v", time.Duration(result.Usage.WallSeconds)*time.Second)
 }
 
@@ -163,7 +164,7 @@ func TestANodePullsAnImageOrSaysWhyNot(t *testing.T) {
 	r := install(t, "config.profiles.default.images={"+host+"/**,sandboxd/absent},config.kubernetes.image_pull_secrets={registry}")
 
 	_, err := r.Create(t.Context(), api.Spec{Image: host + "/team/a:2"})
-	rig.WantError(t, err, api.CodeEngineUnavailable, "cannot pull", "authorization failed")
+	rig.WantError(t, err, api.CodeEngineUnavailable, "cannot pull", "401 Unauthorized")
 	r.kubectl("create", "secret", "docker-registry", "registry", "--docker-server", host, "--docker-username", rig.RegistryUser, "--docker-password", rig.RegistryPassword)
 	box := r.Box(api.Spec{Image: host + "/team/a:1"})
 	_, missing := r.Create(t.Context(), api.Spec{Image: host + "/team/a:3"})
