@@ -21,9 +21,9 @@ func wantConfined(box rig.Box) {
 		box.Want(`tail -n +3 /proc/net/dev | cut -d: -f1 | xargs`, "lo")
 	} else {
 		box.Want(`grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status | cut -f2`, "1\n2")
-		box.Want(`for i in /sys/class/net/*/; do [ $(($(cat $i/flags) & 1)) = 0 ] || basename $i; done`, "lo")
+		box.Want(`for i in /sys/class/net/*/; do [ $(($(cat $i/flags) & 1)) = 0 ] || basename $i; done`, rig.ByEngine("lo", "eth0\nlo"))
 	}
-	box.Want(`for f in /x /etc/x /.sandboxd/link/x; do mkdir $f 2>&1; done | grep -c 'Read-only file system'`, "3")
+	box.Want(`for f in /x /etc/x $(echo `+rig.ByEngine("/.sandboxd/link", "/.sandboxd-*")+`)/x; do mkdir $f 2>&1; done | grep -c 'Read-only file system'`, "3")
 	box.Want(`find / \( -path /proc -o -path /sys -o -path /usr \) -prune -o \( -type s -o -type b \) -print 2>/dev/null; true`, "")
 	// Whatever can be written to is memory, or one of the kernel's own interfaces. Of the mounts at one path, the last is on top.
 	box.Want(`awk '{top[$2] = $0} END {for (path in top) print top[path]}' /proc/mounts | grep ' rw[, ]' | cut -d' ' -f3 | grep -vxE 'tmpfs|devtmpfs|proc|devpts|mqueue`+rig.ByRuntime("", "|cgroup")+`'; true`, "")
@@ -104,7 +104,7 @@ func TestOrdinaryProgramsJustWork(t *testing.T) {
 		{"threads that pin themselves", `python3 -c "import os,threading as t; i=t.get_native_id(); os.sched_setaffinity(i, os.sched_getaffinity(0)); os.setpriority(0, i, 19); print(os.nice(0))"`, "19"},
 		{"git", `git init -q r && cd r && git -c user.name=a -c user.email=a@b.test commit -q --allow-empty -m m && git log --format=%s`, "m"},
 		{"gcc", `echo 'int puts(const char*); int main(){puts("c");}' | gcc -x c -o c - && ./c`, "c"},
-		{"Node", `node -p "Object.keys(os.networkInterfaces()).join()"`, "lo"},
+		{"Node", `node -p "Object.keys(os.networkInterfaces()).join()"`, rig.ByEngine("lo", "lo,eth0")},
 		{"Go", `mkdir g && cd g && printf 'module m\ngo 1.19\n' >go.mod &&
 			printf 'package m\nimport "testing"\nfunc TestA(*testing.T){}' >a_test.go && go test -vet=off ./... | cut -c1-2`, "ok"},
 		{"the JVM", `echo 'class A{public static void main(String[] a){System.out.println("java");}}' >A.java && java A.java`, "java"},

@@ -82,6 +82,11 @@ func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
 	rig.Eventually(t, "every workload is dead, with no daemon", func() bool { return workloads(d.Instance, boxes...) == 0 })
 	d.Launch()
 	rig.Eventually(t, "the daemon is ready", func() bool { return strings.Count(d.Log(), "msg=ready") == 2 })
+	if rig.Kube() { // where a busy node may answer after the first sweep has stopped waiting
+		for _, box := range boxes {
+			box.AwaitGone(api.EndDaemonStopped)
+		}
+	}
 	wantNothingLeft(t, d)
 	for _, box := range boxes {
 		if now := box.Now(); now.State != api.StateGone || now.EndReason != api.EndDaemonStopped {

@@ -37,6 +37,9 @@ func TestAnyListedImageRunsAsConfinedAsOurs(t *testing.T) {
 
 			wantConfined(box)
 			box.Want(c.script, c.want)
+			if rig.Kube() {
+				return // wantConfined would have seen a node's directory
+			}
 			if kinds := rig.Docker(t, "inspect", "--format", "{{range .Mounts}}{{.Type}} {{end}}", box.ContainerID); strings.Contains(kinds, "volume") {
 				t.Errorf("the container's mounts are %s, want no volume", kinds)
 			}

@@ -126,6 +126,9 @@ func atThePidsLimit(t *testing.T, d *rig.Daemon, k kind) {
 	// Under gVisor the agent has no priority, so busy ones would leave it a sixtieth of the time.
 	hog := rig.ByRuntime("sha256sum /dev/zero", "sleep 600")
 	hogs := `(for i in $(seq 100); do ` + hog + ` & done; wait); exec sleep 600`
+	if rig.Kube() { // where the limit is the kubelet's
+		hogs = fmt.Sprintf(`(for i in $(seq %d); do sleep 600 & done; wait); exec sleep 600`, rig.PodPids)
+	}
 	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: box.Command(hogs)})
 	rig.Check(t, err)
 	rig.Eventually(t, "the status mentions the pids limit", func() bool {
