@@ -1,6 +1,10 @@
 package containers
 
-import "github.com/sandboxd/sandboxd/api"
+import (
+	"net/netip"
+
+	"github.com/sandboxd/sandboxd/api"
+)
 
 // Cluster says where on Kubernetes the sandboxes go.
 type Cluster struct {
@@ -37,4 +41,10 @@ func Unverifiable() []string {
 		"pids_limit", "swap_limit", "cpu_limit",
 		CheckGVisor, "memory_limit_on_host", "swap_limit_on_host", "cpu_limit_on_host", "pids_limit_on_host",
 	}
+}
+
+// Addressed is an [Engine] that is on other hosts than the daemon's.
+type Addressed interface {
+	// Addresses are those of its API, and of the hosts that it has used.
+	Addresses() []netip.Addr
 }

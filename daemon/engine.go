@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -13,6 +14,7 @@ import (
 	"github.com/sandboxd/sandboxd/containers"
 	"github.com/sandboxd/sandboxd/containers/docker"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
+	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 )
 
 // engine is one that a daemon readies as it starts, and tidies up after.
@@ -62,15 +64,30 @@ func (s *state) markForCluster() error {
 	return os.WriteFile(filepath.Join(s.dir, clusterMark), nil, 0o600)
 }
 
-// keepEngine leaves the old cluster in force, but for what is taken on trust there. As with the listener, the reload is not refused.
+// keepEngine leaves the old cluster in force, but for the keys that only the daemon acts on. As with the listener, the reload is not refused.
 func keepEngine(old, loaded *config.Config) {
 	was, now := old.Kubernetes, loaded.Kubernetes
 	if was == nil && now == nil || was != nil && now != nil && reflect.DeepEqual(was.Cluster, now.Cluster) {
 		return
 	}
 	if was != nil && now != nil {
-		was = &config.Kubernetes{Cluster: was.Cluster, Unverified: now.Unverified}
+		was = &config.Kubernetes{Cluster: was.Cluster, Unverified: now.Unverified, PrivateRanges: now.PrivateRanges}
 	}
 	loaded.UseEngine(was)
-	loaded.Warnings = append(loaded.Warnings, "kubernetes stays as it was: a change to any of its keys but accept_unverified takes a restart")
+	loaded.Warnings = append(loaded.Warnings, "kubernetes stays as it was: a change to any of its keys but accept_unverified and private_ranges takes a restart")
+}
+
+// egressNetwork counts a cluster's addresses as the host's own, which egress does not reach unless a profile names them.
+func egressNetwork(e engine) egress.Network {
+	network := egress.HostNetwork()
+	cluster, inCluster := e.(containers.Addressed)
+	if !inCluster {
+		return network
+	}
+	ofHost := network.OwnAddresses
+	network.OwnAddresses = func() ([]netip.Addr, error) {
+		own, err := ofHost()
+		return append(own, cluster.Addresses()...), err
+	}
+	return network
 }

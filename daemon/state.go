@@ -10,7 +10,6 @@ import (
 
 	"github.com/sandboxd/sandboxd/daemon/internal/cells"
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
-	"github.com/sandboxd/sandboxd/daemon/internal/egress"
 	"github.com/sandboxd/sandboxd/daemon/internal/events"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
 	"github.com/sandboxd/sandboxd/daemon/internal/images"
@@ -92,7 +91,7 @@ func openState(options Options, current func() *config.Config) (_ *state, err er
 	}
 	s.sandboxes, err = sandboxes.New(sandboxes.Options{
 		Engine: s.engine, Images: s.images, Templates: s.templates, Registry: s.registry, Events: s.events,
-		Network: egress.HostNetwork(), Budget: s.budget, WarmUp: cells.Warm, Waited: s.telemetry.Waited, IdleCores: idleCores,
+		Network: egressNetwork(s.engine), Budget: s.budget, WarmUp: cells.Warm, Waited: s.telemetry.Waited, IdleCores: idleCores,
 		Config: current, Log: options.Log, LogFor: s.telemetry.LogFor,
 	})
 	return s, err

@@ -4,8 +4,11 @@ package kube
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"time"
+
+	"k8s.io/utils/lru"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -17,8 +20,8 @@ const (
 	callPatience = 10 * time.Second
 	// heartbeat is that of each link, which ends on both sides after three or four silent ones.
 	heartbeat = 5 * time.Second
-	// width is high, since a start is mostly a wait for some node.
-	width = 64
+	// width is above what the default quotas give one user, since a start is a wait for some node, which a pull makes long.
+	width = 256
 )
 
 // Engine is a [containers.Engine] on one namespace. It touches only pods that carry its instance's label.
@@ -28,6 +31,9 @@ type Engine struct {
 	watch  *watch
 	key    pod.Key
 	images images
+	// services are those that every pod of the cluster may usually reach. kubelets has each node's that has answered the daemon.
+	services []netip.AddrPort
+	kubelets *lru.Cache
 	// looking has the id of each pod that looks at an image, and hides that from List.
 	looking sync.Map
 
@@ -43,15 +49,14 @@ func New(instance string, cluster containers.Cluster) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newEngine(instance, cluster, server)
-}
-
-func newEngine(instance string, cluster containers.Cluster, server *server) (*Engine, error) {
 	key, err := pod.NewKey()
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{server: server, key: key, images: newImages()}
+	e := &Engine{server: server, key: key, images: newImages(), kubelets: lru.New(maxNodeAddresses)}
+	if cluster.Kubeconfig == "" {
+		e.services = ownServices()
+	}
 	e.site = site{Cluster: cluster, instance: instance, pin: key.Pin(), ownPod: ownPod(cluster.Namespace)}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	e.watch, err = startWatch(e.ctx, server, e.site.selector())
@@ -86,3 +91,13 @@ func (e *Engine) PrivatePaths() []string {
 
 // DiskQuota is part of [containers.Disks].
 func (e *Engine) DiskQuota(context.Context) (api.DiskQuota, error) { return api.QuotaPoliced, nil }
+
+// Addresses is part of [containers.Addressed].
+func (e *Engine) Addresses() (addresses []netip.Addr) {
+	for _, service := range e.services {
+		addresses = append(addresses, service.Addr())
+	}
+	e.watch.mu.Lock()
+	defer e.watch.mu.Unlock()
+	return append(addresses, e.watch.nodes...)
+}

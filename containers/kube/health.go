@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -14,7 +16,11 @@ import (
 // Health is part of [containers.Engine]. Whether the nodes enforce a limit or a policy shows only in a pod's attestation.
 func (e *Engine) Health(ctx context.Context) containers.Health {
 	var findings containers.Findings
+	var policies []*networkingv1.NetworkPolicy
 	release, err := e.release(ctx)
+	if err == nil {
+		policies, err = e.server.currentPolicies(ctx)
+	}
 	if err == nil {
 		err = e.watch.ready(ctx)
 	}
@@ -23,13 +29,21 @@ func (e *Engine) Health(ctx context.Context) containers.Health {
 		return containers.Health{Checks: findings}
 	}
 	findings.Pass("kubernetes", "Kubernetes "+release+", namespace "+e.site.Namespace)
-	if guard, fault := findGuard(e.watch.networkPolicies(), e.site.labels("")); fault != "" {
+	if guard, fault := findGuard(policies, e.site.labels("")); fault != "" {
 		findings.Fail("network policy", fault, policyFix)
 	} else {
 		findings.Pass("network policy", guard.Name+" denies sandboxes the network, and no other gives it back")
 	}
+	if i := slices.IndexFunc(policies, shieldsEveryPod); i >= 0 && e.site.ownPod != nil {
+		findings.Warn("canary", "the NetworkPolicy "+policies[i].Name+" shields the daemon too, so a sandbox's failure to reach that proves nothing",
+			"have that policy leave the daemon's pod out")
+	}
 	host := api.Host{APIVersion: release, MemoryLimit: true, CPULimit: true, Seccomp: true, DiskQuota: api.QuotaPoliced}
 	return containers.Health{Reachable: true, Host: host, Checks: findings}
+}
+
+func shieldsEveryPod(policy *networkingv1.NetworkPolicy) bool {
+	return policy.Spec.PodSelector.Size() == 0 && slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
 }
 
 func (e *Engine) release(ctx context.Context) (string, error) {

@@ -111,7 +111,7 @@ func (e *Engine) FindImage(ctx context.Context, text string) (containers.Image, 
 func referenceTo(name containers.ImageName, imageID string) string {
 	pinned, ok := containers.ParseImageName(imageID)
 	_, ours := containers.BuiltLocally(name.String())
-	if !ok || ours || pinned.Digest == "" || pinned.Repository() != name.Repository() {
+	if !ok || ours || name.Digest != "" || pinned.Digest == "" || pinned.Repository() != name.Repository() {
 		return name.String()
 	}
 	return pinned.String()

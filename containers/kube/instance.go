@@ -24,8 +24,9 @@ type instance struct {
 	image  image
 	record record
 	// daemon is the address at which the pod would reach the daemon.
-	daemon  netip.Addr
-	reached reached
+	daemon netip.Addr
+	// tried has the checks from the trial of its network.
+	tried containers.Checks
 
 	unfollow func()
 	// changed is signalled after each change of the state, and exited closed once the agent is dead.
@@ -108,7 +109,7 @@ func (i *instance) Exited() <-chan struct{} { return i.exited }
 func (i *instance) Usage(ctx context.Context) (link.Usage, error) { return i.link.Usage(ctx) }
 
 func (i *instance) Checks(want api.Policy) []api.Check {
-	return append(i.record.checks(want), i.reached.checks()...)
+	return append(i.record.checks(want), i.tried...)
 }
 
 func (i *instance) Ending(ctx context.Context) containers.Ending {
@@ -121,8 +122,9 @@ func (i *instance) Ending(ctx context.Context) containers.Ending {
 		node := now.pod.Spec.NodeName
 		switch {
 		case unguarded != "":
-			return containers.Ending{Reason: api.EndLost, Detail: "it was ended before it could reach a network: " + unguarded}
-		case now.over():
+			return containers.Ending{Reason: api.EndLost, Detail: "it was ended, since it could have had a network: " + unguarded}
+		// A node tells that the container has ended before it tells that it evicted the pod.
+		case now.finished() || now.disrupted() || now.dead() && ctx.Err() != nil:
 			return now.ending()
 		case errors.Is(i.link.Fault(), link.ErrSilent):
 			return containers.Ending{Reason: api.EndLost, Detail: "its pod went silent; the node " + node + " is down, or cut off from the daemon"}

@@ -69,7 +69,7 @@ func (e *Engine) lookUp(ctx context.Context, name containers.ImageName) (contain
 	}
 	id := pod.current().container(mainContainer).ImageID
 	found := image{name: name.String(), reference: referenceTo(name, id), Image: containers.Image{
-		ID: digestOf(id), Names: []containers.ImageName{name}, Env: ownEnv(seen.Env), Volumes: volumesOf(seen.Mounts),
+		ID: pod.record.ImageID, Names: []containers.ImageName{name}, Env: ownEnv(seen.Env), Volumes: volumesOf(seen.Mounts),
 	}}
 	if seen.WorkingDir != "/" {
 		found.WorkingDir = seen.WorkingDir

@@ -72,7 +72,10 @@ func (s state) hopeless(waited time.Duration, image, agentImage string) error {
 }
 
 func cannotStart(waiting *corev1.ContainerStateWaiting) bool {
-	return waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason)
+	if waiting == nil || strings.Contains(waiting.Message, "pull QPS exceeded") { // the kubelet's own brake, after which it tries again
+		return false
+	}
+	return !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason)
 }
 
 func refused(format string, args ...any) error {

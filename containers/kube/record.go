@@ -38,7 +38,7 @@ func newRecord(made, running *corev1.Pod) record {
 	limits := sandbox.Resources.Limits
 	capabilities := value(security.Capabilities)
 	return record{
-		ImageID:         digestOf(state{pod: running}.container(mainContainer).ImageID),
+		ImageID:         imageID(sandbox.Image, state{pod: running}.container(mainContainer).ImageID),
 		User:            fmt.Sprintf("%d:%d", value(security.RunAsUser), value(security.RunAsGroup)),
 		Runtime:         value(spec.RuntimeClassName),
 		Seccomp:         string(value(cmp.Or(security.SeccompProfile, value(spec.SecurityContext).SeccompProfile)).Type),
@@ -62,8 +62,13 @@ func listOf(capabilities []corev1.Capability) string {
 	return containers.List(names)
 }
 
-// digestOf takes an image's id as a node gives it, which may start with a repository.
-func digestOf(imageID string) string { return imageID[strings.LastIndex(imageID, "@")+1:] }
+// imageID goes by the digest that a pod has named, if any. A node that has one image under several gives the first, whichever was named.
+func imageID(named, given string) string {
+	if strings.Contains(named, "@") {
+		given = named
+	}
+	return given[strings.LastIndex(given, "@")+1:]
+}
 
 func extrasOf(spec corev1.PodSpec, sandbox corev1.Container) (extras []string) {
 	extra := func(has bool, name string) {

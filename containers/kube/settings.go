@@ -205,6 +205,7 @@ func addVolumes(o order, installer, sandbox *corev1.Container) (volumes []corev1
 	if o.Disk != nil {
 		delete(layout.Files, "passwd")
 		delete(layout.Files, "group")
+		mountOwn(pod.EmptyFile, "/run/.containerenv") // CRI-O's
 	}
 	for _, name := range slices.Sorted(maps.Keys(layout.Files)) {
 		mountOwn(name, "/etc/"+name)

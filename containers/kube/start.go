@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/sandboxd/sandboxd/api"
 	"github.com/sandboxd/sandboxd/containers"
@@ -42,7 +43,7 @@ func (e *Engine) Start(ctx context.Context, spec containers.Spec) (containers.In
 	if started.record.ImageID != spec.ImageID {
 		e.images.forget(image) // attestation fails, and the next start looks again
 	}
-	started.reached, err = started.tryNetwork(ctx)
+	started.tried, err = started.tryNetwork(ctx)
 	if err != nil {
 		_ = started.link.Close()
 		return nil, err
@@ -75,16 +76,15 @@ func (e *Engine) start(ctx context.Context, o order) (_ *instance, err error) {
 			i.unfollow()
 		}
 	}()
-	// The server carries on with a call that is abandoned, and could then make the pod after our Remove.
-	var made corev1.Pod
-	if err := do(context.WithoutCancel(ctx), e.server.pods(http.MethodPost).Body(e.site.settings(o))).Into(&made); err != nil {
-		return nil, e.server.failed("create the pod", err)
+	made, err := e.create(ctx, o)
+	if err != nil {
+		return nil, err
 	}
 	running, err := i.awaitRunning(ctx, o.image)
 	if err != nil {
 		return nil, err
 	}
-	i.record = newRecord(&made, running)
+	i.record = newRecord(made, running)
 	conn, err := i.dial(ctx, running, o.token)
 	if err != nil {
 		return nil, err
@@ -98,12 +98,40 @@ func (e *Engine) start(ctx context.Context, o order) (_ *instance, err error) {
 	return i, nil
 }
 
+func (e *Engine) create(ctx context.Context, o order) (*corev1.Pod, error) {
+	// The server carries on with a call that is abandoned, and could then make the pod after our Remove.
+	ctx = context.WithoutCancel(ctx)
+	var made corev1.Pod
+	// Pods that are made at once conflict over a ResourceQuota's sums.
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		return do(ctx, e.server.pods(http.MethodPost).Body(e.site.settings(o))).Into(&made)
+	})
+	if err != nil {
+		return nil, e.server.failed("create the pod", err)
+	}
+	return &made, nil
+}
+
+// addressOf prefers IPv4, so that the canary is of the family that a sandbox can use.
+func addressOf(running *corev1.Pod) (netip.Addr, error) {
+	for _, ip := range running.Status.PodIPs {
+		if address, err := netip.ParseAddr(ip.IP); err == nil && address.Is4() {
+			return address, nil
+		}
+	}
+	return netip.ParseAddr(running.Status.PodIP)
+}
+
 // complete fills in what an order has for one pod alone. It fails unless the namespace would keep that pod off the network.
 func (e *Engine) complete(ctx context.Context, o *order) error {
 	if err := e.watch.ready(ctx); err != nil {
 		return err
 	}
-	guard, fault := findGuard(e.watch.networkPolicies(), e.site.labels(o.SandboxID))
+	policies, err := e.server.currentPolicies(ctx)
+	if err != nil {
+		return err
+	}
+	guard, fault := findGuard(policies, e.site.labels(o.SandboxID))
 	if fault != "" {
 		return api.Errorf(api.CodeAttestationFailed, "no pod was made, since it would have a network: %s. Fix: %s", fault, policyFix)
 	}
@@ -111,13 +139,14 @@ func (e *Engine) complete(ctx context.Context, o *order) error {
 	if e.site.ownPod != nil {
 		o.owner = *e.site.ownPod
 	}
+	o.owner.Controller = new(true) // or a drain of the node would refuse the pod
 	o.agentDir = agentDirPrefix + strings.ToLower(rand.Text())
 	o.token = rand.Text()
 	return ctx.Err()
 }
 
 func (i *instance) dial(ctx context.Context, running *corev1.Pod, token string) (net.Conn, error) {
-	ip, err := netip.ParseAddr(running.Status.PodIP)
+	ip, err := addressOf(running)
 	if err != nil {
 		return nil, api.Errorf(api.CodeEngineUnavailable, "the pod %s has no address", i.name)
 	}

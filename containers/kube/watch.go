@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 	"errors"
+	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// maxNodeAddresses is two for each node of the largest cluster.
+const maxNodeAddresses = 10_000
+
 // watch knows this daemon's pods and the namespace's network policies, so that no call polls for them.
 type watch struct {
 	server         *server
@@ -23,6 +28,8 @@ type watch struct {
 
 	mu        sync.Mutex
 	followers map[string]map[*follower]bool // by the pod's name
+	// nodes has the address of each that has had a pod, the latest last.
+	nodes []netip.Addr
 }
 
 // follower is told of one pod. Its functions must not block.
@@ -82,9 +89,28 @@ func (w *watch) podChanged(object any, gone bool) {
 	pod := object.(*corev1.Pod)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.noteNodes(nodeAddresses(pod))
 	for f := range w.followers[pod.Name] {
 		f.seen(pod, gone)
 	}
+}
+
+// noteNodes needs w.mu.
+func (w *watch) noteNodes(addresses []netip.Addr) {
+	for _, address := range addresses {
+		w.nodes = slices.DeleteFunc(w.nodes, func(known netip.Addr) bool { return known == address })
+		w.nodes = append(w.nodes, address)
+	}
+	w.nodes = w.nodes[max(len(w.nodes)-maxNodeAddresses, 0):]
+}
+
+func nodeAddresses(pod *corev1.Pod) (addresses []netip.Addr) {
+	for _, host := range pod.Status.HostIPs {
+		if address, err := netip.ParseAddr(host.IP); err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 func (w *watch) policyChanged(any, bool) {

@@ -67,7 +67,7 @@ func wantOnlyPidsUnverified(t *testing.T, r *release, box rig.Box) {
 	if !attestation.Passed || policy.Engine != api.EngineKubernetes || !slices.Equal(unverified, []string{"pids_limit"}) || !slices.Equal(policy.Unverified, unverified) {
 		t.Errorf("attestation = %+v", attestation)
 	}
-	rig.WantText(t, strings.Join(names, " "), "network_canary", "network_node", "pod_host_access")
+	rig.WantText(t, strings.Join(names, " "), "network_canary", "network_node", "network_services", "pod_host_access")
 }
 
 func TestTheChartsDaemonMayOnlyMakeAndRemovePodsOfItsNamespace(t *testing.T) {

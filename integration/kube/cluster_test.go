@@ -94,7 +94,7 @@ func TestAClusterThatEnforcesNoPolicyRunsNothing(t *testing.T) {
 	strict := harm(t, "lax", "strict", "n2")
 
 	_, err := r.Run(t.Context(), api.Run{Command: api.Command{Shell: "echo ran"}})
-	rig.WantError(t, err, api.CodeAttestationFailed, "network_canary (expected unreachable, observed reached)", "network_node", "install a network plugin")
+	rig.WantError(t, err, api.CodeAttestationFailed, "network_canary (expected unreachable, observed reached)", "network_node", "network_services", "install a network plugin")
 	r.awaitNoPods()
 	strict()
 	r.awaitWork()

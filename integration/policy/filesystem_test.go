@@ -43,7 +43,7 @@ func TestProfileShapesTheFilesystem(t *testing.T) {
 		}
 	})
 
-	if info.Host.LandlockABI == 0 {
+	if info.Host.LandlockABI == 0 && !rig.Kube() { // a daemon does not know its nodes' kernels
 		_, err := d.Create(t.Context(), api.Spec{Profile: "hard"})
 		rig.WantError(t, err, api.CodeAttestationFailed, "the kernel has no Landlock")
 		t.Skip("needs Landlock")

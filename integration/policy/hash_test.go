@@ -82,6 +82,12 @@ func TestWarmSandboxIsAttestedAndItsRecordOutlivesIt(t *testing.T) {
 	maps.Copy(seen, map[string]string{
 		"user": "65532 65532 65532 65532", "capabilities": "none", "read_only_root": "EROFS", "network_interfaces": "lo", "network_routes": "none",
 	})
+	if rig.Kube() {
+		maps.DeleteFunc(seen, func(name, _ string) bool {
+			return strings.HasPrefix(name, "network_") || name == "seccomp_denies_ptrace"
+		})
+		maps.Copy(seen, map[string]string{"network_canary": "unreachable", "network_node": "unreachable", "seccomp_denies_userfaultfd": "EPERM"})
+	}
 	for name, observed := range seen {
 		if check := checkNamed(t, attestation, name); check.Observed != observed {
 			t.Errorf("%+v, want %s observed", check, observed)

@@ -76,6 +76,7 @@ quotas:
 ##  tolerations: [{key: sandboxes, operator: Equal, value: only, effect: NoSchedule}]
 ##  image_pull_secrets: []
 ##  accept_unverified: []                  # such as pids_limit
+##  private_ranges: []                     # the cluster's own, if they look public
 
 # A proxy for the sandboxes' connections, if this host has no other way out.
 #upstream_proxy:

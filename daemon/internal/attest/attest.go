@@ -59,7 +59,7 @@ func Attest(want api.Policy, seen link.Report, engine Engine) api.Attestation {
 	}
 	for _, name := range required {
 		if !slices.ContainsFunc(own, func(check api.Check) bool { return check.Name == name }) {
-			c.Add(name, cmp.Or(want.Runtime, "checked"), "not checked by the engine", false)
+			c.Add(name, cmp.Or(want.Runtime, "checked"), notChecked, false)
 		}
 	}
 	c.Checks = append(c.Checks, own...)
@@ -96,7 +96,7 @@ func Failure(attestation api.Attestation) error {
 
 func limit[T int64 | float64](value T) string {
 	if value < 0 {
-		return "no limit"
+		return noLimit
 	}
 	return fmt.Sprint(value)
 }

@@ -37,12 +37,13 @@ func TestAPodPassesOnTrustOnlyWhatItsOperatorNamedAndSaysSo(t *testing.T) {
 	}
 }
 
-func TestNoTrustCoversAPodsNetworkOrItsMemory(t *testing.T) {
+func TestNoTrustCoversAPodsNetworkItsMemoryOrALimitThatShowsWrong(t *testing.T) {
 	for name, harm := range map[string]func(*link.Report, *engine){
 		containers.CheckCanary:       func(_ *link.Report, own *engine) { (*own)[0].Passed = false },
 		containers.CheckNode:         func(_ *link.Report, own *engine) { *own = (*own)[:1] },
 		"seccomp_denies_ipv6":        func(seen *link.Report, _ *engine) { seen.IPv6 = "EINVAL" },
 		"seccomp_denies_userfaultfd": func(seen *link.Report, _ *engine) { seen.Userfaultfd = "EINVAL" },
+		"cpu_limit":                  func(seen *link.Report, _ *engine) { seen.CPUs = 4 },
 		"memory_limit":               func(seen *link.Report, _ *engine) { seen.MemoryBytes = -1 },
 	} {
 		want, seen, own := soundPod()

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net/netip"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -22,7 +23,12 @@ type Kubernetes struct {
 	containers.Cluster
 	// Unverified is in order, and has no name twice.
 	Unverified []string
+	// PrivateRanges are closed to egress as private addresses are.
+	PrivateRanges []netip.Prefix
 }
+
+// gkeServices is where Google's clusters have their Services, in public address space.
+var gkeServices = netip.MustParsePrefix("34.118.224.0/20")
 
 type kubernetes struct {
 	Namespace        string                  `yaml:"namespace"`
@@ -32,6 +38,7 @@ type kubernetes struct {
 	Tolerations      []containers.Toleration `yaml:"tolerations"`
 	ImagePullSecrets []string                `yaml:"image_pull_secrets"`
 	AcceptUnverified []string                `yaml:"accept_unverified"`
+	PrivateRanges    []string                `yaml:"private_ranges"`
 }
 
 func (k *kubernetes) resolve(at document.Place) *Kubernetes {
@@ -63,7 +70,20 @@ func (k *kubernetes) resolve(at document.Place) *Kubernetes {
 			at.At("accept_unverified").Item(i).Fail("only these checks can be taken on trust: %s", strings.Join(containers.Unverifiable(), ", "))
 		}
 	}
+	out.PrivateRanges = resolveRanges(at.At("private_ranges"), k.PrivateRanges)
 	return out
+}
+
+func resolveRanges(at document.Place, texts []string) []netip.Prefix {
+	ranges := []netip.Prefix{gkeServices}
+	for i, text := range texts {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil || prefix.Addr().Is4In6() {
+			at.Item(i).Fail("must be a CIDR, such as 198.51.100.0/24 or 2001:db8::/32")
+		}
+		ranges = append(ranges, prefix.Masked())
+	}
+	return ranges
 }
 
 func checkToleration(at document.Place, toleration containers.Toleration) {
@@ -81,9 +101,11 @@ func (c *Config) UseEngine(cluster *Kubernetes) {
 	for _, profile := range c.Profiles {
 		profile.Engine = ""
 		profile.Unverified = nil
+		profile.Inner = nil
 		if cluster != nil {
 			profile.Engine = api.EngineKubernetes
 			profile.Unverified = cluster.Unverified
+			profile.Inner = cluster.PrivateRanges
 		}
 	}
 }

@@ -2,11 +2,13 @@ package config
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/sandboxd/sandboxd/api"
+	"github.com/sandboxd/sandboxd/daemon/internal/policy"
 )
 
 func TestAFaultInKubernetesIsNamed(t *testing.T) {
@@ -62,6 +64,21 @@ func TestAFileOfKeysIsReadAsAnEditorSavesIt(t *testing.T) {
 	} {
 		if _, err := Parse(config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), text) {
 			t.Errorf("%s\ngives %v, want %q and no key", config, err, want)
+		}
+	}
+}
+
+func TestOpenEgressDoesNotReachAClustersOwnRanges(t *testing.T) {
+	loaded := mustLoad(t, `{kubernetes: {namespace: a, private_ranges: [8.8.0.0/16]}, profiles: {default: {network: {allow_open: true, allow: ["8.8.4.0/24"]}}}}`)
+	reach, err := loaded.Profiles["default"].Reach(api.Network{Mode: api.NetworkOpen})
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	for text, want := range map[string]bool{"9.9.9.9": true, "8.8.4.4": true, "8.8.8.8": false, "64:ff9b::8.8.8.8": false, "34.118.224.1": false} {
+		address := netip.MustParseAddr(text)
+		if got := reach.Admits(policy.Target{Address: address, Port: 443}, address, nil); got != want {
+			t.Errorf("%s is admitted: %v", text, got)
 		}
 	}
 }

@@ -132,7 +132,7 @@ func create(c *call) error {
 
 // plan checks a request. saved is the service's template to start from, or empty.
 func (c *call) plan(request createRequest) (known facts, saved string, err error) {
-	if err := request.check(); err != nil {
+	if err := cmp.Or(request.check(), c.checkFreeze(request.AutoPause && !isFalse(request.AutoPauseMemory))); err != nil {
 		return known, "", err
 	}
 	known = facts{

@@ -89,9 +89,20 @@ func forget(calls *service.Call, id string) (wasSaved bool, err error) {
 	return true, deleteTemplate(calls, pausedName(id))
 }
 
+// checkFreeze refuses to keep processes on an engine where a pause would lose them.
+func (c *call) checkFreeze(keepProcesses bool) error {
+	if !keepProcesses || c.Supports(api.FeaturePause) == nil {
+		return nil
+	}
+	return api.Errorf(api.CodeUnenforceable, "pause: this daemon cannot keep a sandbox's processes; pause its files alone, with mode 'filesystem' or keepMemory: false")
+}
+
 func pause(c *call, id string) error {
 	var request struct{ Memory *bool }
 	if err := c.decode(&request); err != nil {
+		return err
+	}
+	if err := c.checkFreeze(!isFalse(request.Memory)); err != nil {
 		return err
 	}
 	found, err := c.findLive(id)

@@ -151,6 +151,9 @@ func (p *Plan) Policy(image containers.Image) api.Policy {
 		delete(sizes, api.ProjectDir) // the project covers a VOLUME there
 	}
 	for _, place := range slices.Sorted(maps.Keys(sizes)) {
+		if containers.InPod(policy) { // a kubelet makes none larger
+			sizes[place] = min(sizes[place], p.Limits.MemoryBytes)
+		}
 		policy.Writable = append(policy.Writable, api.Tmpfs{Path: place, SizeBytes: sizes[place]})
 	}
 	policy.Seccomp = containers.SyscallList(policy).Digest

@@ -45,6 +45,8 @@ type Profile struct {
 	Hosts     map[string]netip.Addr
 	Rules     *HostRules
 	Upstream  *Upstream
+	// Inner is the daemon's, and as in a Reach.
+	Inner []netip.Prefix
 }
 
 // Python is what a profile's pooled containers keep started. The zero Python is nothing.

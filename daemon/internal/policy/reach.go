@@ -14,7 +14,9 @@ type Reach struct {
 	Allow []Rule
 	// Private holds the profile's address rules: only they open what is not public.
 	Private []Rule
-	Hosts   map[string]netip.Addr
+	// Inner are ranges that look public and are the cluster's.
+	Inner []netip.Prefix
+	Hosts map[string]netip.Addr
 	// Rules are all of the profile's, since an address may lead to a host that Allow does not name.
 	Rules    *HostRules
 	Upstream *Upstream
@@ -51,6 +53,7 @@ func (p *Profile) Reach(asked api.Network) (Reach, error) {
 		reach.Allow = append(reach.Allow, rule)
 	}
 	reach.Hosts, reach.Rules, reach.Upstream = p.Hosts, p.Rules, p.Upstream
+	reach.Inner = p.Inner
 	for _, rule := range p.Allow {
 		if rule.prefix.Bits() >= narrowestBroadRange {
 			reach.Private = append(reach.Private, rule)
@@ -111,11 +114,15 @@ func (r Reach) Admits(target Target, address netip.Addr, own []netip.Addr) bool 
 	switch {
 	case !r.Allows(target) || address.IsUnspecified():
 		return false
-	case Public(address) && !slices.Contains(own, address) && !slices.Contains(own, innerAddress(address)):
+	case Public(address) && !r.isNear(address, own) && !r.isNear(innerAddress(address), own):
 		return true
 	}
 	at := Target{Address: address, Port: target.Port}
 	return (r.Lists(target) || r.Lists(at)) && anyNames(r.Private, at)
+}
+
+func (r Reach) isNear(address netip.Addr, own []netip.Addr) bool {
+	return slices.Contains(own, address) || slices.ContainsFunc(r.Inner, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
 }
 
 // Ports lists the ports on which a name can be reached without the proxy.

@@ -74,7 +74,7 @@ func TestADeathFromOutsideIsNamed(t *testing.T) {
 
 			problem, _ := errors.AsType[*api.Error](s.Explain(lease.Agent.Remove(w.Context(), "/workspace/a", false)))
 
-			if problem == nil || problem.EndReason != reason || !strings.Contains(problem.Detail, sandboxes.Fate(reason)) {
+			if problem == nil || problem.EndReason != reason || !strings.Contains(problem.Detail, sandboxes.Fate(reason, "")) {
 				w.Errorf("after %s, the error is %v", reason, problem)
 			}
 			lease.Release()

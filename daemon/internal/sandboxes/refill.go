@@ -32,6 +32,7 @@ func (m *Manager) startFilling() bool {
 }
 
 // fillPool starts containers only while no caller waits for the engine, and one at a time unless the host has cores to spare.
+// In a cluster, starts take nothing from each other, and one may wait minutes for its node.
 func (m *Manager) fillPool() {
 	for wait := m.Swept(); ; wait = m.pool.woken {
 		select {
@@ -51,10 +52,12 @@ func (m *Manager) refillOnce(inParallel bool) {
 	defer m.mu.Unlock()
 	pool := &m.pool
 	width := 1
-	if inParallel {
-		width = m.Engine.Describe().Width
+	engine := m.Engine.Describe()
+	if inParallel || engine.InCluster() {
+		width = engine.Width
 	}
-	if m.draining || !isClosed(m.swept) || m.coldStarts.Load() > 0 || pool.discarded >= maxDiscarded || len(pool.starting) >= width {
+	yields := m.coldStarts.Load() > 0 && !engine.InCluster()
+	if m.draining || !isClosed(m.swept) || yields || pool.discarded >= maxDiscarded || len(pool.starting) >= width {
 		return
 	}
 	next := m.greatestNeed()

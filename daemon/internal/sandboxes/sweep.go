@@ -98,7 +98,10 @@ func (m *Manager) removeStrays(ctx context.Context, listed []containers.Listed, 
 	var mu sync.Mutex
 	failures := map[containers.Listed]error{}
 	var removals errgroup.Group
-	removals.SetLimit(max(sweepWidth, m.Engine.Describe().Width))
+	removals.SetLimit(sweepWidth)
+	if engine := m.Engine.Describe(); engine.InCluster() {
+		removals.SetLimit(engine.Width)
+	}
 	for _, container := range listed {
 		if m.accountsFor(container.SandboxID) {
 			continue

@@ -3,6 +3,7 @@ package service_test
 import (
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -75,5 +76,26 @@ func TestNoPodsDeadlineComesBeforeItsSandboxsLongestLife(t *testing.T) {
 		if len(born) < 3 {
 			w.Errorf("in three hours the pool had %d pods", len(born))
 		}
+	})
+}
+
+func TestAPodThatWaitsForItsNodeDoesNotKeepThePoolFromFilling(t *testing.T) {
+	simulateCluster(t, "pool: 2", func(w world) {
+		servicetest.Pass(time.Minute)
+		resume := w.Engine.Stall(fake.Start)
+		var creates sync.WaitGroup
+		creates.Go(func() { w.Create(alice, api.Spec{Limits: api.Limits{Pids: 100}}) })
+		servicetest.Pass(time.Second)
+		before := w.Engine.Calls(fake.Start)
+
+		w.Create(alice, api.Spec{})
+		w.Create(alice, api.Spec{})
+		servicetest.Pass(time.Second)
+
+		if refills := w.Engine.Calls(fake.Start) - before; refills != 2 {
+			w.Errorf("%d pods are being made for the pool, want 2", refills)
+		}
+		resume()
+		creates.Wait()
 	})
 }

@@ -107,3 +107,6 @@ func (c *Call) Events(ctx context.Context, query EventQuery, begin func(), visit
 	}
 	return err
 }
+
+// Supports refuses, by its name, a feature that the engine lacks.
+func (c *Call) Supports(feature string) error { return c.service.options.Sandboxes.Supports(feature) }

@@ -19,6 +19,7 @@ func Node(t testing.TB, d *rig.Daemon, pair, file string, args ...string) *exec.
 	command.Env = []string{
 		"E2B_API_URL=" + d.Listener.URL, "E2B_SANDBOX_URL=" + d.Listener.URL, "E2B_DOMAIN=" + rig.PreviewDomain + ":" + port,
 		"E2B_API_KEY=" + rig.KeyOf("ann"), "OTHER_KEY=" + rig.KeyOf("bob"), "NODE_EXTRA_CA_CERTS=" + d.Listener.CAFile, "PAIR=" + pair,
+		"ENGINE=" + rig.ByEngine("docker", "kubernetes"),
 	}
 	return command
 }

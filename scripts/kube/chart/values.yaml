@@ -35,4 +35,6 @@ resources:
   limits: {memory: 1Gi}
 nodeSelector: {}
 tolerations: []
+
+# For the image above, and so for the sandboxes' pods too, which copy the agent from it.
 imagePullSecrets: []

@@ -1,16 +1,16 @@
 // Runs with the argument "before", and after a kill of the daemon with "after".
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { Sandbox, all, sh } from './sdk.mjs'
+import { Sandbox, all, filesAlone, onPods, sh } from './sdk.mjs'
 
-const templates = ['base', 'disk']
+const templates = onPods ? ['base'] : ['base', 'disk']
 
 test('paused sandboxes come back with their files, variables and metadata', async () => {
   if (process.argv[2] === 'before') {
     for (const template of templates) {
       const sandbox = await Sandbox.create(template, { metadata: { template }, envs: { KEPT: 'yes' } })
       await sandbox.files.write('f', template)
-      await sandbox.pause()
+      await sandbox.pause(onPods ? filesAlone : {})
     }
     return
   }

@@ -14,6 +14,8 @@ dns.lookup = (host, options, callback = options) => {
 }
 
 export const isNew = process.env.PAIR === 'new'
+export const onPods = process.env.ENGINE === 'kubernetes'
+export const filesAlone = isNew ? { mode: 'filesystem' } : { keepMemory: false }
 export const modules = new URL(`../${process.env.PAIR}/node_modules/`, import.meta.url)
 export const e2b = await import(new URL('e2b/dist/index.mjs', modules))
 export const interpreter = await import(new URL('@e2b/code-interpreter/dist/index.mjs', modules))

@@ -20,6 +20,11 @@ labels:
 {{- fail "set tlsSecret; or, behind a proxy that has TLS, config.listen.plaintext=true" }}
 {{- end }}
 {{- $kubernetes := dict "namespace" .Release.Namespace "agent_image" .Values.image }}
+{{- $secrets := .Values.config.kubernetes.image_pull_secrets | default list }}
+{{- range .Values.imagePullSecrets }}
+{{- $secrets = append $secrets .name }}
+{{- end }}
+{{- $_ := set $kubernetes "image_pull_secrets" (uniq $secrets) }}
 {{- $ours := dict "listen" $listen "kubernetes" $kubernetes "keys_file" "/etc/sandboxd/keys.yaml" "admin_group" "65532" }}
 {{- toYaml (mergeOverwrite (deepCopy .Values.config) $ours) }}
 {{- end }}

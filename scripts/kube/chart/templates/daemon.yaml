@@ -16,7 +16,7 @@ spec:
         {{- include "sandboxd.selector" . | nindent 8 }}
       annotations:
         # The daemon reloads all else by itself, and a restart ends every sandbox.
-        sandboxd.restart-for: {{ list (omit .Values.config.kubernetes "accept_unverified") (empty .Values.tlsSecret) | toJson | sha256sum }}
+        sandboxd.restart-for: {{ list (omit .Values.config.kubernetes "accept_unverified" "private_ranges") (empty .Values.tlsSecret) | toJson | sha256sum }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       enableServiceLinks: false

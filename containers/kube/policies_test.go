@@ -2,6 +2,7 @@ package kube
 
 import (
 	"encoding/json"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -23,7 +24,9 @@ func TestPoliciesAddUpToAGuardOrAFault(t *testing.T) {
 		chart = `{"podSelector": {"matchLabels": {"sandboxd.role": "sandbox"}}, "policyTypes": ["Ingress", "Egress"],
 			"ingress": [{` + peer + `, "ports": [{"protocol": "TCP", "port": 61079}]}]}`
 	)
-	ingress := func(rule string) []string { return []string{chart, `{"policyTypes": ["Ingress"], "ingress": [{` + rule + `}]}`} }
+	ingress := func(rule string) []string {
+		return []string{chart, `{"policyTypes": ["Ingress"], "ingress": [{` + rule + `}]}`}
+	}
 	for name, c := range map[string]struct {
 		specs []string
 		fault string
@@ -54,10 +57,15 @@ func TestPoliciesAddUpToAGuardOrAFault(t *testing.T) {
 	}
 }
 
-func TestANetworkThatWasNotTriedIsNotClosed(t *testing.T) {
-	for _, check := range (reached{}).checks() {
-		if check.Passed {
-			t.Errorf("%+v", check)
-		}
+func TestOneTargetThatIsReachedFailsItsCheck(t *testing.T) {
+	var tried trial
+	tried.add("node", netip.MustParseAddrPort("192.0.2.1:1"), netip.MustParseAddrPort("[2001:db8::1]:1"))
+	tried.add("none")
+	tried.add("services", nameservers("# nameserver 192.0.2.2\nnameserver 127.0.0.1\nnameserver\t192.0.2.3\r\n")...)
+
+	checks := tried.checks([]bool{false, true, false})
+
+	if len(checks) != 2 || checks[0].Passed || !checks[1].Passed || tried.targets[2].String() != "192.0.2.3:53" {
+		t.Errorf("the targets %v give %+v", tried.targets, checks)
 	}
 }
