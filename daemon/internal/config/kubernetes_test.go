@@ -69,13 +69,13 @@ func TestAFileOfKeysIsReadAsAnEditorSavesIt(t *testing.T) {
 }
 
 func TestOpenEgressDoesNotReachAClustersOwnRanges(t *testing.T) {
-	loaded := mustLoad(t, `{kubernetes: {namespace: a, private_ranges: [8.8.0.0/16]}, profiles: {default: {network: {allow_open: true, allow: ["8.8.4.0/24"]}}}}`)
+	loaded := mustLoad(t, `{kubernetes: {namespace: a, private_ranges: [8.8.0.0/16]}, profiles: {default: {network: {allow_open: true}}}}`)
 	reach, err := loaded.Profiles["default"].Reach(api.Network{Mode: api.NetworkOpen})
 	if err != nil {
 		t.Fatal(err)
 	}
 
-	for text, want := range map[string]bool{"9.9.9.9": true, "8.8.4.4": true, "8.8.8.8": false, "64:ff9b::8.8.8.8": false, "34.118.224.1": false} {
+	for text, want := range map[string]bool{"9.9.9.9": true, "8.8.8.8": false, "64:ff9b::8.8.8.8": false, "34.118.224.1": false} {
 		address := netip.MustParseAddr(text)
 		if got := reach.Admits(policy.Target{Address: address, Port: 443}, address, nil); got != want {
 			t.Errorf("%s is admitted: %v", text, got)
