@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -28,9 +27,6 @@ import (
 	"github.com/sandboxd/sandboxd/systemd"
 )
 
-// DefaultConfig is read if it exists and no other file is named.
-const DefaultConfig = "/etc/sandboxd/config.yaml"
-
 const (
 	// savePatience is how long a stop waits for the saves of sandboxes that have a persist. The unit's TimeoutStopSec is above it.
 	savePatience = 5 * time.Minute
@@ -48,26 +44,6 @@ type Options struct {
 	StateDir string
 	Version  string
 	Log      *logrus.Logger
-}
-
-func loadConfig(path string) (*config.Config, error) {
-	if path != "" {
-		return config.Load(path)
-	}
-	loaded, err := config.Load(DefaultConfig)
-	if errors.Is(err, fs.ErrNotExist) {
-		return config.Parse("")
-	}
-	return loaded, err
-}
-
-// CheckConfig reads a configuration as the daemon would, and returns its warnings.
-func CheckConfig(path string) (warnings []string, err error) {
-	loaded, err := loadConfig(path)
-	if err != nil {
-		return nil, err
-	}
-	return loaded.Warnings, nil
 }
 
 // Sweep removes what a daemon that is no longer running has left. It first saves the disks of sandboxes that had a persist.
@@ -187,22 +163,6 @@ func Run(ctx context.Context, options Options, reloads <-chan os.Signal) (err er
 	return nil
 }
 
-func (d *daemon) load() error {
-	loaded, err := loadConfig(d.Config)
-	if err != nil {
-		return err
-	}
-	if old := d.config.Load(); old != nil {
-		keepListener(old, loaded)
-		keepEngine(old, loaded)
-	}
-	for _, warning := range loaded.Warnings {
-		d.Log.Warn("configuration: " + warning)
-	}
-	d.config.Store(loaded)
-	return nil
-}
-
 func (d *daemon) newServer(networkPort uint16) (*server.Server, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -258,35 +218,6 @@ func (d *daemon) supervise(ctx context.Context, reloads <-chan os.Signal) {
 			d.reload()
 		}
 	}
-}
-
-// mountedVersion changes when a kubelet has swapped the files of the volume that a file is in. It sends no signal then.
-func mountedVersion(file string) string {
-	if file == "" {
-		return ""
-	}
-	version, _ := os.Readlink(filepath.Join(filepath.Dir(file), "..data")) // any other directory has none
-	return version
-}
-
-func (d *daemon) reload() {
-	if err := d.load(); err != nil {
-		d.refusedReload.Store(&err)
-		d.Log.WithError(err).Error("reload refused; keeping the old configuration")
-		return
-	}
-	d.refusedReload.Store(nil)
-	d.gate.Reloaded()
-	d.sandboxes.Reloaded()
-	d.jobs.Reconsider()
-	d.Log.Info("configuration reloaded")
-}
-
-func (d *daemon) reloadFault() error {
-	if fault := d.refusedReload.Load(); fault != nil {
-		return *fault
-	}
-	return nil
 }
 
 func (d *daemon) status() string {
