@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/utils/lru"
 
 	"github.com/sandboxd/sandboxd/api"
@@ -36,6 +37,7 @@ type Engine struct {
 	kubelets *lru.Cache
 	// looking has the id of each pod that looks at an image, and hides that from List.
 	looking sync.Map
+	calls   singleflight.Group
 
 	// ctx ends with Close, which waits for the workers.
 	ctx     context.Context

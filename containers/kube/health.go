@@ -14,7 +14,23 @@ import (
 )
 
 // Health is part of [containers.Engine]. Whether the nodes enforce a limit or a policy shows only in a pod's attestation.
+// Those who ask at once share one answer, so that no caller can flood the API server.
 func (e *Engine) Health(ctx context.Context) containers.Health {
+	select {
+	case shared := <-e.calls.DoChan("health", func() (any, error) { return e.health(e.ctx), nil }):
+		return shared.Val.(containers.Health)
+	case <-ctx.Done():
+		return e.unreachable(e.server.failed("answer", ctx.Err()))
+	}
+}
+
+func (e *Engine) unreachable(err error) containers.Health {
+	var findings containers.Findings
+	findings.Fail("kubernetes", containers.Reason(err), "check the API server, and that the daemon has the rights of the chart's Role in "+e.site.Namespace)
+	return containers.Health{Checks: findings}
+}
+
+func (e *Engine) health(ctx context.Context) containers.Health {
 	var findings containers.Findings
 	var policies []*networkingv1.NetworkPolicy
 	release, err := e.release(ctx)
@@ -25,8 +41,7 @@ func (e *Engine) Health(ctx context.Context) containers.Health {
 		err = e.watch.ready(ctx)
 	}
 	if err != nil {
-		findings.Fail("kubernetes", containers.Reason(err), "check the API server, and that the daemon has the rights of the chart's Role in "+e.site.Namespace)
-		return containers.Health{Checks: findings}
+		return e.unreachable(err)
 	}
 	findings.Pass("kubernetes", "Kubernetes "+release+", namespace "+e.site.Namespace)
 	if guard, fault := findGuard(policies, e.site.labels("")); fault != "" {

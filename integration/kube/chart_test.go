@@ -48,8 +48,6 @@ func TestTheChartGivesClosedSandboxesOnBothNodes(t *testing.T) {
 	boxes["n2"].Want(tryTCP(r.field(neighbour.ContainerID, ".status.podIP"), 8000), "closed")
 
 	rig.WantText(t, r.kubectl("exec", daemonPod, "--", "sandboxctl", "info"), "KUBERNETES", "pause, project, save_disk")
-	r.helm("uninstall", "sandboxd")
-	r.awaitNoPods()
 }
 
 func wantOnlyPidsUnverified(t *testing.T, r *release, box rig.Box) {
