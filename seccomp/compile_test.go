@@ -182,7 +182,7 @@ func TestOnlyDebugAllowsMoreThanTheUsualList(t *testing.T) {
 	usual := must(Profile("amd64"))
 	for variant, want := range map[Variant][]string{
 		{Root: true, Policed: true}: nil,
-		{Networked: true}: nil,
+		{Networked: true}:           nil,
 		{Debug: true}:               {"personality", "process_vm_readv", "process_vm_writev", "ptrace"},
 	} {
 		list := must(ProfileFor("amd64", variant))

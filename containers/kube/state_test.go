@@ -19,7 +19,9 @@ func containerState(list, name, state string) string {
 }
 
 func TestAnEndingHasItsRealCause(t *testing.T) {
-	ended := func(how string) string { return containerState("containerStatuses", mainContainer, `"terminated": {`+how+`}`) }
+	ended := func(how string) string {
+		return containerState("containerStatuses", mainContainer, `"terminated": {`+how+`}`)
+	}
 	disrupted := func(reason string) string {
 		return `"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "` + reason + `"}], ` + ended(`"exitCode": 137`)
 	}

@@ -23,8 +23,9 @@ import (
 const (
 	// Port is where the agent waits for the daemon. It lies above the ephemeral range.
 	Port = 61079
-	// PinVariable and TokenVariable are in the agent's environment.
-	PinVariable   = "SANDBOXD_LINK_PIN"
+	// PinVariable gives the agent the daemon's [Key.Pin].
+	PinVariable = "SANDBOXD_LINK_PIN"
+	// TokenVariable gives it its own token.
 	TokenVariable = "SANDBOXD_LINK_TOKEN"
 
 	handshakePatience = 10 * time.Second
