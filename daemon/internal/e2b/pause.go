@@ -102,9 +102,6 @@ func pause(c *call, id string) error {
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	if err := c.checkFreeze(!isFalse(request.Memory)); err != nil {
-		return err
-	}
 	found, err := c.findLive(id)
 	if errors.Is(err, errNoSandbox) {
 		_, err = c.findSaved(id)
@@ -115,6 +112,9 @@ func pause(c *call, id string) error {
 	}
 	if found.paused {
 		return withStatus(http.StatusConflict, api.Errorf(codeAlreadyPaused, "the sandbox is paused already"))
+	}
+	if err := c.checkFreeze(!isFalse(request.Memory)); err != nil {
+		return err
 	}
 	return c.done(found.pause(c.Context(), !isFalse(request.Memory)))
 }

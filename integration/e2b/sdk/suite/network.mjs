@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { Sandbox, domain, e2b, eventually, interpreter, sandboxFor, sh } from './sdk.mjs'
+import { Sandbox, domain, e2b, eventually, interpreter, sandboxFor, sh, filesAlone, onPods } from './sdk.mjs'
 
 // The profile online allows a.test and b.test, which are both the test's own server at this port.
 const port = process.argv[2]
@@ -21,7 +21,7 @@ test('rules narrow what the profile allows, and last through a pause', async (t)
   await sandbox.updateNetwork({})
   assert.equal(await reached(sandbox), 'ab')
   await sandbox.updateNetwork({ allowOut: [`b.test:${port}`] })
-  await sandbox.pause()
+  await sandbox.pause(onPods ? filesAlone : {})
   await sandbox.connect({ onResume: 'reboot' })
   assert.equal(await reached(sandbox), 'b')
   assert.deepEqual((await sandbox.getInfo()).network.allowOut, [`b.test:${port}`])
