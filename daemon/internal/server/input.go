@@ -19,6 +19,8 @@ import (
 const (
 	// bodyPatience is how long an upload may send nothing.
 	bodyPatience = time.Minute
+	// drainPatience is how long a caller who has been refused may go on sending.
+	drainPatience = 5 * time.Second
 	// maxJSONValues bounds what a body can unfold into, which its size alone does not.
 	maxJSONValues = 500_000
 	// valueBytes is the most that a decoded value takes beside its text.
@@ -64,6 +66,26 @@ func (b *body) Read(p []byte) (int, error) {
 		return n, invalid("the request's body was cut short, or stalled for %s", bodyPatience)
 	}
 	return n, err
+}
+
+// drain discards what is left. The whole reply must have been sent.
+func (b *body) drain() {
+	until := time.Now().Add(drainPatience)
+	if b.control.SetReadDeadline(until) != nil {
+		return
+	}
+	if _, err := io.Copy(io.Discard, b.source); err == nil || !b.patient {
+		return
+	}
+	// A chunked body fails for good once a read of it has been interrupted, so the rest comes off the connection itself.
+	conn, _, err := b.control.Hijack()
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	if conn.SetReadDeadline(until) == nil {
+		_, _ = io.Copy(io.Discard, conn)
+	}
 }
 
 // readBody counts the body against the caller's buffers: as text, and twice as decoded.

@@ -5,7 +5,6 @@ package server
 import (
 	"cmp"
 	"errors"
-	"io"
 	"log"
 	"net"
 	"net/http"
@@ -179,10 +178,7 @@ func (c *call) refuseBy(problem *api.Error, send func() error) {
 	if !c.body.ended.Load() {
 		c.Header().Set("Connection", "close")
 	}
-	if send() != nil || c.body.ended.Load() {
-		return
-	}
-	if c.control.SetReadDeadline(time.Now().Add(5*time.Second)) == nil {
-		_, _ = io.Copy(io.Discard, c.request.Body)
+	if send() == nil && !c.body.ended.Load() {
+		c.body.drain()
 	}
 }

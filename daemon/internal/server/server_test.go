@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -43,11 +44,16 @@ type pipeEnd struct{ net.Conn }
 
 func (pipeEnd) CloseWrite() error { return nil }
 
-// send opens a connection, and writes to it in the background.
-func (p pipes) send(t *testing.T, request string) *bufio.Reader {
+func (p pipes) dial(t *testing.T) net.Conn {
 	near, far := net.Pipe()
 	t.Cleanup(func() { _ = near.Close() })
 	p.accepted <- p.server.admit(pipeEnd{far}, peer{known: true, uid: 1000})
+	return near
+}
+
+// send opens a connection, and writes to it in the background.
+func (p pipes) send(t *testing.T, request string) *bufio.Reader {
+	near := p.dial(t)
 	go func() { _, _ = io.WriteString(near, request) }()
 	return bufio.NewReaderSize(near, 16)
 }
@@ -128,6 +134,30 @@ func TestABodyThatStallsIsRefusedAndLetGo(t *testing.T) {
 		servicetest.Pass(10 * time.Second)
 		if !strings.Contains(string(body), "stalled") || d.Budget.Held() != 0 {
 			t.Errorf("got %s, with %d bytes still held", body, d.Budget.Held())
+		}
+	})
+}
+
+func TestInputThatOutlastsItsProcessIsRefusedOnAConnectionThatStaysOpen(t *testing.T) {
+	simulate(t, func(t *testing.T, _ *servicetest.Daemon, listener pipes) {
+		wantStatus(t, listener.send(t, post("/v1/sandboxes", `{"name": "box"}`, 0)), http.StatusCreated)
+		started := wantStatus(t, listener.send(t, post("/v1/sandboxes/box/processes", `{"argv": ["sleep", "1"]}`, 0)), http.StatusCreated)
+		var process api.Process
+		if err := json.NewDecoder(started.Body).Decode(&process); err != nil {
+			t.Fatal(err)
+		}
+
+		conn := listener.dial(t)
+		fmt.Fprintf(conn, "PUT /v1/sandboxes/box/processes/%s/stdin HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n", process.ID)
+		_, _ = io.Copy(io.Discard, wantStatus(t, bufio.NewReader(conn), http.StatusConflict).Body)
+		const chunk = "4\r\nlate\r\n"
+		servicetest.Pass(drainPatience - time.Second)
+		if _, err := io.WriteString(conn, chunk); err != nil {
+			t.Errorf("a caller that is still sending got %v, and so may never read the refusal", err)
+		}
+		servicetest.Pass(2 * time.Second)
+		if _, err := io.WriteString(conn, chunk); err == nil {
+			t.Error("the connection was never closed")
 		}
 	})
 }
