@@ -31,7 +31,7 @@ func commandForRoute() map[string]string {
 		"get_archive": "cp box:a DIR", "put_archive": "cp DIR box:",
 
 		"start_process": "process start box true", "list_processes": "process ls box", "get_process": "process inspect box 1",
-		"process_output": "process logs box 1", "write_stdin": "process start box cat", "stream_stdin": "exec -i box cat",
+		"process_output": "process logs box 1", "write_stdin": "process start box cat", "stream_stdin": "process input box 1",
 		"process_terminal": "process attach box 1",
 		"signal_process":   "process signal box 1 TERM", "cancel_process": "process stop box 1",
 
