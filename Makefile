@@ -12,7 +12,7 @@ FUZZ ?= .
 FUZZ_TIME ?= 10m
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: build lint test bench bench-scale soak fuzz demo install uninstall deb test-heavy test-network test-e2b test-gvisor test-kube bench-kube test-hosts test-vm clean
+.PHONY: build lint test bench bench-scale soak fuzz demo install uninstall deb test-floods test-heavy test-network test-e2b test-gvisor test-kube bench-kube test-hosts test-vm clean
 
 build:
 	CGO_ENABLED=0 go build -tags "$(TAGS)" -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/ \
@@ -50,6 +50,10 @@ uninstall:
 
 deb: build
 	scripts/package/build-deb "$(VERSION)"
+
+test-floods:
+	exports=$$(scripts/dev-env base data) && eval "$$exports" && \
+		go test -tags integration -count=1 -parallel 4 -timeout 12m ./integration/greedy
 
 test-heavy:
 	exports=$$(scripts/dev-env base) && eval "$$exports" && \
