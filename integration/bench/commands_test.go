@@ -24,10 +24,12 @@ func execTrue(b *testing.B, box rig.Box) func() {
 	return func() { rig.WantExit(b, box.Exec(api.Command{Argv: []string{"true"}}), 0) }
 }
 
-func runTrue(b *testing.B, d *rig.Daemon) {
+// runTrue returns the time from the command's start to its end, as the agent took it.
+func runTrue(b *testing.B, d *rig.Daemon) time.Duration {
 	result, err := d.Run(b.Context(), api.Run{Command: api.Command{Argv: []string{"true"}}})
 	rig.Check(b, err)
 	rig.WantExit(b, result, 0)
+	return time.Duration(result.Usage.WallSeconds * float64(time.Second))
 }
 
 // settle waits until the daemon has nothing left to remove, and that many in its pool.

@@ -57,15 +57,18 @@ func BenchmarkGVisorRun(b *testing.B) {
 	forEachGVisor(b, func(b *testing.B, runtime string, docker plainDocker) {
 		d := startWithBoth(b, runtime, 2)
 		settle(b, d, 2)
-		taken := alternate(12, func() samples {
+		var inside samples
+		taken := alternate(31, func() samples {
 			defer settle(b, d, 2)
-			return samples{timed(func() { runTrue(b, d) })}
+			return samples{timed(func() { inside = append(inside, runTrue(b, d)) })}
 		}, func() samples {
 			var id string
 			defer func() { docker.remove(id) }()
 			return samples{timed(func() { id = docker.runTrue() })}
 		})
 		faster(runtime+": `run` of `true`, warm", taken[0], dockerRun+", with that runtime", taken[1], 30)
+		share := fmt.Sprintf("%.0f%% of the time", 100*float64(inside.median())/float64(taken[0].median()))
+		row(runtime+": that command, from its start to its end in the sandbox", inside, "The whole `run`", taken[0], share, "", true)
 	})
 }
 
