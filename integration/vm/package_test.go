@@ -35,9 +35,9 @@ func TestAnUpgradeRestartsNothingUntilTheAdminDoes(t *testing.T) {
 	create(t, api.Spec{}).want("echo new daemon", "new daemon")
 }
 
-// This must be the last test of the last file.
 func TestRemovalLeavesNoSandboxAndAPurgeNoState(t *testing.T) {
 	b := busy(t)
+	defer run(t, "dpkg", "--install", os.Getenv("SANDBOXD_DEB")) // for the tests that follow
 	wantMissing := func(paths ...string) {
 		t.Helper()
 		for _, path := range paths {
