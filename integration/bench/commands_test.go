@@ -24,12 +24,17 @@ func execTrue(b *testing.B, box rig.Box) func() {
 	return func() { rig.WantExit(b, box.Exec(api.Command{Argv: []string{"true"}}), 0) }
 }
 
-// runTrue returns the time from the command's start to its end, as the agent took it.
+// wallTime is the time from a command's start to its end, as the agent took it.
+func wallTime(usage api.Usage) time.Duration {
+	return time.Duration(usage.WallSeconds * float64(time.Second))
+}
+
+// runTrue returns the command's wallTime.
 func runTrue(b *testing.B, d *rig.Daemon) time.Duration {
 	result, err := d.Run(b.Context(), api.Run{Command: api.Command{Argv: []string{"true"}}})
 	rig.Check(b, err)
 	rig.WantExit(b, result, 0)
-	return time.Duration(result.Usage.WallSeconds * float64(time.Second))
+	return wallTime(result.Usage)
 }
 
 // settle waits until the daemon has nothing left to remove, and that many in its pool.
@@ -54,7 +59,7 @@ func BenchmarkExec(b *testing.B) {
 		}),
 		func() (wall samples) {
 			for range 100 {
-				wall = append(wall, time.Duration(box.Exec(api.Command{Argv: []string{"true"}}).Usage.WallSeconds*float64(time.Second)))
+				wall = append(wall, wallTime(box.Exec(api.Command{Argv: []string{"true"}}).Usage))
 			}
 			return wall
 		})
