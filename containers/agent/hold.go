@@ -24,21 +24,29 @@ func (a *agent) hold(stopProcesses bool) {
 	a.threads.gate.do(func() {
 		a.wereStopped = processStates()
 		maps.DeleteFunc(a.wereStopped, func(_ int, state byte) bool { return state != 'T' })
-		for deadline := time.Now().Add(stopPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-			a.children.stopAll()
-			if !slices.ContainsFunc(slices.Collect(maps.Values(processStates())), isActive) {
-				return
-			}
-		}
+		a.stopEverything(time.Now().Add(stopPatience))
 	})
 }
 
 // keepHeld stops a command that has started after the others were stopped.
 func (a *agent) keepHeld() {
+	deadline := time.Now().Add(stopPatience) // before the lock, so that the waits of several commands do not add up
 	a.holding.Lock()
 	defer a.holding.Unlock()
 	if a.wereStopped != nil {
-		a.threads.gate.do(a.children.stopAll)
+		a.threads.gate.do(func() { a.stopEverything(deadline) })
+	}
+}
+
+// stopEverything signals until no process is active, since gVisor can lose a SIGSTOP that comes during an exec.
+func (a *agent) stopEverything(deadline time.Time) {
+	for {
+		a.children.stopAll()
+		states := slices.Collect(maps.Values(processStates()))
+		if !slices.ContainsFunc(states, isActive) || time.Now().After(deadline) {
+			return
+		}
+		time.Sleep(time.Millisecond)
 	}
 }
 

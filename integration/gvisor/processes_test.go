@@ -29,7 +29,8 @@ func TestAStoppedChildBringsItsCommandNoHangUp(t *testing.T) {
 	d := start(t, "")
 	box := d.Box(api.Spec{Profile: "strangers", User: api.UserRoot, Limits: api.Limits{DiskBytes: 32 << 20}})
 	const (
-		stop = `sleep 600 >/dev/null 2>&1 & kill -STOP $!; until [ $(ps -o state= $!) = T ]; do :; done; /bin/true; `
+		// The signal is repeated, since gVisor can lose one that comes during the exec.
+		stop = `sleep 600 >/dev/null 2>&1 & until [ $(ps -o state= $!) = T ]; do kill -STOP $!; done; /bin/true; `
 		// Only a command with a terminal is safe from this.
 		loseOrphan = `orphan=$(true & echo $!); while [ -e /proc/$orphan ]; do :; done; `
 	)

@@ -120,7 +120,7 @@ for i in itertools.count():
     for name in "/workspace/a", "/tmp/z": os.symlink(str(i), name + ".new"); os.rename(name + ".new", name)' >/dev/null 2>&1 &
 until [ -L /tmp/z ]; do sleep 0.01; done`)
 		box.Out(`sleep 600 >/dev/null 2>&1 & echo $! >stopped`)
-		box.Out(`kill -STOP $(cat stopped); until [ $(ps -o state= $(cat stopped)) = T ]; do sleep 0.01; done`)
+		box.Out(`until [ $(ps -o state= $(cat stopped)) = T ]; do kill -STOP $(cat stopped); done`)
 
 		box.Save(name)
 
