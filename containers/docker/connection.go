@@ -28,18 +28,22 @@ func (e *Engine) connect(ctx context.Context) (*connection, error) {
 	return e.reconnect(ctx)
 }
 
-// reconnect makes a new connection, or shares one that is being made.
+// reconnect makes a new connection, or shares one that is being made. It takes no refusal that Docker may have given before this call.
 func (e *Engine) reconnect(ctx context.Context) (*connection, error) {
+	earlier := e.dials.Load()
 	made, err := e.shareDial(ctx)
+	if made.refused && made.number <= earlier {
+		made, err = e.shareDial(ctx)
+	}
 	return made.docker, err
 }
 
-// connectAfresh is reconnect, but takes no answer that Docker may have given before this call.
+// connectAfresh is reconnect, but takes no earlier answer of any kind.
 func (e *Engine) connectAfresh(ctx context.Context) (*connection, error) {
 	earlier := e.dials.Load()
 	made, err := e.shareDial(ctx)
 	if ctx.Err() == nil && made.number <= earlier {
-		return e.reconnect(ctx)
+		made, err = e.shareDial(ctx)
 	}
 	return made.docker, err
 }
@@ -47,12 +51,16 @@ func (e *Engine) connectAfresh(ctx context.Context) (*connection, error) {
 type dialed struct {
 	docker *connection
 	number uint64
+	// refused is any failure but a timeout. Silence until now is no old answer, and a second try would double the wait.
+	refused bool
 }
 
 func (e *Engine) shareDial(ctx context.Context) (dialed, error) {
 	return shared(ctx, &e.calls, "connect", func() (dialed, error) {
 		number := e.dials.Add(1)
-		docker, err := dial()
+		ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+		defer cancel()
+		docker, err := dial(ctx)
 		if err == nil {
 			e.storage.Store(new(docker.host.storage))
 			e.layers.CompareAndSwap(nil, &docker.host.dataRoot)
@@ -61,7 +69,7 @@ func (e *Engine) shareDial(ctx context.Context) (dialed, error) {
 		if old != nil {
 			_ = old.Close() // idle connections only
 		}
-		return dialed{docker, number}, err
+		return dialed{docker: docker, number: number, refused: err != nil && ctx.Err() == nil}, err
 	})
 }
 
@@ -75,7 +83,7 @@ func shared[T any](ctx context.Context, group *singleflight.Group, key string, c
 	}
 }
 
-func dial() (_ *connection, err error) {
+func dial(ctx context.Context) (_ *connection, err error) {
 	docker, err := client.NewClientWithOpts(client.WithTLSClientConfigFromEnv(), client.WithHostFromEnv())
 	if err != nil {
 		return nil, api.Errorf(api.CodeEngineUnavailable, "DOCKER_HOST is not usable: %v", err)
@@ -85,8 +93,6 @@ func dial() (_ *connection, err error) {
 			_ = docker.Close()
 		}
 	}()
-	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
-	defer cancel()
 	ping, err := docker.Ping(ctx)
 	if err != nil {
 		return nil, unavailable(docker, "answer", err)
