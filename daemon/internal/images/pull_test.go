@@ -70,12 +70,12 @@ func TestAPullEndsWithItsLastWaiterAndTheNextCallerGetsANewOne(t *testing.T) {
 func TestPullsAreBoundedAndTakeTurns(t *testing.T) {
 	simulate(t, patterns, func(r *rig) {
 		finish := make(chan struct{})
-		var begun []string
+		begun := make(chan string, 20)
 		r.engine.Use(func(ctx context.Context, call fake.Call, name string) error {
 			if call != fake.Pull {
 				return nil
 			}
-			begun = append(begun, name)
+			begun <- name
 			select {
 			case <-finish:
 			case <-ctx.Done():
@@ -91,16 +91,18 @@ func TestPullsAreBoundedAndTakeTurns(t *testing.T) {
 		burst[4].leave()
 		r.wantPulls(bob, "acme/a19:latest queued")
 		if len(begun) != 4 {
-			r.Fatalf("%q have begun, want 4", begun)
+			r.Fatalf("%d have begun, want 4", len(begun))
+		}
+		for range 4 {
+			<-begun
 		}
 
-		for range 2 {
+		for _, want := range []string{"acme/a5:latest", "acme/a19:latest"} {
 			finish <- struct{}{}
 			synctest.Wait()
-		}
-
-		if got := strings.Join(begun[4:], " "); got != "acme/a5:latest acme/a19:latest" {
-			r.Errorf("the next turns went to %s", got)
+			if got := <-begun; got != want || len(begun) != 0 {
+				r.Errorf("the next turn went to %s and %d more, want %s alone", got, len(begun), want)
+			}
 		}
 		r.wantPulls(bob, "acme/a19:latest pulling")
 	})
