@@ -29,7 +29,11 @@ func fakeDaemon(t *testing.T, name string, handle http.HandlerFunc) *client.Clie
 	}
 	server := &http.Server{Handler: handle}
 	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
+	t.Cleanup(func() {
+		_ = server.Close()
+		// If Serve has yet to begin, it would close this later, and remove the socket in the next test's directory.
+		_ = listener.Close()
+	})
 	return client.New(name)
 }
 

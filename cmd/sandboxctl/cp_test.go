@@ -75,7 +75,11 @@ func lyingDaemon(t *testing.T, entry api.Entry, archive ...tar.Header) (socket s
 		}
 	})}
 	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
+	t.Cleanup(func() {
+		_ = server.Close()
+		// If Serve has yet to begin, it would close this later, and remove the socket in the next test's directory.
+		_ = listener.Close()
+	})
 	return "sock"
 }
 
