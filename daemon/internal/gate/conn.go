@@ -64,7 +64,7 @@ func (g *Gate) open(socket *net.TCPConn) *conn {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c.expiry = time.AfterFunc(strangerPatience, c.abort)
+	c.expiry = time.AfterFunc(g.patience, c.abort)
 	g.estrange(c)
 	return c
 }
@@ -131,7 +131,7 @@ func (c *conn) begin(w http.ResponseWriter) {
 	c.reply.Set("Connection", "close")
 	// One that was admitted before stays in its share, but this request has a stranger's time.
 	if c.pass != nil {
-		c.expiry.Reset(strangerPatience)
+		c.expiry.Reset(c.gate.patience)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/sandboxd/sandboxd/daemon/internal/config"
 	"github.com/sandboxd/sandboxd/daemon/internal/fair"
@@ -28,6 +29,8 @@ type Gate struct {
 	config func() *config.Config
 	budget *fair.Budget
 	tls    *tls.Config
+	// patience is how long a stranger is kept.
+	patience time.Duration
 
 	mu        sync.Mutex
 	strangers strangers
@@ -37,7 +40,7 @@ type Gate struct {
 
 // New returns a gate that reads the keys and the certificate anew for each use.
 func New(config func() *config.Config, budget *fair.Budget) *Gate {
-	g := &Gate{config: config, budget: budget, admitted: map[*conn]struct{}{}, held: map[share]int{}}
+	g := &Gate{config: config, budget: budget, patience: strangerPatience, admitted: map[*conn]struct{}{}, held: map[share]int{}}
 	// Only HTTP/1.1: a tether, a hang-up and a removed key each go by a request's own connection.
 	g.tls = &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
@@ -60,7 +63,7 @@ func (g *Gate) Server(errorLog *log.Logger, transports ...Transport) *http.Serve
 	}
 	return &http.Server{
 		Handler: http.HandlerFunc(route), ConnContext: withConn, ConnState: noteState,
-		ReadHeaderTimeout: strangerPatience, MaxHeaderBytes: maxHeadBytes, ErrorLog: errorLog,
+		ReadHeaderTimeout: g.patience, MaxHeaderBytes: maxHeadBytes, ErrorLog: errorLog,
 		DisableGeneralOptionsHandler: true,
 	}
 }

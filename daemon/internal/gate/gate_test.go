@@ -42,13 +42,17 @@ type fixture struct {
 	address string
 }
 
-func start(t *testing.T) fixture {
+// start gives strangers all the time that they like, so that the clock neither fails a test nor passes it.
+func start(t *testing.T) fixture { return startWithPatience(t, time.Hour) }
+
+func startWithPatience(t *testing.T, patience time.Duration) fixture {
 	loaded, err := config.Parse("listen: {}\n" + gatetest.Keys("ann"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	budget := fair.NewBudget(func() fair.Limits { return loaded.Quotas.Buffers })
 	g := gate.New(func() *config.Config { return loaded }, budget)
+	g.SetPatience(patience)
 	t.Cleanup(func() { // after the server has closed
 		if strangers, admitted := g.Connections(); strangers+admitted != 0 || budget.Held() != 0 {
 			t.Errorf("%d and %d connections are left, and %d bytes", strangers, admitted, budget.Held())
@@ -103,6 +107,15 @@ func TestAFloodOfStrangersPushesOutOnlyItsOwn(t *testing.T) {
 	}
 	if strangers, _ := f.gate.Connections(); strangers > 1024 || ask(first, "/", withKey) != 0 {
 		t.Errorf("%d strangers are held, or the flood's oldest is", strangers)
+	}
+}
+
+func TestAStrangerThatSendsNoWholeRequestIsClosed(t *testing.T) {
+	f := startWithPatience(t, 10*time.Millisecond)
+	for _, sent := range []string{"", "GET / HTTP/1.1\r\n" + withKey} {
+		conn := f.dial("127.0.0.1")
+		_, _ = io.WriteString(conn, sent)
+		f.wantClosed(conn)
 	}
 }
 

@@ -70,7 +70,7 @@ func (g *Gate) estrange(c *conn) {
 		return
 	}
 	g.strangers.add(c)
-	c.expiry.Reset(strangerPatience)
+	c.expiry.Reset(g.patience)
 	if surplus := g.strangers.surplus(); surplus != nil {
 		g.drop(surplus)
 	}
