@@ -19,6 +19,10 @@ import (
 
 const tenant = "greedy"
 
+// floodPatience only guards against a hang. A flood's requests share the cores and so end
+// together, and on a busy host the longest listings take minutes to give their first reply.
+const floodPatience = 8 * rig.Patience
+
 // flood is one request, sent many times at once by a caller who reads no reply past its status.
 type flood struct {
 	count  int
@@ -43,7 +47,7 @@ func (f flood) send(t *testing.T, dial func() (net.Conn, error), method, target 
 		conn, err := dial()
 		rig.Check(t, err)
 		conns = append(conns, conn)
-		_ = conn.SetDeadline(time.Now().Add(3 * rig.Patience))
+		_ = conn.SetDeadline(time.Now().Add(floodPatience))
 		writers.Go(func() { _, _ = io.Copy(conn, io.MultiReader(strings.NewReader(head), strings.NewReader(f.body))) })
 		readers.Go(func() { answers <- readStatus(conn) })
 	}
