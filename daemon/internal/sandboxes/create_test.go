@@ -74,7 +74,7 @@ profiles:
 `
 
 var launchSteps = []fake.Call{
-	fake.FindImage, fake.Pull, fake.Create, fake.Start,
+	fake.FindImage, fake.Pull, fake.Create, fake.Start, fake.ImageFiles,
 	fake.Agent(link.OpSetup), fake.Agent(link.OpMkdir), fake.Agent(link.OpEgress), fake.Agent(link.OpRead), fake.Agent(link.OpWrite),
 }
 

@@ -25,7 +25,8 @@ const (
 func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 	made, err := s.launch(request, warm)
 	launched <- err
-	if err == nil {
+	// If the link failed the launch, Await is waiting to hear why.
+	if err == nil || s.machine != nil && linkFailed(err) {
 		select {
 		case <-s.ctx.Done():
 		case <-s.machine.link.Done():
@@ -34,7 +35,7 @@ func (s *Sandbox) live(request Request, warm *machine, launched chan<- error) {
 			}
 		}
 	}
-	<-s.ctx.Done() // after an error, Await ends it
+	<-s.ctx.Done() // after any other error, Await ends it
 	mayGo := s.saveAtEnd()
 	s.detachAll()
 	scrubbed := s.scrubAtEnd()

@@ -107,8 +107,7 @@ func (s *Sandbox) ExplainTo(ctx context.Context, err error) error {
 // Explain turns the failure of a link into sandbox_gone, waiting for the
 // reason if need be. Other errors pass through.
 func (s *Sandbox) Explain(err error) error {
-	linkFailed := errors.Is(err, link.ErrClosed) || errors.Is(err, link.ErrProtocol)
-	if !linkFailed && (!errors.Is(err, context.Canceled) || s.ctx.Err() == nil) {
+	if !linkFailed(err) && (!errors.Is(err, context.Canceled) || s.ctx.Err() == nil) {
 		return err
 	}
 	box := s.currentMachine()
@@ -128,4 +127,8 @@ func (s *Sandbox) Explain(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.unusable()
+}
+
+func linkFailed(err error) bool {
+	return errors.Is(err, link.ErrClosed) || errors.Is(err, link.ErrProtocol)
 }
