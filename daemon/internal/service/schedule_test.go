@@ -125,9 +125,11 @@ func (d *dice) work(ctx context.Context, s service.Sandbox) error {
 	return errOf(io.Copy(io.Discard, archive))
 }
 
+var names = []string{"a", "b"}
+
 // anything makes one call of any kind.
 func (d *dice) anything(ctx context.Context, call *service.Call) error {
-	name := pick(d, "a", "b")
+	name := pick(d, names...)
 	spec := pick(d, api.Spec{}, api.Spec{IdleSeconds: 3}, api.Spec{Snapshot: pointer}, api.Spec{Network: someNetwork}, api.Spec{Image: "sandboxd/data"},
 		api.Spec{Template: "saved"}, api.Spec{Persist: name}, api.Spec{Persist: name, Limits: onDisk}, api.Spec{Limits: onDisk})
 	delivered := func(api.Sandbox) error { return nil }
@@ -191,6 +193,19 @@ func (w world) meddle(d *dice) {
 	}
 }
 
+// keepResuming undoes each pause that a fault has left, since a call that is under way rightly waits one out.
+func (w world) keepResuming(ctx context.Context, caller policy.Principal) {
+	for wait(ctx, 5*time.Second) == nil {
+		w.As(caller, func(call *service.Call) {
+			for _, name := range names {
+				if s, err := call.Sandbox(name); err == nil {
+					_, _ = s.Resume(ctx)
+				}
+			}
+		})
+	}
+}
+
 // crowd starts four goroutines that each act ten times.
 func crowd(d *dice, group *sync.WaitGroup, act func()) {
 	for range 4 {
@@ -218,15 +233,19 @@ func eachSchedule(t *testing.T, test func(world, *dice)) {
 func TestAnyScheduleOfHangUpsAndFaultsLeavesNothing(t *testing.T) {
 	eachSchedule(t, func(w world, d *dice) {
 		w.Engine.Use(d.fault)
-		var group sync.WaitGroup
+		var group, resumers sync.WaitGroup
+		resuming, stopResuming := context.WithCancel(w.Context())
 		for _, caller := range []policy.Principal{alice, bob.ForTenant("t")} {
 			crowd(d, &group, func() { w.impatiently(d, caller, d.anything) })
+			resumers.Go(func() { w.keepResuming(resuming, caller) })
 		}
 		for range 10 {
 			time.Sleep(d.moment() + time.Second)
 			w.meddle(d)
 		}
 		group.Wait()
+		stopResuming()
+		resumers.Wait()
 
 		w.Engine.Use(nil)
 		w.Sandboxes.Drain(true)
