@@ -19,13 +19,10 @@ func (s *Session) keepBeating(interval time.Duration) {
 	// Apart from the listening, since a ping blocks on a stream that has died.
 	go s.every(interval, func() { _, _ = s.mux.Ping() })
 
-	missed := 0
 	go s.every(interval, func() {
-		missed++
 		if s.transport.heard.Swap(false) {
-			missed = 0
-		}
-		if missed >= missedBeats {
+			s.missed.Store(0)
+		} else if s.missed.Add(1) >= missedBeats {
 			s.Break(ErrSilent)
 		}
 	})

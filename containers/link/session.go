@@ -30,8 +30,10 @@ type Session struct {
 	transport *transport
 	maxFrame  int
 	fault     atomic.Pointer[error]
-	clock     Clock
-	slow      bool
+	// missed is how many beats in a row have passed in silence.
+	missed atomic.Int32
+	clock  Clock
+	slow   bool
 }
 
 func (s *Session) patience() time.Duration {
@@ -177,14 +179,26 @@ func (s *Session) blame(fault error) { s.fault.CompareAndSwap(nil, &fault) }
 
 // Fault returns what the link was broken for, or nil.
 func (s *Session) Fault() error {
-	if fault := s.fault.Load(); fault != nil {
-		return *fault
+	// yamux gives up by itself on a stream that is not accepted in time, and on frames that it cannot read.
+	if s.mux.IsClosed() && !s.transport.endExplained.Load() {
+		s.blame(ErrUnresponsive)
 	}
-	return nil
+	fault := s.fault.Load()
+	if fault == nil {
+		return nil
+	}
+	// A call's deadline passes before the heartbeat's does.
+	if errors.Is(*fault, ErrUnresponsive) && s.missed.Load() > 0 {
+		return ErrSilent
+	}
+	return *fault
 }
 
 // Close ends the link, and with it the sandbox.
 func (s *Session) Close() error {
+	if !s.mux.IsClosed() {
+		s.transport.endExplained.Store(true)
+	}
 	s.transport.end()
 	return s.mux.Close()
 }

@@ -24,6 +24,8 @@ type transport struct {
 	streams sync.Map  // of *yamux.Stream, until a read finds its end
 	ended   atomic.Bool
 	heard   atomic.Bool // whether anything has arrived since the heartbeat last looked
+	// endExplained says that conn failed, or that this side closed the link, before yamux did.
+	endExplained atomic.Bool
 }
 
 func (t *transport) end() {
@@ -41,7 +43,8 @@ func (t *transport) end() {
 func expire(stream *yamux.Stream) { _ = stream.SetDeadline(time.Unix(1, 0)) }
 
 func (t *transport) endOnError(n int, err error) (int, error) {
-	if err != nil {
+	if err != nil && !t.ended.Load() {
+		t.endExplained.Store(true)
 		t.end()
 	}
 	return n, err

@@ -69,6 +69,9 @@ func (s *Sandbox) diagnose() containers.Ending {
 		return s.machine.instance.Ending(s.ctx)
 	}
 	s.manager.LogFor(s.Owner()).WithField("sandbox_id", s.ID).WithError(fault).Warn("destroying a sandbox whose agent misbehaves")
+	if errors.Is(fault, link.ErrUnresponsive) {
+		return containers.Ending{Reason: api.EndFailed, Detail: "it stopped answering"}
+	}
 	return containers.Ending{Reason: api.EndFailed}
 }
 

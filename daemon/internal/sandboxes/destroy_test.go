@@ -103,6 +103,20 @@ func TestAnAgentThatDropsAStreamIsDestroyedUnlessTheCallerHungUp(t *testing.T) {
 	})
 }
 
+func TestASandboxThatStoppedAnsweringSaysSo(t *testing.T) {
+	simulate(t, noPool, func(w world) {
+		s := w.create(alice, api.Spec{})
+
+		w.Engine.Container(s.ID).Link().Break(link.ErrUnresponsive)
+
+		pass(0)
+		w.wantState(s, api.StateGone, api.EndFailed)
+		if err := s.ExplainTo(w.Context(), link.ErrClosed); !strings.Contains(err.Error(), "failed, and was destroyed: it stopped answering") {
+			w.Errorf("ExplainTo() = %v", err)
+		}
+	})
+}
+
 func TestARemovalIsRetriedAndNeverCalledDoneEarly(t *testing.T) {
 	for status, fault := range map[api.CleanupStatus]error{api.CleanupPending: fake.ErrDown, api.CleanupFailed: fake.Refusal(busy)} {
 		simulate(t, noPool, func(w world) {

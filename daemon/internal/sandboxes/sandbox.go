@@ -203,5 +203,8 @@ func Fate(reason api.EndReason, detail string) string {
 	case api.EndLost:
 		return "was lost: " + cmp.Or(detail, "its container ended")
 	}
+	if detail != "" {
+		return "failed, and was destroyed: " + detail
+	}
 	return "failed, and was destroyed"
 }
