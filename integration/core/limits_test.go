@@ -97,7 +97,9 @@ func TestManySmallProcessesThatFillMemoryAreKilledBeforeTheAgent(t *testing.T) {
 func manySmallProcesses(t *testing.T, d *rig.Daemon, k kind) {
 	box := k.confirmedBox(t, d, api.Limits{MemoryBytes: 48 << 20, Pids: 1024})
 
-	result := box.Shell(`for i in {1..300}; do sleep 600 & done; kill -9 -1`)
+	// They start no program. A victim that waits for another's lookup of a path cannot die, and the
+	// kernel then stalls the whole sandbox for 2 s at each such victim.
+	result := box.Shell(`mkfifo /tmp/never; exec 3<>/tmp/never; for i in {1..900}; do read -u 3 & done`)
 
 	wantHit(t, result.LimitsHit, api.LimitMemory)
 	// The kernel may have picked the shell and left its children, so the next shell may be picked too.
