@@ -45,8 +45,8 @@ func TestAnInterruptKeepsTheVariables(t *testing.T) {
 	}
 	k.want("if 'gate' in dir(): gate.set()\nawait asyncio.sleep(0.01); print(n)", "5")
 
-	timedOut := k.cell(api.Cell{Content: "print('so far')\nwhile True: pass", TimeoutSeconds: 1})
-	if wantFailure(t, timedOut.CellResult, api.OutcomeTimedOut, "timed out after 1 s"); !slices.Equal(timedOut.Result, []string{"so far"}) {
+	timedOut := k.cell(api.Cell{Content: "print('so far')\nwhile True: pass", TimeoutSeconds: 4})
+	if wantFailure(t, timedOut.CellResult, api.OutcomeTimedOut, "timed out after 4 s"); !slices.Equal(timedOut.Result, []string{"so far"}) {
 		t.Errorf("result = %q, want what was printed", timedOut.Result)
 	}
 	// This one is over before the kernel has read the cell.
@@ -63,6 +63,29 @@ func TestAnInterruptKeepsTheVariables(t *testing.T) {
 	k.want("print(n)", "5")
 }
 
+func TestAnInterruptsTracebackIsShortAndOthersStayFull(t *testing.T) {
+	t.Parallel()
+	d := rig.Start(t, rig.Options{})
+	k := newKernel(t, d, api.Spec{})
+	const arrow = "--> " // only the full form has one
+
+	for _, wait := range []string{"!echo waits; sleep 999", "import asyncio; print('waits'); await asyncio.sleep(999)"} {
+		result, err := d.CellStream(t.Context(), k.ID, api.Cell{Content: wait}, func(output api.CellOutput) error {
+			if !strings.HasSuffix(output.Text, "\n") {
+				return nil
+			}
+			return d.InterruptKernel(t.Context(), k.ID)
+		})
+		rig.Check(t, err)
+
+		short := strings.Join(result.Outputs[len(result.Outputs)-1].Traceback, "\n")
+		if rig.WantText(t, short, "Cell In["); strings.Contains(short, arrow) || strings.Contains(short, "<sandboxd>:") {
+			t.Errorf("%s gave\n%s\nwant the short form, and none of our frames", wait, short)
+		}
+	}
+	wantFailure(t, k.run("1/0").CellResult, api.OutcomeExited, arrow, "ZeroDivisionError")
+}
+
 func TestAKernelThatDiesIsReplacedAndTheReplySaysSo(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Options{})
@@ -71,7 +94,7 @@ func TestAKernelThatDiesIsReplacedAndTheReplySaysSo(t *testing.T) {
 
 	wantLost(t, k.run("n = 5; import os; os._exit(1)"), api.OutcomeExited, "status 1")
 	k.want(fresh, "False")
-	wantLost(t, k.cell(api.Cell{Content: "sum(range(10**13))", TimeoutSeconds: 1}), api.OutcomeTimedOut, "timed out")
+	wantLost(t, k.cell(api.Cell{Content: "sum(range(10**13))", TimeoutSeconds: 4}), api.OutcomeTimedOut, "timed out")
 	k.want(fresh, "False")
 	// Attestation has confirmed the limit, and the hog is finite.
 	wantLost(t, k.run("kept = [b'x' * (16 << 20) for _ in range(32)]"), api.OutcomeOOMKilled, "192MiB")

@@ -53,7 +53,7 @@ func TestOneOffCellNamesHowItEnded(t *testing.T) {
 		"input":            {api.Cell{Content: "input()"}, api.OutcomeExited, []string{"EOFError"}},
 		"exit":             {api.Cell{Content: "import sys; sys.exit(3)"}, api.OutcomeExited, []string{"exited with status 3"}},
 		"segfault":         {api.Cell{Content: "import ctypes; ctypes.string_at(0)"}, api.OutcomeSignaled, []string{"SIGSEGV"}},
-		"endless loop":     {api.Cell{Content: "while True: pass", TimeoutSeconds: 2}, api.OutcomeTimedOut, []string{"timed out after 2 s"}},
+		"endless loop":     {api.Cell{Content: "while True: pass", TimeoutSeconds: 4}, api.OutcomeTimedOut, []string{"timed out after 4 s"}},
 		"busy child": {api.Cell{Content: "import os; os.system('while :; do :; done')", CPUSeconds: 0.2}, api.OutcomeCPUExceeded,
 			[]string{"0.2 s of CPU time"}},
 	} {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
 import resource
@@ -89,8 +90,10 @@ class Kernel:
         self.shell = new_shell(outputs)
         self.jupyter: Any = getattr(self.shell, "kernel", None)
         self.enable_backend = self.shell.enable_matplotlib
+        self.report_as_set = self.shell.showtraceback
         self.shell.loop_runner = loop.run_cell
         vars(self.shell).update(
+            showtraceback=self.report_exception,
             _showtraceback=self.show_traceback,
             show_usage_error=self.show_usage_error,
             system=self.system,
@@ -103,9 +106,21 @@ class Kernel:
         else:
             loop.adopt_tasks()
 
+    def report_exception(self, *args: Any, **options: Any) -> None:
+        """IPython's usual traceback parses the source of every frame, which can outlast an interrupt's time."""
+        formatter = self.shell.InteractiveTB
+        mode = formatter.mode
+        if isinstance(sys.exc_info()[1], (KeyboardInterrupt, asyncio.CancelledError)) and mode != "Minimal":
+            formatter.set_mode("Plain")
+        try:
+            self.report_as_set(*args, **options)
+        finally:
+            formatter.set_mode(mode)
+
     def show_traceback(self, etype: type[BaseException], evalue: BaseException | None, stb: list[str]) -> None:
         # %time, %run and the formatters catch an exception and show it. %tb shows an old one, with none in flight.
         self.raised = self.raised or sys.exc_info()[1] is not None
+        stb = [entry for entry in stb if not entry.startswith("  File <sandboxd>")]  # the plain form hides no frame
         self.last_error = shorten(self.shell.InteractiveTB.stb2text(stb).strip()) or etype.__name__
         try:
             value = shorten(str(evalue))
