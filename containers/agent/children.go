@@ -174,8 +174,9 @@ func (c *children) members(number uint64, strays bool) (pids []int, err error) {
 // kill ends all of a command's processes, and says whether they are gone.
 func (c *children) kill(target *child, g gate) bool {
 	c.signalGroup(target, unix.SIGKILL)
-	for deadline, pause := time.Now().Add(c.kernel.killPatience()), time.Duration(0); time.Now().Before(deadline); {
-		left := false
+	for deadline, pause := time.Now().Add(c.kernel.killPatience()), time.Duration(0); ; {
+		// Only a look that began after the deadline may give up, since the agent itself may have been held.
+		late, left := time.Now().After(deadline), false
 		g.do(func() {
 			pids, err := c.members(target.number, true)
 			// Stop all before killing any, or a fork bomb refills each place that is freed.
@@ -193,13 +194,12 @@ func (c *children) kill(target *child, g gate) bool {
 				}
 			}
 		})
-		if !left {
-			return true
+		if !left || late {
+			return !left
 		}
 		pause = min(2*pause+time.Millisecond, 20*time.Millisecond)
 		time.Sleep(pause)
 	}
-	return false
 }
 
 // cpuTime is what a command's live and dead processes have used together.
