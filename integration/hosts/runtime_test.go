@@ -76,7 +76,7 @@ func TestAnAgentThatCannotStartBlamesSELinuxOnlyWhereDockerUsesIt(t *testing.T) 
 				proxy.Use(engine)
 				d := rig.Start(t, rig.Options{DockerHost: proxy.Host})
 				d.Raw("GET", "/v1/health", "") // so that the daemon has asked Docker what it is
-				proxy.AlterCreate(fault)
+				proxy.Add(rig.AlterCreate(fault))
 				_, err := d.Create(t.Context(), api.Spec{})
 				if err == nil {
 					t.Fatal("the sandbox started")

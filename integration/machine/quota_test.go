@@ -3,7 +3,6 @@
 package machine_test
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -91,13 +90,9 @@ func TestBtrfsWithoutSimpleQuotasGivesNoDisk(t *testing.T) {
 func TestAnEngineThatIgnoresAHardQuotaFailsAttestation(t *testing.T) {
 	t.Parallel()
 	proxy := rig.NewDockerProxy(t)
-	claims := rig.AlterReply("/info", func(info map[string]any) { info["Driver"], info["DriverStatus"] = "zfs", nil })
-	proxy.Use(claims)
+	proxy.Use(rig.AlterReply("/info", func(info map[string]any) { info["Driver"], info["DriverStatus"] = "zfs", nil }))
 	d := rig.Start(t, rig.Options{Config: config, DockerHost: proxy.Host})
-	ignores := rig.AlterCreate(func(_, host map[string]any) { delete(host, "StorageOpt") })
-	proxy.Use(func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
-		claims(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { ignores(w, r, engine) }))
-	})
+	proxy.Add(rig.AlterCreate(func(_, host map[string]any) { delete(host, "StorageOpt") }))
 
 	_, err := d.Create(t.Context(), onDisk(64<<20))
 

@@ -63,13 +63,7 @@ func (p *DockerProxy) Up() {
 			close(listening)
 			return context.Background()
 		},
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if hook := p.hook.Load(); hook != nil && *hook != nil {
-				(*hook)(w, r, p.engine)
-			} else {
-				p.engine.ServeHTTP(w, r)
-			}
-		}),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.handler().ServeHTTP(w, r) }),
 	}
 	p.server = server
 	go func() { _ = server.Serve(listener) }()
@@ -81,6 +75,21 @@ func (p *DockerProxy) Down() { _ = p.server.Close() }
 
 // Use sends new requests through hook, or with nil straight to the engine.
 func (p *DockerProxy) Use(hook Hook) { p.hook.Store(&hook) }
+
+// Add puts hook in front of the one in use.
+func (p *DockerProxy) Add(hook Hook) {
+	rest := p.handler()
+	p.Use(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { hook(w, r, rest) })
+}
+
+// handler is the engine behind the hook that is in use now.
+func (p *DockerProxy) handler() http.Handler {
+	hook := p.hook.Load()
+	if hook == nil || *hook == nil {
+		return p.engine
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*hook)(w, r, p.engine) })
+}
 
 // Stall holds every request until resume is called.
 func (p *DockerProxy) Stall() (resume func()) {
