@@ -81,8 +81,8 @@ func TestACancelKillsAfterTheGraceWithoutDocker(t *testing.T) {
 	began := time.Now()
 	job := q.cancel(id)
 
-	// The daemon's own clock shows the promise. A wait for Docker would take 8 s at least.
-	if took := job.FinishedAt.Sub(began); took < grace || took > grace+2*time.Second || job.Result.Outcome == api.OutcomeExited {
+	// A wait for Docker would take 8 s at least. The tests on a simulated clock hold the exact promise.
+	if took := job.FinishedAt.Sub(began); took < grace || took >= 8*time.Second || job.Result.Outcome == api.OutcomeExited {
 		t.Errorf("the cancel took %s, and gave %+v", took, job.Result)
 	}
 	resume()

@@ -21,7 +21,7 @@ func TestJobsStartOldestFirstAndAFullQuotaHoldsUpNobodyElse(t *testing.T) {
 	d, own := start(t, rig.Options{Config: `
 quotas: {sandboxes_per_tenant: 1, memory_per_tenant: 1536MiB}
 profiles: {default: {pool: 0}, big: {pool: 0, limits: {memory: 2GiB}}}
-kinds: {a: {command: [true]}, b: {command: [true]}, big: {command: [true], profile: big}}`})
+kinds: {a: {command: [true], concurrency: 2}, b: {command: [true]}, big: {command: [true], profile: big}}`})
 	ann, ben := queue{d.WithTenant("ann"), t}, queue{d.WithTenant("ben"), t}
 	box, err := ann.Create(t.Context(), api.Spec{})
 	rig.Check(t, err)
@@ -38,8 +38,8 @@ kinds: {a: {command: [true]}, b: {command: [true]}, big: {command: [true], profi
 	rig.Check(t, err)
 
 	for i := 1; i < len(ids); i++ {
-		if earlier, later := own.want(ids[i-1], api.JobSucceeded), own.want(ids[i], api.JobSucceeded); later.StartedAt.Before(*earlier.FinishedAt) {
-			t.Errorf("job %d started before the one ahead of it had finished", i)
+		if earlier, later := own.want(ids[i-1], api.JobSucceeded), own.want(ids[i], api.JobSucceeded); later.StartedAt.Before(*earlier.StartedAt) {
+			t.Errorf("job %d started before the one ahead of it", i)
 		}
 	}
 }

@@ -91,6 +91,25 @@ func TestAKindsSlotIsHeldUntilItsLastJobsProcessesAreDead(t *testing.T) {
 	}
 }
 
+func TestAtTheQuotaEachJobStartsWhenTheOneAheadHasFinished(t *testing.T) {
+	servicetest.InBubble(t, func(t *testing.T) {
+		d, user := start(t, servicetest.Options{Config: "quotas: {sandboxes: 1}"}), policy.User(1000)
+		queued := []*jobs.Job{d.submit(user, sleep("", "10")), d.submit(user, sleep("", "10")), d.submit(user, api.JobSpec{Kind: "hold"})}
+		time.Sleep(5 * time.Second)
+
+		for i, running := range queued {
+			d.want(running, api.JobRunning)
+			for _, earlier := range queued[:i] {
+				d.want(earlier, api.JobSucceeded)
+			}
+			for _, later := range queued[i+1:] {
+				d.want(later, api.JobQueued)
+			}
+			time.Sleep(10 * time.Second)
+		}
+	})
+}
+
 func TestOnlyAJobThatWasLostBeforeItRanGivesUpItsName(t *testing.T) {
 	servicetest.InBubble(t, func(t *testing.T) {
 		d, user := start(t, servicetest.Options{}), policy.User(1000)
