@@ -112,10 +112,17 @@ func (s *suite) start() (id string, instance containers.Instance, report link.Re
 
 func (s *suite) wantListed(want ...containers.Listed) {
 	s.Helper()
-	listed, err := s.engine.List(s.Context())
-	s.check(err)
-	if !slices.Equal(listed, want) {
-		s.Errorf("List() = %v, want %v", listed, want)
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		listed, err := s.engine.List(s.Context())
+		s.check(err)
+		if slices.Equal(listed, want) {
+			return
+		}
+		// A cluster's list comes from a watch, which may lag.
+		if !s.engine.Describe().InCluster() || time.Now().After(deadline) {
+			s.Errorf("List() = %v, want %v", listed, want)
+			return
+		}
 	}
 }
 

@@ -14,10 +14,14 @@ import (
 	"github.com/sandboxd/sandboxd/integration/rig"
 )
 
+func leftovers(d *rig.Daemon) []string {
+	dirs, _ := filepath.Glob(filepath.Join(d.StateDir, "mounts", "links", "*"))
+	return append(d.Containers(), dirs...)
+}
+
 func wantNothingLeft(t *testing.T, d *rig.Daemon) {
 	t.Helper()
-	dirs, _ := filepath.Glob(filepath.Join(d.StateDir, "mounts", "links", "*"))
-	if left := append(d.Containers(), dirs...); len(left) > 0 {
+	if left := leftovers(d); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }
@@ -82,17 +86,11 @@ func TestKilledDaemonTakesEveryWorkloadWithIt(t *testing.T) {
 	rig.Eventually(t, "every workload is dead, with no daemon", func() bool { return workloads(d.Instance, boxes...) == 0 })
 	d.Launch()
 	rig.Eventually(t, "the daemon is ready", func() bool { return strings.Count(d.Log(), "msg=ready") == 2 })
-	if rig.Kube() { // where a busy node may answer after the first sweep has stopped waiting
-		for _, box := range boxes {
-			box.AwaitGone(api.EndDaemonStopped)
-		}
-	}
-	wantNothingLeft(t, d)
+	// An engine that removes so many at once may answer after the first sweep has stopped waiting.
 	for _, box := range boxes {
-		if now := box.Now(); now.State != api.StateGone || now.EndReason != api.EndDaemonStopped {
-			t.Errorf("a sandbox reads as %s, %s; want gone, daemon_stopped", now.State, now.EndReason)
-		}
+		box.AwaitGone(api.EndDaemonStopped)
 	}
+	rig.Eventually(t, "nothing is left", func() bool { return len(leftovers(d)) == 0 })
 	bystander.Want("echo untouched", "untouched")
 }
 

@@ -62,7 +62,7 @@ func TestProfilesOfBothRuntimesServeSideBySide(t *testing.T) {
 	}
 	_, err = d.Create(t.Context(), api.Spec{ExpectPolicy: apart.PolicyHash})
 	rig.WantError(t, err, api.CodeAttestationFailed, "policy_hash")
-	if usage := apart.Now().Usage; usage == nil || usage.MemoryBytes <= 0 || usage.CPUSeconds <= 0 || usage.Pids != 0 {
+	if usage := apart.UsageNow(); usage.MemoryBytes <= 0 || usage.CPUSeconds <= 0 || usage.Pids != 0 {
 		t.Errorf("usage = %+v, want memory and time, and no pids", usage)
 	}
 }

@@ -17,6 +17,7 @@ const shop = `
 git init -q shop && cd shop
 echo __pycache__ >.gitignore
 printf 'def total(price, count):\n    return price + count\n' >cart.py
+touch -d '1 hour ago' cart.py # Python keeps its bytecode through an edit of the same size in the same second
 cat >test_cart.py <<'END'
 import unittest
 

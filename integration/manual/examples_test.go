@@ -75,7 +75,7 @@ func TestShellExamplesRun(t *testing.T) {
 				script += strings.ReplaceAll(block, places.SystemSocket, d.SocketPath) + c.after[i] + "\n"
 			}
 
-			shell := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
+			shell := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", patiently(script))
 			shell.Dir = t.TempDir()
 			shell.Env = append(d.Ctl().Env, "PATH="+filepath.Dir(rig.Program("sandboxctl"))+":"+os.Getenv("PATH"))
 

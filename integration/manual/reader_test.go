@@ -78,6 +78,21 @@ func (r *reader) shell(script string) *exec.Cmd {
 	return shell
 }
 
+// patiently has a script repeat each removal for as long as a busy Docker leaves its cleanup pending.
+func patiently(script string) string {
+	const remove = `remove() {
+	local said status
+	for _ in {1..24}; do
+		said=$(sandboxctl rm "$@" 2>&1) && status=0 || status=$?
+		[[ $said == *"cleanup pending"* ]] || break
+	done
+	echo "$said"
+	return $status
+}
+`
+	return remove + strings.ReplaceAll(script, "sandboxctl rm ", "remove ")
+}
+
 // enter types one command, and ends the test unless it prints what the page shows.
 func (r *reader) enter(s step) {
 	if standIn, found := standIns[s.input]; found {
@@ -95,7 +110,7 @@ func (r *reader) enter(s step) {
 	case strings.HasPrefix(s.input, "sandboxctl ls"): // it may show an ending, which takes a moment
 		rig.Eventually(r.t, s.input+" shows "+s.shown, func() bool { return shows(s.shown, rig.Output(r.t, r.shell(s.input))) })
 	default:
-		output, err := r.shell(s.input).CombinedOutput()
+		output, err := r.shell(patiently(s.input)).CombinedOutput()
 		r.want(s, string(output))
 		if showsFailure := strings.Contains(s.shown, "sandboxctl: "); showsFailure != (err != nil) {
 			r.t.Fatalf("%s\nended with %v", s.input, err)

@@ -35,8 +35,9 @@ func TestAKeyFromNewKeyWorksAfterAReload(t *testing.T) {
 	rig.Check(t, err)
 	rig.Check(t, os.WriteFile(d.ConfigPath, append(config, lines...), 0o644))
 	rig.Check(t, syscall.Kill(d.Pid(), syscall.SIGHUP))
-	rig.Eventually(t, "the key works", func() bool { return strings.HasPrefix(ctl("create"), "sb") })
+	rig.Eventually(t, "the key is read", func() bool { return strings.Contains(d.Log(), "configuration reloaded") })
 
+	rig.WantText(t, ctl("create"), "sb-")
 	rig.WantText(t, ctl("ls"), "key:1.10")
 	rig.WantText(t, ctl("metrics"), `sandboxd_network_connections{state="admitted"}`, `sandboxd_refusals_total{code="unauthenticated"} 1`)
 	rig.WantText(t, ctl("drain"), "forbidden")

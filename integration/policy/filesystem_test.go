@@ -150,7 +150,7 @@ func landlockBindsFileRoutes(t *testing.T, d *rig.Daemon, box rig.Box) {
 	if found, _ := d.Glob(ctx, box.ID, "/var/lib/*"); len(found) > 0 {
 		t.Errorf("a glob listed %+v", found)
 	}
-	if box.Now().Usage == nil {
-		t.Error("under Landlock the agent no longer reports usage")
+	if usage := box.UsageNow(); usage.MemoryBytes <= 0 {
+		t.Errorf("under Landlock the agent reports the usage %+v", usage)
 	}
 }

@@ -163,6 +163,17 @@ func (b Box) Now() api.Sandbox {
 	return sandbox
 }
 
+// UsageNow asks until the sandbox answers in time, since a reply leaves out a usage that is late.
+func (b Box) UsageNow() api.SandboxUsage {
+	b.caller.t.Helper()
+	var usage *api.SandboxUsage
+	Eventually(b.caller.t, "the sandbox tells its usage", func() bool {
+		usage = b.Now().Usage
+		return usage != nil
+	})
+	return *usage
+}
+
 // AwaitGone waits for the sandbox's removal, and fails the test if it ended for another reason.
 func (b Box) AwaitGone(reason api.EndReason) {
 	t := b.caller.t

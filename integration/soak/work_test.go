@@ -187,6 +187,9 @@ var pieces = []struct {
 	{"E2B", throughE2B},
 	{"abandoned", func(ctx context.Context, u *user) error {
 		sandbox, err := u.Create(ctx, api.Spec{IdleSeconds: 0.2})
+		if sandbox.EndReason == api.EndIdle { // before the reply was made
+			return nil
+		}
 		return same("state", sandbox.State, api.StateRunning, err)
 	}},
 }

@@ -66,7 +66,7 @@ func TestForksHaveTheFilesAndNoProcess(t *testing.T) {
 	withAndWithoutADisk(t, func(t *testing.T, d *rig.Daemon, spec api.Spec) {
 		spec.Env = map[string]string{"A": "parent", "B": "parent"}
 		parent := d.Box(spec)
-		parent.Out("echo shared >~/file; sleep 600 >/dev/null 2>&1 &")
+		parent.Out("echo shared >~/file; sleep 600 >/dev/null 2>&1 & until grep -qx sleep /proc/$!/comm; do :; done")
 
 		children := parent.Fork(api.Fork{Count: 2, Sandbox: api.Spec{Env: map[string]string{"B": "child"}}})
 

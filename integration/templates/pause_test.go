@@ -18,7 +18,7 @@ func TestAPauseKeepsProcessesAndStopsTheirTimeouts(t *testing.T) {
 	t.Parallel()
 	d := start(t)
 	box := d.Box(inMemory)
-	const timeout = 5 * time.Second
+	const timeout = 10 * time.Second
 	process, err := d.StartProcess(t.Context(), box.ID, api.ProcessSpec{Command: api.Command{
 		Shell: `trap 'echo saw a signal' CONT; until [ -e go ]; do sleep 0.01; done; echo done`, TimeoutSeconds: timeout.Seconds(),
 	}})

@@ -68,8 +68,8 @@ profiles:
 	}
 	python(litter, nil)
 	box := d.Box(spec)
-	if usage := box.Now().Usage; box.ContainerID != fresh.container || usage.Pids != 0 || usage.CPUSeconds >= 0.3 {
-		t.Errorf("a sandbox in %s has the usage %+v", box.ContainerID, *usage)
+	if usage := box.UsageNow(); box.ContainerID != fresh.container || usage.Pids != 0 || usage.CPUSeconds >= 0.3 {
+		t.Errorf("a sandbox in %s has the usage %+v", box.ContainerID, usage)
 	}
 }
 
@@ -155,6 +155,9 @@ func TestRunsCellsJobsAndSandboxesShareAContainerThatDiesWithTheDaemon(t *testin
 		t.Errorf("the starts were %+v", all)
 	}
 	d.Kill()
+	rig.Eventually(t, "the container is gone", func() bool { return !slices.Contains(d.Containers(), all[0].ContainerID) })
+	d.Launch() // for a spare that the kill caught between its create and its start
+	d.Stop()
 	d.AwaitNoContainers()
 }
 

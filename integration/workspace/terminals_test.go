@@ -41,6 +41,7 @@ func terminalResizesInterruptsAndExits(t *testing.T, b bench) {
 	id := b.start(api.ProcessSpec{TTY: true, Rows: 30, Cols: 100, Command: api.Command{Argv: []string{"bash", "--norc"}, Env: map[string]string{"PS1": "ready> "}}})
 	terminal := b.attach(id, 0)
 	converse(t, terminal, "stty size\n", "30 100")
+	converse(t, terminal, "", "ready> ") // on its way to the prompt, bash writes back the size that it has just read
 	rig.Check(t, terminal.Resize(50, 132))
 	converse(t, terminal, `until [ "$(stty size)" = "50 132" ]; do :; done; echo $((6*7))!`+"\n", "42!")
 	converse(t, terminal, "sh -c 'echo $((6*8))!; exec sleep 600'\n", "48!")

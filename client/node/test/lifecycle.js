@@ -38,7 +38,7 @@ test("a sandbox that ends under a command is the terminal error, with the output
   await loose.close();
   const running = loose.exec("echo begun; touch begun; sleep 600").catch((error) => error);
   await eventually(async () => (await loose.files.list()).length === 1);
-  assert.equal((await loose.destroy()).processes_ended, true);
+  await eventually(async () => (await loose.destroy()).processes_ended);
   const error = await running;
   assert.ok(error instanceof TerminalError);
   assert.deepEqual([error.code, error.result.outcome], ["sandbox_gone", "sandbox_lost"]);

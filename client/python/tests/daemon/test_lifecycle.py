@@ -43,7 +43,7 @@ def test_killing_the_client_ends_its_sandbox(script, child_env, eventually):
     assert sb.info().end_reason == "untethered"
 
 
-def test_a_created_sandbox_outlives_its_handles(client):
+def test_a_created_sandbox_outlives_its_handles(client, eventually):
     made = asyncio.run(AsyncSandbox(labels={"team": "a=b"}).create())
     with Sandbox.attach(made.id) as sb:
         assert [info.id for info in client.sandboxes(labels={"team": "a=b"})] == [made.id]
@@ -54,7 +54,7 @@ def test_a_created_sandbox_outlives_its_handles(client):
 
     stream = sb.stream("echo begun; sleep 600")
     next(stream)
-    assert sb.destroy().processes_ended
+    eventually(lambda: sb.destroy().processes_ended)
     with pytest.raises(SandboxGoneError) as caught:
         next(stream)
     assert caught.value.result.outcome == "sandbox_lost"

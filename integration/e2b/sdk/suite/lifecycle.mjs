@@ -20,8 +20,12 @@ test('a sandbox is made, described, found again and killed', async () => {
   await assert.rejects(sandbox.setTimeout(48 * 3600_000), /max_ttl/)
 
   await sandbox.commands.run('while :; do :; done', { background: true })
-  const [metric] = await sandbox.getMetrics()
-  assert.ok(metric.memUsed > 0 && metric.cpuUsedPct > 0, JSON.stringify(metric))
+  let metric // there is none if the sandbox answers late
+  await eventually(async () => {
+    metric = (await sandbox.getMetrics())[0]
+    return metric?.cpuUsedPct > 0
+  })
+  assert.ok(metric.memUsed > 0, JSON.stringify(metric))
   assert.equal(metric.memTotal, 256 << 20)
   assert.deepEqual(await sandbox.getMetrics({ end: new Date(1e9) }), [])
 

@@ -95,7 +95,7 @@ test('the replies of the control plane have the types of the OpenAPI document', 
   await rest('POST', '/v2/sandboxes', { body: { templateID: 'none' }, status: 400 })
   await rest('GET', box, { status: 200 })
   await rest('GET', box, { id: 'none', status: 404 })
-  assert.equal((await rest('GET', `${box}/metrics`, { status: 200 })).length, 1)
+  await eventually(async () => (await rest('GET', `${box}/metrics`, { status: 200 })).length === 1)
   await rest('POST', `${box}/timeout`, { body: { timeout: 600 }, status: 204 })
   await rest('PUT', `${box}/network`, { body: {}, status: 204 })
   const [{ sandbox: fork }] = await rest('POST', `${box}/fork`, { body: {}, status: 201 })
