@@ -24,8 +24,13 @@ func run(t *testing.T, caller *rig.Caller, request api.Run) ran {
 	t.Helper()
 	result, err := caller.Run(t.Context(), request)
 	rig.Check(t, err)
-	sandbox, err := caller.Get(t.Context(), result.SandboxID)
-	rig.Check(t, err)
+	var sandbox api.Sandbox
+	// A scrub that outlasts the reply would send the next run to another container.
+	rig.Eventually(t, "the run's sandbox is gone", func() bool {
+		sandbox, err = caller.Get(t.Context(), result.SandboxID)
+		rig.Check(t, err)
+		return sandbox.State == api.StateGone
+	})
 	return ran{result, sandbox.ContainerID}
 }
 
