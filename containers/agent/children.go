@@ -178,6 +178,9 @@ func (c *children) kill(target *child, g gate) bool {
 		// Only a look that began after the deadline may give up, since the agent itself may have been held.
 		late, left := time.Now().After(deadline), false
 		g.do(func() {
+			if late {
+				c.reapAll() // the reaper may have been held too
+			}
 			pids, err := c.members(target.number, true)
 			// Stop all before killing any, or a fork bomb refills each place that is freed.
 			for _, sig := range []unix.Signal{unix.SIGSTOP, unix.SIGKILL} {
