@@ -90,7 +90,6 @@ class Kernel:
         self.shell = new_shell(outputs)
         self.jupyter: Any = getattr(self.shell, "kernel", None)
         self.enable_backend = self.shell.enable_matplotlib
-        self.report_as_set = self.shell.showtraceback
         self.shell.loop_runner = loop.run_cell
         vars(self.shell).update(
             showtraceback=self.report_exception,
@@ -113,7 +112,7 @@ class Kernel:
         if isinstance(sys.exc_info()[1], (KeyboardInterrupt, asyncio.CancelledError)) and mode != "Minimal":
             formatter.set_mode("Plain")
         try:
-            self.report_as_set(*args, **options)
+            type(self.shell).showtraceback(self.shell, *args, **options)
         finally:
             formatter.set_mode(mode)
 
