@@ -77,7 +77,7 @@ type Error struct {
 	Detail     string    `json:"detail" doc:"What went wrong and what to do."`
 	Retryable  bool      `json:"retryable" doc:"Whether the same request may succeed later."`
 	EndReason  EndReason `json:"end_reason,omitempty" doc:"With sandbox_gone."`
-	EndDetail  string    `json:"end_detail,omitempty" doc:"With sandbox_gone, if the engine says more of the end."`
+	EndDetail  string    `json:"end_detail,omitempty" doc:"With sandbox_gone, if more is known of the end."`
 	SizeBytes  int64     `json:"size_bytes,omitempty" doc:"With too_large: the size, or as much of it as was seen."`
 	LimitBytes int64     `json:"limit_bytes,omitempty" doc:"With too_large."`
 }

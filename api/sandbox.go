@@ -109,7 +109,7 @@ type Sandbox struct {
 	Persist     string            `json:"persist,omitempty" doc:"The template that it is saved to when it ends."`
 	Usage       *SandboxUsage     `json:"usage,omitempty" doc:"Live figures; absent when the sandbox gave none in time."`
 	EndReason   EndReason         `json:"end_reason,omitempty"`
-	EndDetail   string            `json:"end_detail,omitempty" doc:"What the engine says of the end, such as that its pod was evicted."`
+	EndDetail   string            `json:"end_detail,omitempty" doc:"More about the end, such as that its pod was evicted."`
 	Cleanup     *Cleanup          `json:"cleanup,omitempty"`
 }
 

@@ -127,7 +127,7 @@ func (i *instance) Ending(ctx context.Context) containers.Ending {
 		case now.finished() || now.disrupted() || now.dead() && ctx.Err() != nil:
 			return now.ending()
 		case errors.Is(i.link.Fault(), link.ErrSilent):
-			return containers.Ending{Reason: api.EndLost, Detail: "its pod went silent; the node " + node + " is down, or cut off from the daemon"}
+			return containers.Ending{Reason: api.EndLost, Detail: "its pod went silent; the node " + node + " is down or cut off from the daemon, or the pod has stalled"}
 		case ctx.Err() != nil:
 			return containers.Ending{Reason: api.EndLost, Detail: "its link closed, and the node " + node + " has not said why"}
 		}

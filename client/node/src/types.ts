@@ -85,7 +85,7 @@ export interface SandboxInfo {
   persist?: string;
   usage?: { cpu_seconds: number; memory_bytes: number; pids: number; disk_bytes?: number };
   end_reason?: EndReason;
-  /** What the engine says of its end, such as that its pod was evicted. */
+  /** More about its end, such as that its pod was evicted. */
   end_detail?: string;
   cleanup?: Cleanup;
 }

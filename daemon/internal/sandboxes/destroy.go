@@ -75,7 +75,7 @@ func (s *Sandbox) diagnose() containers.Ending {
 	return containers.Ending{Reason: api.EndFailed}
 }
 
-// endAs is End with the engine's words, which stand only if its reason does.
+// endAs is End with a detail, which stands only if its reason does.
 func (s *Sandbox) endAs(ending containers.Ending) {
 	s.endIf(func() api.EndReason {
 		if s.record.EndReason == "" {

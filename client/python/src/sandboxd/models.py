@@ -176,7 +176,7 @@ class SandboxInfo:
     persist: str = ""
     #: The name of the key that it belongs to, if it is no account's.
     key: str = ""
-    #: What the engine says of its end, such as that its pod was evicted.
+    #: More about its end, such as that its pod was evicted.
     end_detail: str = ""
 
 
