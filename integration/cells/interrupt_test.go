@@ -68,8 +68,10 @@ func TestAnInterruptsTracebackIsShortAndOthersStayFull(t *testing.T) {
 	d := rig.Start(t, rig.Options{})
 	k := newKernel(t, d, api.Spec{})
 	const arrow = "--> " // only the full form has one
+	k.want("import asyncio\nasync def wait(): print('waits'); await asyncio.sleep(999)")
 
-	for _, wait := range []string{"!echo waits; sleep 999", "import asyncio; print('waits'); await asyncio.sleep(999)"} {
+	// Each is one statement, since an interrupt that lands between two has no frame in the cell.
+	for _, wait := range []string{"!echo waits; sleep 999", "await wait()"} {
 		result, err := d.CellStream(t.Context(), k.ID, api.Cell{Content: wait}, func(output api.CellOutput) error {
 			if !strings.HasSuffix(output.Text, "\n") {
 				return nil
