@@ -49,7 +49,7 @@ func NewClient(conn io.ReadWriteCloser, terms Terms) (*Client, error) {
 		Session:    Session{transport: under, maxFrame: maxAgentFrame, slow: terms.Slow},
 		operations: make(chan struct{}, MaxOperations),
 		archives:   make(chan struct{}, ArchiveWorkers),
-		starts:     make(chan struct{}, slowStarts),
+		starts:     make(chan struct{}, maxStarts),
 	}
 	c.room.Store(newRoom(SizesFor(0)))
 	// The failed read ends the link.

@@ -91,16 +91,15 @@ func TestAgentThatMisbehavesLosesItsLink(t *testing.T) {
 	}
 }
 
-func TestASlowAgentIsNotBlamedForACrowdOfCommands(t *testing.T) {
+func TestAnAgentIsNotBlamedForACrowdOfCommands(t *testing.T) {
 	linktest.InBubble(t, func(t *testing.T) {
 		busy := make(chan struct{}, 1)
 		client := connect(t, func(_ *Session, stream *Stream) {
 			busy <- struct{}{}
-			time.Sleep(stall / 10)
+			time.Sleep(Patience / 10)
 			<-busy
 			started(stream)
 		})
-		client.slow = true
 
 		var callers sync.WaitGroup
 		for range 30 {

@@ -58,15 +58,12 @@ func (c *Client) Start(command Exec) (*Process, error) {
 	return p, nil
 }
 
-// slowStarts is how many commands a slow agent is asked to start at a time.
-const slowStarts = 4
+// maxStarts is how many commands an agent is asked to start at a time.
+const maxStarts = 4
 
-// awaitTurn keeps a crowd of commands waiting here, where no deadline runs. A slow agent takes
-// so long over each that it would miss that of the last. Each turn ends by its own deadline.
+// awaitTurn keeps a crowd of commands waiting here, where no deadline runs. The agent starts one after
+// another, and with little CPU it would miss the deadline of the last. Each turn ends by its own deadline.
 func (c *Client) awaitTurn() (leave func()) {
-	if !c.slow {
-		return func() {}
-	}
 	c.starts <- struct{}{}
 	return func() { <-c.starts }
 }
