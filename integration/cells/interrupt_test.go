@@ -63,6 +63,26 @@ func TestAnInterruptKeepsTheVariables(t *testing.T) {
 	k.want("print(n)", "5")
 }
 
+func TestAnInterruptThatIsSwallowedBeforeItsCellIsSentAgain(t *testing.T) {
+	t.Parallel()
+	k := newKernel(t, rig.Start(t, rig.Options{}), api.Spec{})
+	// The task holds up the next cell until its timeout has passed, and the hook then takes the first signal.
+	k.want(`import asyncio, signal, time; n = 5
+def swallow():
+    get_ipython().events.unregister('pre_execute', swallow)
+    signal.sigwait({signal.SIGINT})
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+async def dawdle(): time.sleep(0.3)
+task = asyncio.create_task(dawdle())
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+get_ipython().events.register('pre_execute', swallow)`)
+
+	result := k.cell(api.Cell{Content: "time.sleep(999)", TimeoutSeconds: 1e-6})
+
+	wantFailure(t, result.CellResult, api.OutcomeTimedOut)
+	k.want("print(n)", "5")
+}
+
 func TestAnInterruptsTracebackIsShortAndOthersStayFull(t *testing.T) {
 	t.Parallel()
 	d := rig.Start(t, rig.Options{})

@@ -22,6 +22,8 @@ const (
 	defaultCPUSeconds     = 60
 	// interruptPatience is how long a kernel has to obey an interrupt before it is killed.
 	interruptPatience = 3 * time.Second
+	// repeatPause is how long after an interrupt at a cell's very start the second one comes.
+	repeatPause = time.Second
 	// cpuTick is the grain of the kernel's count of CPU time.
 	cpuTick = 10 * time.Millisecond
 )
@@ -180,11 +182,20 @@ func (e *execution) conclude(py *interpreter, reason stop) api.Result {
 func (e *execution) interrupt(py *interpreter) bool {
 	deadline, stop := e.lease.Agent.Clock().After(interruptPatience)
 	defer stop()
+	// Python can swallow a signal that lands while IPython prepares the cell. A cell that
+	// is stopped so early has nothing to clean up, so a second one does it no harm.
+	early := !isClosed(e.begun)
+	var again <-chan time.Time
 	// A kernel ignores the signal until it has begun.
 	for begun := e.begun; ; {
 		select {
 		case <-begun:
 			begun = nil
+			py.process.Control(link.Control{Signal: int(syscall.SIGINT)})
+			if early {
+				again = time.After(repeatPause)
+			}
+		case <-again:
 			py.process.Control(link.Control{Signal: int(syscall.SIGINT)})
 		case <-e.done:
 			return true
