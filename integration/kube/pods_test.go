@@ -119,8 +119,8 @@ func TestADiskCountsWhatWasWrittenAndNotItsImage(t *testing.T) {
 	box.Want(`head -c 20M /dev/zero >/usr/share/doc/big; head -c 30M /dev/zero >/dev/shm/not-on-disk; useradd -m ann; su ann -c 'id -un'; sudo id -un`, "ann\nroot")
 
 	rig.Eventually(t, "it reads as 20 MiB and a little", func() bool {
-		usage := box.Now().Usage
-		return usage != nil && usage.DiskBytes >= 20<<20 && usage.DiskBytes < 21<<20
+		usage := box.UsageNow()
+		return usage.DiskBytes >= 20<<20 && usage.DiskBytes < 21<<20
 	})
 	box.Want(`for f in /.sandboxd-*/log /etc/{hosts,hostname,resolv.conf}; do (echo x >$f) 2>/dev/null || echo -n .; done`, "....")
 }

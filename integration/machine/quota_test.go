@@ -112,8 +112,8 @@ func TestTheMeterComesBackAndGoesWithTheLastDisk(t *testing.T) {
 
 	box.Out("head -c 20M /dev/zero >big")
 	rig.Eventually(t, "the disk is measured again", func() bool {
-		usage := box.Now().Usage
-		return usage != nil && usage.DiskBytes >= 20<<20
+		usage := box.UsageNow()
+		return usage.DiskBytes >= 20<<20
 	})
 	_, err := d.Delete(t.Context(), box.ID)
 	rig.Check(t, err)

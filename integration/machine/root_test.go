@@ -21,8 +21,8 @@ func TestADiskIsWritableAndItsUserHasNoPrivilege(t *testing.T) {
 		"0000000000000000\n65532 65532 65532 65532")
 	box.Want(`touch /etc/x /usr/x 2>&1 | grep -c 'Permission denied'; head -c 50M /dev/zero >big && touch ~/a /tmp/a /var/tmp/a`, "2")
 	rig.Eventually(t, "the usage shows the file", func() bool {
-		usage := box.Now().Usage
-		return usage != nil && usage.DiskBytes >= 50<<20 && usage.DiskBytes < 51<<20
+		usage := box.UsageNow()
+		return usage.DiskBytes >= 50<<20 && usage.DiskBytes < 51<<20
 	})
 	_, err := d.Exec(t.Context(), box.ID, api.Command{Shell: "id", User: "root"})
 	rig.WantError(t, err, api.CodeForbidden, "only a root sandbox")
